@@ -1,0 +1,3 @@
+"""What LVDeformation and LVAngioModel share."""
+
+__version__ = "1.0.0"

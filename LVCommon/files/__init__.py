@@ -1,0 +1,1 @@
+"""Reading and writing files, the report and the command-line shell."""

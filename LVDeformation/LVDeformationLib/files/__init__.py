@@ -1,0 +1,1 @@
+"""Readers, writers, the report and the command line."""

@@ -1,0 +1,19 @@
+"""Fixtures and settings for every suite."""
+
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def outside_data():
+    """The folder of other people's data, which the repository does not hold."""
+    folder = os.environ.get("LVMOTION_DATA")
+    if not folder:
+        pytest.skip("LVMOTION_DATA is not set")
+    return Path(folder)
