@@ -1,0 +1,1 @@
+"""The ventricle as a closed mesh, and its outlines in the views."""

@@ -1,0 +1,108 @@
+"""What a fit shows to a border finder, and what it gets back."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from LVAngioModelLib.mesh.ventricle import VentricleMesh
+from LVCommon.arrays import BoolArray, FloatArray, IntArray
+
+
+@dataclass(frozen=True, eq=False)
+class Silhouettes:
+    """The model's closed outline in each of B views, as N evenly spaced points. Pixels are (column, row)."""
+
+    mesh: VentricleMesh
+    """Gives the faces and valves."""
+    views: IntArray
+    """(B,) index of each view in the sweep."""
+    matrices: FloatArray
+    """(B, 3, 4) from LPS mm to pixels."""
+    vertices: FloatArray
+    """(B, V, 3) the mesh as it stands in each view, LPS mm."""
+    pixels: FloatArray
+    """(B, N, 2)"""
+    normals: FloatArray
+    """(B, N, 2) outward unit normals in the image."""
+    ends: IntArray
+    """(B, N, 2) the two vertices of the mesh edge that each point lies on."""
+    fractions: FloatArray
+    """(B, N) how far along that edge."""
+    mm_per_pixel: FloatArray
+    """(B,) the size of a pixel at the depth of the ventricle."""
+
+    @property
+    def on_valve(self) -> BoolArray:
+        """(B, N) whether a point lies on a valve cap, where the image need not show an edge."""
+        return self.on(self.mesh.is_cap)
+
+    def on(self, chosen: BoolArray) -> BoolArray:
+        """(B, N) whether a point lies between two of the chosen (V,) vertices."""
+        return np.asarray(chosen[self.ends].all(axis=-1))
+
+    def sample(self, values: FloatArray) -> FloatArray:
+        """Interpolate (B, V, C) or (V, C) values at the vertices to the (B, N, C) points."""
+        at_ends = values[self.ends] if values.ndim == 2 else values[np.arange(len(values))[:, None, None], self.ends]
+        return at_ends[:, :, 0] + self.fractions[..., None] * (at_ends[:, :, 1] - at_ends[:, :, 0])
+
+    def shifted(self, offsets_mm: FloatArray) -> FloatArray:
+        """(B, N, 2) pixels reached by moving each point outwards along its normal by (B, N) mm."""
+        return self.pixels + (offsets_mm / self.mm_per_pixel[:, None])[..., None] * self.normals
+
+
+@dataclass(frozen=True, eq=False)
+class Outlines:
+    """The border of the blood pool in each of B views: one point on the normal of each silhouette point."""
+
+    views: IntArray
+    """(B,) index of each view in the sweep."""
+    pixels: FloatArray
+    """(B, N, 2) as (column, row)."""
+    confidence: FloatArray
+    """(B, N) from 0 (no border here: ignore the point) to 1 (as sure as a drawn outline)."""
+
+
+BorderFinder = Callable[[Silhouettes, float], Outlines]
+"""Looks for the border up to so many mm (at the ventricle) on either side of each silhouette point."""
+
+
+@dataclass(frozen=True, eq=False)
+class DrawnBorders:
+    """A border finder for known outlines: (M, 2) closed polygons in pixels, by view. Other views go to `otherwise`."""
+
+    polygons: Mapping[int, FloatArray] | Sequence[FloatArray]
+    otherwise: BorderFinder | None = None
+
+    def __call__(self, silhouettes: Silhouettes, reach_mm: float) -> Outlines:
+        polygons = self.polygons if isinstance(self.polygons, Mapping) else dict(enumerate(self.polygons))
+        if self.otherwise is None:
+            pixels, confidence = silhouettes.pixels.copy(), np.zeros(silhouettes.fractions.shape)
+        else:
+            found = self.otherwise(silhouettes, reach_mm)
+            pixels, confidence = found.pixels.copy(), found.confidence.copy()
+        for row, view in enumerate(silhouettes.views):
+            if view in polygons:
+                points, normals = silhouettes.pixels[row], silhouettes.normals[row]
+                offsets = offsets_to_polygon(points, normals, polygons[view])
+                confidence[row] = np.isfinite(offsets)
+                pixels[row] = points + np.nan_to_num(offsets)[:, None] * normals
+        return Outlines(silhouettes.views, pixels, confidence)
+
+
+def offsets_to_polygon(points: FloatArray, normals: FloatArray, polygon: FloatArray) -> FloatArray:
+    """(N,) signed distance along each (N, 2) normal to its nearest exit from a closed (M, 2) polygon; NaN if none."""
+    following = np.roll(polygon, -1, axis=0)
+    if np.sum(polygon[:, 0] * following[:, 1] - polygon[:, 1] * following[:, 0]) < 0:
+        polygon = polygon[::-1]
+    corners = np.vstack([polygon, polygon[:1]])
+    tangents = np.column_stack([-normals[:, 1], normals[:, 0]])
+    across = tangents @ corners.T - np.sum(tangents * points, axis=1)[:, None]
+    rows, sides = np.nonzero((across[:, :-1] <= 0) & (across[:, 1:] > 0))
+    share = across[rows, sides] / (across[rows, sides] - across[rows, sides + 1])
+    crossings = corners[sides] + share[:, None] * (corners[sides + 1] - corners[sides])
+    distances = np.sum((crossings - points[rows]) * normals[rows], axis=1)
+    nearest_last = np.argsort(-np.abs(distances))
+    offsets = np.full(len(points), np.nan)
+    offsets[rows[nearest_last]] = distances[nearest_last]
+    return offsets
