@@ -1,0 +1,1 @@
+"""The cardiac phase of each view."""

@@ -1,0 +1,1 @@
+"""Filtered back-projection, with and without motion compensation."""

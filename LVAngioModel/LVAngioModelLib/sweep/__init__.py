@@ -1,0 +1,1 @@
+"""X-ray views and their geometry."""

@@ -1,0 +1,50 @@
+"""The circle that best describes a sweep's source positions."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from LVAngioModelLib.sweep.projection import nearest_point, rays, sources
+from LVCommon.arrays import FloatArray, unit
+
+
+@dataclass(frozen=True, eq=False)
+class Orbit:
+    """A source trajectory in patient LPS."""
+
+    center: FloatArray
+    """(3,) mm: the isocenter, where the rotation axis meets the plane of the sources."""
+    axis: FloatArray
+    """(3,) unit vector, signed so that the sweep turns anticlockwise about it."""
+    radius_mm: float
+    angles: FloatArray
+    """(views,) radians about the axis, from 0 at the first view."""
+
+    @property
+    def arc_deg(self) -> float:
+        """The angle that the sweep covers."""
+        return float(np.degrees(np.ptp(self.angles)))
+
+
+def fit_orbit(matrices: FloatArray) -> Orbit:
+    """The orbit of normalized matrices (views, 3, 4) that do rotate."""
+    positions = sources(matrices)
+    mean = positions.mean(axis=0)
+    plane = np.linalg.svd(positions - mean, full_matrices=False)[2][:2]
+    flat = (positions - mean) @ plane.T
+    circle = np.linalg.lstsq(np.c_[2 * flat, np.ones(len(flat))], (flat**2).sum(axis=1), rcond=None)[0]
+    spokes = flat - circle[:2]
+    angles = np.unwrap(np.arctan2(spokes[:, 1], spokes[:, 0]))
+    direction = 1.0 if angles[-1] >= angles[0] else -1.0
+    return Orbit(
+        center=mean + circle[:2] @ plane,
+        axis=direction * unit(np.cross(*plane)),
+        radius_mm=float(np.linalg.norm(spokes, axis=1).mean()),
+        angles=direction * (angles - angles[0]),
+    )
+
+
+def field_center(matrices: FloatArray, shape: tuple[int, ...]) -> FloatArray:
+    """The point (3,) in LPS that stays closest to the middle of images of ``shape`` (rows, columns)."""
+    middle = (np.array([shape[::-1]], dtype=float) - 1) / 2
+    return nearest_point(sources(matrices), rays(matrices, middle)[:, 0])

@@ -1,0 +1,81 @@
+"""One rotation of the C-arm, ready for computation."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from LVAngioModelLib.sweep.orbit import Orbit, fit_orbit
+from LVAngioModelLib.sweep.projection import pixel_size_at, resampled
+from LVCommon.arrays import BoolArray, FloatArray, IntArray
+
+Images = NDArray[np.float32]
+
+
+@dataclass(frozen=True, eq=False)
+class Sweep:
+    """Views as line integrals, with their geometry and clock."""
+
+    projections: Images
+    """(views, rows, columns) line integrals of attenuation: dense is high. Readers remove the steps that exposure
+    control leaves between views. The common zero, and for display images the scale, are only estimates."""
+    matrices: FloatArray
+    """(views, 3, 4) normalized, from LPS mm to (column, row)."""
+    times_ms: FloatArray | None = None
+    """(views,) from 0 at the first view; None if the input has no clock."""
+    r_peaks_ms: FloatArray | None = None
+    """R waves on the same clock, if known. They may lie before the first view or after the last."""
+    exposed: BoolArray | None = None
+    """(rows, columns): False behind shutters, where the nearest exposed value is repeated. None if all is exposed."""
+    intensity: str = "line integrals"
+    """How the stored values were understood, in words for the user."""
+    warnings: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.projections)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """(rows, columns) of a view."""
+        return self.projections.shape[1], self.projections.shape[2]
+
+    @cached_property
+    def orbit(self) -> Orbit:
+        """Isocenter, rotation axis and angles."""
+        return fit_orbit(self.matrices)
+
+    @cached_property
+    def pixel_mm(self) -> float:
+        """The size of a pixel at the isocenter."""
+        return float(pixel_size_at(self.matrices, self.orbit.center).mean())
+
+    def select(self, views: IntArray | BoolArray | slice) -> "Sweep":
+        """Some of the views, on the unchanged clock."""
+        times_ms = None if self.times_ms is None else self.times_ms[views]
+        return replace(self, projections=self.projections[views], matrices=self.matrices[views], times_ms=times_ms)
+
+    def binned(self, factor: int) -> "Sweep":
+        """The sweep with ``factor`` x ``factor`` pixels averaged into one."""
+        if factor <= 1:
+            return self
+        return replace(
+            self,
+            projections=bin_images(self.projections, factor),
+            matrices=resampled(self.matrices, [(factor - 1) / 2] * 2, factor),
+            exposed=None if self.exposed is None else bin_images(self.exposed, factor) > 0.99,
+        )
+
+
+def bin_images(images: NDArray, factor: int) -> Images:
+    """Means over ``factor`` x ``factor`` blocks of the last two axes; what does not fill a block is dropped."""
+    rows, columns = (size // factor * factor for size in images.shape[-2:])
+    # Strided sums are several times faster than a mean over short axes.
+    strips = images[..., 0:rows:factor, :].astype(np.float32)
+    for offset in range(1, factor):
+        strips += images[..., offset:rows:factor, :]
+    blocks = strips[..., 0:columns:factor].copy()
+    for offset in range(1, factor):
+        blocks += strips[..., offset:columns:factor]
+    blocks /= factor**2
+    return blocks
