@@ -1,0 +1,69 @@
+"""The shell of both commands: exit status, error messages and progress. Light, so that ``--help`` is quick."""
+
+import argparse
+import math
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from LVCommon import __version__
+from LVCommon.errors import InputError
+from LVCommon.progress import Progress
+
+BAD_INPUT_STATUS = 2
+INTERRUPTED_STATUS = 130
+
+
+class Parser(argparse.ArgumentParser):
+    """Treats a bad argument as any other bad input."""
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See '{self.prog} --help'.")
+
+
+def new_parser(program: str, description: str) -> Parser:
+    """A parser with ``--version``. Give each sub-command its function with ``set_defaults(run=...)``."""
+    parser = Parser(prog=program, description=description)
+    parser.add_argument("--version", action="version", version=f"LVMotion {__version__}")
+    return parser
+
+
+def run_command(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> int:
+    """Parse `argv`, call the sub-command's ``run(arguments)`` and return the exit status."""
+    try:
+        arguments = parser.parse_args(argv)
+        return arguments.run(arguments) or 0
+    except (InputError, OSError) as error:
+        print(f"{parser.prog}: error: {error}", file=sys.stderr)
+        return BAD_INPUT_STATUS
+    except KeyboardInterrupt:
+        return INTERRUPTED_STATUS
+
+
+def finite_number(text: str) -> float:
+    """An argument type: a number that is neither NaN nor infinite."""
+    value = float(text)
+    if not math.isfinite(value):
+        raise argparse.ArgumentTypeError(f"'{text}' is not a finite number")
+    return value
+
+
+def positive_number(text: str) -> float:
+    """An argument type: a finite number above zero."""
+    value = finite_number(text)
+    if value <= 0:
+        raise argparse.ArgumentTypeError(f"'{text}' is not above zero")
+    return value
+
+
+def console_progress() -> Progress:
+    """Print each step once, as it begins, to standard error."""
+    shown = ""
+
+    def show(fraction: float, step: str) -> None:
+        nonlocal shown
+        if step != shown:
+            shown = step
+            print(f"[{fraction:4.0%}] {step}", file=sys.stderr, flush=True)
+
+    return show

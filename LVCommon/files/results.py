@@ -1,0 +1,78 @@
+"""What both modules put in a result folder: ``results.json`` and the surfaces."""
+
+import json
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from LVCommon import __version__
+from LVCommon.arrays import FloatArray, IntArray
+from LVCommon.errors import InputError
+from LVCommon.files.tables import read_text
+from LVCommon.files.versions import check_version
+from LVCommon.surfaces import to_polydata
+
+RESULTS_NAME = "results.json"
+RESULTS_VERSION = 1
+
+
+def write_results_json(folder: Path, module: str, results: Mapping[str, Any]) -> None:
+    """Write `results` after the format version, `module` name and program version. NaN becomes null."""
+    heading = {"format_version": RESULTS_VERSION, "module": module, "lvmotion_version": __version__}
+    text = json.dumps(_plain({**heading, **results}), indent=1, ensure_ascii=False, allow_nan=False)
+    (folder / RESULTS_NAME).write_text(text + "\n", encoding="utf-8")
+
+
+def read_results_json(folder: Path, module: str) -> dict[str, Any]:
+    """Read the ``results.json`` that `module` wrote in a folder."""
+    if not (folder / RESULTS_NAME).is_file():
+        raise InputError(f"{folder} holds no {RESULTS_NAME}. Name a result folder of {module}.")
+    text = read_text(folder / RESULTS_NAME)
+    try:
+        results = dict(json.loads(text))
+    except (ValueError, TypeError):
+        raise InputError(f"{RESULTS_NAME} in {folder} is damaged. Run the analysis again.") from None
+    check_version(RESULTS_NAME, results.get("format_version"), RESULTS_VERSION)
+    if results.get("module") != module:
+        raise InputError(f"{folder} is not a result of {module}. Name one that is.")
+    return results
+
+
+def write_surfaces(
+    folder: Path,
+    name: str,
+    vertices: FloatArray,
+    faces: IntArray,
+    point_data: Mapping[str, FloatArray] | None = None,
+) -> None:
+    """Write ``surfaces/<name>_000.vtp``, ... from `vertices`, shape (T, V, 3) in LPS mm, and (T, V) `point_data`."""
+    from vtkmodules.vtkCommonCore import vtkStringArray
+    from vtkmodules.vtkIOXML import vtkXMLPolyDataWriter
+
+    space = vtkStringArray()  # Slicer reads the frame from here.
+    space.SetName("SPACE")
+    space.InsertNextValue("LPS")
+    writer = vtkXMLPolyDataWriter()
+    writer.SetDataModeToBinary()
+    writer.SetCompressionLevel(1)
+    writer.WriteToOutputStringOn()  # Python raises on a full disk; VTK only prints.
+    (folder / "surfaces").mkdir(exist_ok=True)
+    for frame, points in enumerate(vertices):
+        surface = to_polydata(points, faces, {key: values[frame] for key, values in (point_data or {}).items()})
+        surface.GetFieldData().AddArray(space)
+        writer.SetInputData(surface)
+        writer.Write()
+        (folder / "surfaces" / f"{name}_{frame:03d}.vtp").write_text(writer.GetOutputString(), encoding="ascii")
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

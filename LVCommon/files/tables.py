@@ -1,0 +1,180 @@
+"""CSV tables, read as people and spreadsheets save them and written so that spreadsheets keep text as text."""
+
+import csv
+import math
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TextIO
+
+import numpy as np
+
+from LVCommon.arrays import FloatArray
+from LVCommon.errors import InputError
+from LVCommon.files.folders import new_file
+from LVCommon.frames import flip_lps_ras
+
+MOST_TEXT_BYTES = 100_000_000
+MOST_TITLE_LINES = 50
+SEPARATORS = ",;\t"
+SIGNIFICANT_DIGITS = 9
+
+_NUMBER = re.compile(r"[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+-]?[0-9]+)?")
+_FORMULA = re.compile(r"['\s]*[=+\-@]")
+
+
+def read_text(path: Path) -> str:
+    """The whole of a UTF-8 text file."""
+    if not path.is_file():
+        raise InputError(f"There is no file {path}. Check the path.")
+    if path.stat().st_size > MOST_TEXT_BYTES:
+        raise InputError(f"{path.name} is over the limit of {MOST_TEXT_BYTES // 10**6} MB for a text file.")
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path.name} is not UTF-8 text. In a spreadsheet, save it as 'CSV UTF-8'.") from None
+
+
+@dataclass(frozen=True)
+class Table:
+    """The cells below a header. `columns` are lower case with underscores; `lines` give each row's line number."""
+
+    name: str
+    columns: list[str]
+    rows: list[list[str]]
+    lines: list[int]
+
+    def has(self, column: str) -> bool:
+        """Whether the column is there. One that lacks only its unit (``time`` for ``time_ms``) is refused."""
+        stem, _, unit = column.rpartition("_")
+        if column not in self.columns and unit == "ms":
+            for other in self.columns:
+                if re.fullmatch(rf"{stem}(_(s|sec|seconds|msec))?", other):
+                    raise InputError(f"{self.name} has a column '{other}'. Name it '{column}' and give it in ms.")
+        return column in self.columns
+
+    def text(self, column: str) -> list[str]:
+        """The cells of a column, trimmed; all empty if the column is absent."""
+        if not self.has(column):
+            return [""] * len(self.rows)
+        if self.columns.count(column) > 1:
+            raise InputError(f"{self.name} has two columns named '{column}'. Remove one.")
+        index = self.columns.index(column)
+        cells = (row[index] for row in self.rows)
+        return [cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell for cell in cells]
+
+    def numbers(self, column: str, *, optional: bool = False) -> FloatArray:
+        """A column as finite numbers, shape (N,). If `optional`, an empty cell or absent column gives NaN."""
+        if not optional and not self.has(column):
+            raise InputError(f"{self.name} has no column '{column}'. Add it.")
+        cells = zip(self.text(column), self.lines, strict=True)
+        return np.array(
+            [math.nan if optional and not cell else self._number(cell, line, column) for cell, line in cells]
+        )
+
+    def points(self, prefix: str = "", *, optional: bool = False) -> FloatArray:
+        """Columns ``l,p,s`` or ``r,a,s``, each after `prefix`, as LPS, shape (N, 3).
+
+        If `optional`, rows (or tables) that have none of the three give NaN.
+        """
+        lps, ras = (any(self.has(prefix + axis) for axis in axes) for axes in ("lp", "ra"))
+        if (lps and ras) or not (lps or ras or optional):
+            names = [",".join(prefix + axis for axis in axes) for axes in ("lps", "ras")]
+            raise InputError(f"{self.name} must have either columns {names[0]} or {names[1]}: they name the frame.")
+        points = np.column_stack([self.numbers(prefix + axis, optional=optional) for axis in ("ras" if ras else "lps")])
+        partial = np.isnan(points).any(axis=1) & ~np.isnan(points).all(axis=1)
+        if partial.any():
+            raise InputError(f"{self.name}, line {self.lines[partial.argmax()]}: give all three coordinates, or none.")
+        return flip_lps_ras(points) if ras else points
+
+    @cached_property
+    def _has_decimal_points(self) -> bool:
+        return any("." in cell and _NUMBER.fullmatch(cell) for row in self.rows for cell in row)
+
+    def _number(self, cell: str, line: int, column: str) -> float:
+        digits = cell.replace("\N{MINUS SIGN}", "-")
+        value = float(digits.replace(",", ".")) if _NUMBER.fullmatch(digits) else math.nan
+        if not math.isfinite(value):
+            raise InputError(f"{self.name}, line {line}: '{cell[:40]}' under '{column}' is not a number. Correct it.")
+        if "," in cell and self._has_decimal_points:
+            raise InputError(
+                f"{self.name}, line {line}: '{cell}' has a comma, but other numbers have a point. "
+                "Use one decimal mark throughout, and no thousands separator."
+            )
+        return value
+
+
+def read_table(path: Path, required: Sequence[str]) -> Table:
+    """Read the table whose header names every `required` column; lines above that header are a title."""
+    lines = read_text(path).split("\n")
+    try:
+        start, separator, columns = _find_header(path.name, lines, required)
+        reader = csv.reader((line + "\n" for line in lines[start + 1 :]), delimiter=separator, skipinitialspace=True)
+        numbered = [(start + 1 + reader.line_num, [cell.strip() for cell in row]) for row in reader]
+    except csv.Error as error:
+        raise InputError(f"{path.name} is not a CSV table ({error}). Check its quotation marks.") from None
+
+    table = Table(path.name, columns, [], [])
+    for line, cells in numbered:
+        is_comment = bool(cells) and cells[0].startswith("#") and not any(cells[1:])
+        if not any(cells) or is_comment or (_column_name(cells[0]) == columns[0] and _header(cells) == columns):
+            continue
+        if any(cells[len(columns) :]):
+            raise InputError(
+                f"{path.name}, line {line}: more cells than the header has columns. "
+                "With decimal commas, separate the cells by semicolons."
+            )
+        table.rows.append(cells + [""] * (len(columns) - len(cells)))
+        table.lines.append(line)
+    if not table.rows:
+        raise InputError(f"{path.name} has a header but no rows.")
+    return table
+
+
+def _find_header(name: str, lines: list[str], required: Sequence[str]) -> tuple[int, str, list[str]]:
+    candidates = [
+        (number, separator, _header(next(csv.reader([line], delimiter=separator, skipinitialspace=True))))
+        for number, line in enumerate(lines[:MOST_TITLE_LINES])
+        for separator in SEPARATORS
+    ]
+    best = max(candidates, key=lambda candidate: len(set(required).intersection(candidate[2])))
+    missing = [column for column in required if column not in best[2]]
+    if missing:
+        raise InputError(f"{name} has no column '{missing[0]}'. Its header must name {', '.join(required)}.")
+    if len(best[2]) == 1:
+        # A lone column shows no separator, and a comma in it is then a decimal mark.
+        return best[0], ";", best[2]
+    return best
+
+
+def _header(cells: list[str]) -> list[str]:
+    return [_column_name(cell) for cell in cells]
+
+
+def _column_name(cell: str) -> str:
+    """``Time (ms)`` is ``time_ms``, and ``L [mm]`` is ``l``."""
+    name = re.sub(r"[\W_]+", "_", cell.lower()).strip("_")
+    return re.sub(r"^([lpsra])_mm$", r"\1", name)
+
+
+def print_table(stream: TextIO, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Write CSV to a stream. None and NaN become empty cells; text that looks like a formula gets an apostrophe."""
+    writer = csv.writer(stream, lineterminator="\n")
+    writer.writerow(columns)
+    writer.writerows([_cell(value) for value in row] for row in rows)
+
+
+def write_table(path: Path, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Write a CSV file, whole or not at all."""
+    with new_file(path) as staging, staging.open("w", encoding="utf-8", newline="") as stream:
+        print_table(stream, columns, rows)
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, str):
+        return "'" + value if _FORMULA.match(value) else value
+    if isinstance(value, float | np.floating):
+        return "" if math.isnan(value) else f"{value + 0.0:.{SIGNIFICANT_DIGITS}g}"
+    return value

@@ -1,0 +1,63 @@
+"""The one kind of measurement: a material point, at a time, lies on a plane."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from LVCommon.arrays import FloatArray, IntArray
+
+
+@dataclass(frozen=True, eq=False)
+class PlaneConstraints:
+    """N statements about a field with K spatial modes, M time terms and Q constant unknowns (slice shifts, say).
+
+    With coefficients ``c``, shape (M, K), and constants ``q``, row n says that
+    ``time_terms[time_index[n]] @ c @ modes[n] + constants[n] @ q`` is ``distance_mm[n]``, give or take ``sd_mm[n]``.
+
+    Attributes
+    ----------
+    modes : (N, K) array
+        How far each spatial mode moves the point along its plane's normal.
+    time_index : (N,) array
+        Row of the time basis that holds at the moment of measurement.
+    distance_mm : (N,) array
+        From the undisplaced point to the plane, along the normal.
+    sd_mm : (N,) array
+    group : (N,) array
+        Rows with one number, such as the planes of one marker, are right or wrong together. Negative: never wrong.
+    constants : (N, Q) array
+    """
+
+    modes: FloatArray
+    time_index: IntArray
+    distance_mm: FloatArray
+    sd_mm: FloatArray
+    group: IntArray
+    constants: FloatArray
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        """Stack the rows of several sets, whose group numbers must already differ."""
+        return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
+
+    @cached_property
+    def rows_by_time(self) -> list[tuple[int, IntArray]]:
+        """Each time index in use, with its rows."""
+        order = np.argsort(self.time_index, kind="stable")
+        times, starts = np.unique(self.time_index[order], return_index=True)
+        return list(zip(times.tolist(), np.split(order, starts)[1:], strict=True))
+
+    def residual_mm(self, time_terms: FloatArray, unknowns: FloatArray) -> FloatArray:
+        """Measured minus predicted distance, shape (N,), for `unknowns`: ``c`` flattened, then ``q``."""
+        size = time_terms.shape[1] * self.modes.shape[1]
+        amplitudes = time_terms @ unknowns[:size].reshape(time_terms.shape[1], -1)
+        predicted = np.einsum("nk,nk->n", self.modes, amplitudes[self.time_index]) + self.constants @ unknowns[size:]
+        return self.distance_mm - predicted
+
+
+def modes_along(normals: FloatArray, scalar_basis: FloatArray) -> FloatArray:
+    """`PlaneConstraints.modes`, shape (N, 3B), where B scalar functions, shape (N, B), each carry x, y and z."""
+    return (scalar_basis[:, :, None] * normals[:, None, :]).reshape(len(normals), 3 * scalar_basis.shape[1])

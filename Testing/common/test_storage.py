@@ -1,0 +1,109 @@
+"""Nothing is half-written, nothing of the user's is lost, and every format checks its version."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pydicom
+import pytest
+
+from LVCommon.errors import InputError
+from LVCommon.files.arrays import read_arrays, write_arrays
+from LVCommon.files.dicom import read_pixels
+from LVCommon.files.folders import new_result_folder
+from LVCommon.files.images import read_image, read_volume, write_volume
+from LVCommon.files.results import read_results_json, write_results_json
+from LVCommon.volume import Volume
+
+
+def write(folder, name, failure=None):
+    with new_result_folder(folder) as staging:
+        (staging / name).write_text(name)
+        if failure:
+            raise failure
+
+
+def visible(folder):
+    return sorted(path.name for path in folder.iterdir() if not path.name.startswith("."))
+
+
+def test_a_new_result_replaces_ours_and_keeps_the_users_files(tmp_path):
+    write(tmp_path / "out", "first")
+    (tmp_path / "out" / "notes").write_text("mine")
+    write(tmp_path / "out", "second")
+    write(tmp_path / "out", "third")
+    assert visible(tmp_path / "out") == ["notes", "third"]
+    with pytest.raises(InputError, match="your file notes"):
+        write(tmp_path / "out", "notes")
+    assert (tmp_path / "out" / "notes").read_text() == "mine"
+
+
+def test_a_foreign_folder_is_never_overwritten(tmp_path):
+    (tmp_path / "results.json").write_text("{}")
+    with pytest.raises(InputError, match="not an LVMotion result"):
+        write(tmp_path, "first")
+
+
+def test_a_full_disk_leaves_the_earlier_result(tmp_path):
+    write(tmp_path / "out", "first")
+    with pytest.raises(OSError, match="No space"):
+        write(tmp_path / "out", "second", OSError("No space left on device"))
+    assert [path.name for path in tmp_path.iterdir()] == ["out"]
+    assert visible(tmp_path / "out") == ["first"]
+
+
+def test_a_killed_writer_leaves_the_earlier_result(tmp_path, pytestconfig):
+    write(tmp_path / "out", "first")
+    script = (
+        "import os, pathlib, sys\nfrom LVCommon.files.folders import new_result_folder\n"
+        "with new_result_folder(pathlib.Path(sys.argv[1])) as staging:\n (staging / 'second').touch(); os._exit(9)"
+    )
+    assert subprocess.run([sys.executable, "-c", script, tmp_path / "out"], cwd=pytestconfig.rootpath).returncode == 9
+    assert visible(tmp_path) == ["out"]
+    assert visible(tmp_path / "out") == ["first"]
+
+
+def test_results_keep_numbers_and_refuse_newer_versions(tmp_path):
+    write_results_json(tmp_path, "A", {"volume_ml": np.array([1.5, np.nan])})
+    assert read_results_json(tmp_path, "A")["volume_ml"] == [1.5, None]
+    with pytest.raises(InputError, match="not a result of B"):
+        read_results_json(tmp_path, "B")
+    write_results_json(tmp_path, "A", {"format_version": 99})
+    with pytest.raises(InputError, match="Update LVMotion"):
+        read_results_json(tmp_path, "A")
+
+
+def test_arrays_refuse_other_kinds_newer_versions_pickles_and_truncation(tmp_path):
+    path = tmp_path / "model.npz"
+    write_arrays(path, "PDM", 2, {"mean": np.arange(3)})
+    assert read_arrays(path, "PDM", 2, ["mean"])["mean"].tolist() == [0, 1, 2]
+    with pytest.raises(InputError, match="Update LVMotion"):
+        read_arrays(path, "PDM", 1)
+    with pytest.raises(InputError, match="not an LVMotion detector"):
+        read_arrays(path, "detector", 2)
+    path.write_bytes(path.read_bytes()[:-30])
+    with pytest.raises(InputError, match="damaged"):
+        read_arrays(path, "PDM", 2)
+    np.savez(path, kind="PDM", format_version=1, mean=np.array([{}]))
+    with pytest.raises(InputError, match="damaged"):
+        read_arrays(path, "PDM", 2)
+
+
+def test_a_left_handed_volume_keeps_its_place(tmp_path):
+    matrix = np.array([[0, 2, 0, 5], [1, 0, 0, 6], [0, 0, 3, 7], [0, 0, 0, 1.0]])
+    write_volume(tmp_path / "v.nrrd", Volume(np.arange(24.0).reshape(2, 3, 4), matrix))
+    volume = read_volume(tmp_path / "v.nrrd")
+    np.testing.assert_allclose(volume.index_to_lps, matrix)
+    assert volume.voxels[1, 2, 3] == 23
+    with pytest.raises(InputError, match="limit"):
+        read_image(tmp_path / "v.nrrd", most_voxels=23)
+
+
+def test_lossless_jpeg_gives_the_stored_values(tmp_path):
+    plain, packed = (
+        pydicom.dcmread(pydicom.data.get_testdata_file(name, download=False))
+        for name in ("MR_small.dcm", "MR_small_jpeg_ls_lossless.dcm")
+    )
+    packed.RescaleSlope, packed.RescaleIntercept, packed.PhotometricInterpretation = 2, 5, "MONOCHROME1"
+    packed.save_as(tmp_path / "packed")
+    np.testing.assert_array_equal(read_pixels(tmp_path / "packed"), plain.pixel_array[None])

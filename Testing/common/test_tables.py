@@ -1,0 +1,72 @@
+"""Tables as people save them."""
+
+import contextlib
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from LVCommon.errors import InputError
+from LVCommon.files.tables import read_table, write_table
+
+
+def read(folder, text, encoding="utf-8"):
+    path = folder / "tablé.csv"
+    path.write_bytes(text.encode(encoding))
+    table = read_table(path, ["label"])
+    return table.text("label"), table.numbers("time_ms", optional=True), table.points()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "label,time_ms,l,p,s\nÅ,40,1.5,-2,3\n",
+        "label;time_ms;l;p;s\r\nÅ;40;1,5;-2;3\r\n",
+        "\ufeffLabel\tTime (ms)\tL [mm]\tP [mm]\tS [mm]\nÅ\t40\t1.5\t\N{MINUS SIGN}2\t3e0",
+        "My markers, second try\n\n label , time_ms , R , A , S , note\n,,,,,\n Å , 40 , -1.5 , 2 , 3 , x\n\n",
+        'sep=,\n"s","p","l","label","time_ms",\n# checked\n"3","-2","1,5","Å","40",\ns,p,l,label,time_ms,\n',
+    ],
+)
+def test_every_way_of_saving_gives_the_same_values(tmp_path, text):
+    labels, times, points = read(tmp_path, text)
+    assert (labels, times.tolist(), points.tolist()) == (["Å"], [40], [[1.5, -2, 3]])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "no column 'label'"),
+        ("label,l,p,s\n", "no rows"),
+        ("label,x,y,z\na,1,2,3", "l,p,s or r,a,s"),
+        ("label,l,a,s\na,1,2,3", "l,p,s or r,a,s"),
+        ("label,l,p,s\na,1,NaN,3", "line 2: 'NaN'"),
+        ("label,l,p,s\na,1,1e999,3", "line 2: '1e999'"),
+        ("label,l,p,s\na,1,2", "line 2"),
+        ("label,l,p,s\na,1,5,2,5,3,5", "decimal commas"),
+        ("label;time_ms;l;p;s\na;1,200;1.5;2;3", "thousands"),
+        ("label,time,l,p,s\na,0.04,1,2,3", "Name it 'time_ms'"),
+        ("label,l,p,s,s\na,1,2,3,4", "two columns"),
+    ],
+)
+def test_ambiguous_or_broken_tables_name_the_cause(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, text)
+
+
+def test_other_encodings_are_refused_with_the_cure(tmp_path):
+    with pytest.raises(InputError, match="CSV UTF-8"):
+        read(tmp_path, "label,l,p,s\nÅ,1,2,3", "utf-16")
+
+
+def test_formulas_stay_text_and_read_back_unchanged(tmp_path):
+    labels = ["=1+1", "-a", "@b", "'=c", 'say "d", e']
+    write_table(tmp_path / "out.csv", ["label", "value"], [(label, -1.5) for label in labels])
+    assert (tmp_path / "out.csv").read_text().splitlines()[1] == "'=1+1,-1.5"
+    assert read_table(tmp_path / "out.csv", ["label"]).text("label") == labels
+
+
+@given(st.text(alphabet='label,;\t\n\r"\x00#.-1e ps', max_size=60))
+def test_any_text_gives_finite_points_or_a_message(tmp_path_factory, text):
+    with contextlib.suppress(InputError):
+        assert np.isfinite(read(tmp_path_factory.mktemp("fuzz"), "label,l,p,s\na,1,2,3" + text)[2]).all()
