@@ -1,0 +1,1 @@
+"""The finite-element ventricle, and its fit to border points."""
