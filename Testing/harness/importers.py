@@ -1,0 +1,104 @@
+"""Builds scenes as Slicer's DICOM importers do. Each function returns the volume that a user would select."""
+
+import numpy as np
+import pydicom
+import slicer
+
+LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+
+
+def _read(paths):
+    """Read files and enter them in the DICOM database."""
+    datasets = [pydicom.dcmread(path) for path in paths]
+    slicer.dicomDatabase.files.update({str(d.SOPInstanceUID): str(d.filename) for d in datasets})
+    return datasets
+
+
+def _index_to_ras(dataset, slice_step=None):
+    row, column = np.reshape(np.array(dataset.ImageOrientationPatient, float), (2, 3))
+    matrix = np.eye(4)
+    matrix[:3, 0] = row * float(dataset.PixelSpacing[1])
+    matrix[:3, 1] = column * float(dataset.PixelSpacing[0])
+    matrix[:3, 2] = np.cross(row, column) if slice_step is None else slice_step
+    matrix[:3, 3] = dataset.ImagePositionPatient
+    return LPS_TO_RAS @ matrix
+
+
+def _volume(voxels, index_to_ras, datasets):
+    node = slicer.vtkMRMLVectorVolumeNode() if voxels.ndim == 4 else slicer.vtkMRMLScalarVolumeNode()
+    slicer.util.updateVolumeFromArray(node, voxels)
+    node.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(index_to_ras))
+    node.SetAttribute("DICOM.instanceUIDs", " ".join(dataset.SOPInstanceUID for dataset in datasets))
+    return node
+
+
+def _sequence(name, index_name, index_unit, items):
+    sequence = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSequenceNode", name)
+    sequence.SetIndexName(index_name)
+    sequence.SetIndexUnit(index_unit)
+    for index, volume in items.items():
+        sequence.SetDataNodeAtValue(volume, index)
+    browser = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSequenceBrowserNode", f"{name} browser")
+    browser.AddSynchronizedSequenceNode(sequence)
+    slicer.modules.sequences.logic().UpdateProxyNodesFromSequences(browser)
+    return sequence, browser
+
+
+def load_multi_frame(path, name="Multi-frame"):
+    """XA or ultrasound: one item a frame, outside patient space, timed only if the file has `FrameTime`."""
+    (dataset,) = _read([path])
+    row_mm, column_mm = map(float, dataset.get("ImagerPixelSpacing", (1, 1)))
+    regions = dataset.get("SequenceOfUltrasoundRegions", ())
+    if len(regions) == 1:
+        column_mm, row_mm = 10 * regions[0].PhysicalDeltaX, 10 * regions[0].PhysicalDeltaY
+    frame_ms = dataset.get("FrameTime") if dataset.Modality != "US" else None
+    items = {
+        f"{number * frame_ms / 1000:.3f}" if frame_ms else str(number): _volume(
+            frame[None], np.diag([-column_mm, -row_mm, 1, 1]), [dataset]
+        )
+        for number, frame in enumerate(dataset.pixel_array)
+    }
+    sequence, browser = _sequence(name, *(("time", "s") if frame_ms else ("frame", "")), items)
+    return browser.GetProxyNode(sequence)
+
+
+def load_image_sequence(paths, name="Image sequence"):
+    """Cine MR through "Image sequence": one item a file, slices and phases interleaved."""
+    items = {}
+    for number, dataset in enumerate(_read(paths), start=1):
+        items[str(number)] = _volume(dataset.pixel_array[None], _index_to_ras(dataset), [dataset])
+        if "TriggerTime" in dataset:
+            items[str(number)].SetAttribute("DICOM.triggerTime", str(dataset.TriggerTime))
+    sequence, browser = _sequence(name, "instance number", "", items)
+    return browser.GetProxyNode(sequence)
+
+
+def load_multi_volume(paths, name="Multi-volume"):
+    """Cine MR through the multi-volume importer: one item a phase, holding all the parallel slices."""
+    datasets = _read(paths)
+    normal = (LPS_TO_RAS @ _index_to_ras(datasets[0]))[:3, 2]
+    slices = {}
+    for dataset in sorted(datasets, key=lambda dataset: float(dataset.TriggerTime)):
+        slices.setdefault(round(normal @ np.array(dataset.ImagePositionPatient, float), 2), []).append(dataset)
+    phases = list(zip(*(slices[height] for height in sorted(slices)), strict=True))
+    positions = np.array([dataset.ImagePositionPatient for dataset in phases[0]], float)
+    index_to_ras = _index_to_ras(phases[0][0], positions[1] - positions[0] if len(positions) > 1 else None)
+    items = {
+        str(number): _volume(np.stack([dataset.pixel_array for dataset in phase]), index_to_ras, phase)
+        for number, phase in enumerate(phases)
+    }
+    sequence, browser = _sequence(name, "", "", items)
+    sequence.SetAttribute("MultiVolume.FrameLabels", ",".join(str(phase[0].TriggerTime) for phase in phases))
+    sequence.SetAttribute("MultiVolume.FrameIdentifyingDICOMTagName", "TriggerTime")
+    sequence.SetAttribute("MultiVolume.FrameIdentifyingDICOMTagUnits", "ms")
+    sequence.SetAttribute("MultiVolume.FrameFileList", ",".join(str(d.filename) for phase in phases for d in phase))
+    browser.SetSaveChanges(sequence, True)
+    return browser.GetProxyNode(sequence)
+
+
+def load_time_as_depth(paths, name="Scalar volume"):
+    """A single-slice cine through the scalar volume importer: a plain volume whose third axis is time."""
+    datasets = sorted(_read(paths), key=lambda dataset: float(dataset.TriggerTime))
+    volume = _volume(np.stack([dataset.pixel_array for dataset in datasets]), _index_to_ras(datasets[0]), datasets)
+    volume.SetName(name)
+    return slicer.mrmlScene.AddNode(volume)
