@@ -1,0 +1,1 @@
+"""From observations of a beating ventricle to its motion."""

@@ -1,0 +1,1 @@
+"""What is known of ventricular motion before a study is seen."""
