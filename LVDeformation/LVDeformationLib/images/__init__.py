@@ -1,0 +1,1 @@
+"""Cine images as values: slice loops, volume loops, and how loose frames become them."""

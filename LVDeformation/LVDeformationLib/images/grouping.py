@@ -1,0 +1,162 @@
+"""Sort loose frames into slice loops, by where and when they were taken.
+
+File names and instance numbers mean different things to different scanners, so they only break ties.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from LVCommon.arrays import FloatArray
+from LVCommon.errors import InputError
+from LVDeformationLib.images.plane import ImagePlane
+from LVDeformationLib.images.series import CineSeries, CineStudy
+
+SAME_PLANE_MM = 0.2  # How far the corners of two frames of one slice may differ, through rounding.
+FULL_LOOP_FRAMES = 8  # Beside a loop of this length, one of under half as many frames is a localiser.
+LEAST_LOOP_MS = 150.0  # Frames closer together than this show one moment of many beats: perfusion, or a T1 map.
+
+
+@dataclass(frozen=True, eq=False)
+class LooseFrame:
+    """One 2D image whose place in the study is not yet known.
+
+    ``read_pixels`` returns ``shape`` = (rows, columns) values, and is called only for frames that are kept.
+    ``source`` tells one acquisition from another (a series UID, a node). ``order`` rises with acquisition time.
+    Of two loops in one plane with the same ``protocol``, the later is a repeat that replaces the earlier.
+    """
+
+    plane: ImagePlane
+    shape: tuple[int, int]
+    read_pixels: Callable[[], NDArray[np.number]]
+    trigger_ms: float | None = None
+    rr_ms: float | None = None
+    source: Hashable = ""
+    order: tuple[float, ...] = ()
+    protocol: Hashable = ""
+
+
+Frames = list[LooseFrame]
+
+
+def group_frames(frames: Iterable[LooseFrame]) -> CineStudy:
+    """The slice loops among ``frames``, named ``slice-1``, ``slice-2``, ... stack by stack, in order of position."""
+    ordered = sorted(frames, key=lambda frame: frame.order)
+    slices = [_loops(alike) for plane in _by_plane(ordered) for alike in _by(plane, lambda frame: frame.protocol)]
+    candidates = [loop for loops in slices for loop in loops]
+    if not candidates:
+        raise InputError(
+            "None of the images is a cine loop: no slice position has more than one frame. "
+            "Give the series that show the heart beating."
+        )
+    is_cine = _cine_test(candidates)
+    slices = [kept for loops in slices if (kept := [loop for loop in loops if is_cine(loop)])]
+    chosen = sorted((_last_complete(loops) for loops in slices), key=lambda loop: _position(loop[0].plane))
+    repeats = sum(len(loops) > 1 for loops in slices)
+    others = len(ordered) - sum(len(loop) for loops in slices for loop in loops)
+    untimed = sum(_times(loop) is None for loop in chosen)
+    notes = {
+        f"{repeats} slices were acquired more than once; the last complete loop of each is used.": repeats,
+        f"{others} images that are copies or belong to no cine loop were left out.": others,
+        f"{untimed} slices have no trigger times; their frames are taken as evenly spaced over one beat.": untimed,
+    }
+    series = tuple(_series(f"slice-{number}", loop) for number, loop in enumerate(chosen, 1))
+    return CineStudy(series, warnings=tuple(note for note, count in notes.items() if count))
+
+
+def _by(frames: Frames, key: Callable[[LooseFrame], Hashable]) -> list[Frames]:
+    groups = defaultdict(list)
+    for frame in frames:
+        groups[key(frame)].append(frame)
+    return list(groups.values())
+
+
+def _by_plane(frames: Frames) -> list[Frames]:
+    """Frames whose corners coincide."""
+    groups: list[Frames] = []
+    for sized in _by(frames, lambda frame: frame.shape):
+        corner_indices = np.vstack([np.zeros(2), np.diag(sized[0].shape)])
+        corners = np.array([frame.plane.to_lps(corner_indices) for frame in sized])
+        left = np.arange(len(sized))
+        while left.size:
+            same = np.abs(corners[left] - corners[left[0]]).max(axis=(1, 2)) <= SAME_PLANE_MM
+            groups.append([sized[index] for index in left[same]])
+            left = left[~same]
+    return groups
+
+
+def _loops(frames: Frames) -> list[Frames]:
+    """The loops in one plane, in the order they were acquired, each in time order."""
+    sources = _by(frames, lambda frame: frame.source)
+    if all(len(source) == 1 for source in sources):  # Exported as one series for each phase.
+        sources = [frames]
+    loops = [_in_time_order(run) for source in sources for run in _runs(source)]
+    return [loop for loop in loops if len(loop) > 1]
+
+
+def _runs(frames: Frames) -> list[Frames]:
+    """Split a slice that was repeated within its series, where the trigger time starts again."""
+    times = _times(frames)
+    if times is None:
+        return [frames]
+    runs = np.split(np.arange(len(frames)), np.flatnonzero(np.diff(times) < 0) + 1)
+    if all(len(run) >= FULL_LOOP_FRAMES // 2 and times[run[0]] < times.min() + np.ptp(times) / 4 for run in runs):
+        return [[frames[index] for index in run] for run in runs]
+    return [frames]
+
+
+def _in_time_order(frames: Frames) -> Frames:
+    if _times(frames) is None:
+        return frames
+    latest = {frame.trigger_ms: frame for frame in frames}
+    return sorted(latest.values(), key=lambda frame: frame.trigger_ms or 0.0)
+
+
+def _times(frames: Sequence[LooseFrame]) -> FloatArray | None:
+    """Trigger times, unless some are missing or all were overwritten with one value."""
+    times = np.array([frame.trigger_ms for frame in frames], dtype=float)
+    return times if np.isfinite(times).all() and np.ptp(times) > 0 else None
+
+
+def _cine_test(candidates: list[Frames]) -> Callable[[Frames], bool]:
+    """A test that tells cine loops from the other repeated images of the same study."""
+
+    def spans_a_beat(loop: Frames) -> bool:
+        times = _times(loop)
+        return times is not None and np.ptp(times) >= LEAST_LOOP_MS
+
+    timed_lengths = {len(loop) for loop in candidates if spans_a_beat(loop)}
+    longest = max(timed_lengths or map(len, candidates))
+
+    def is_cine(loop: Frames) -> bool:
+        if longest >= FULL_LOOP_FRAMES and len(loop) < FULL_LOOP_FRAMES // 2:
+            return False
+        return not timed_lengths or spans_a_beat(loop) or (_times(loop) is None and len(loop) in timed_lengths)
+
+    return is_cine
+
+
+def _last_complete(loops: list[Frames]) -> Frames:
+    """The last of a slice's loops that was not cut short."""
+    longest = max(map(len, loops))
+    return [loop for loop in loops if len(loop) >= 0.75 * longest][-1]
+
+
+def _position(plane: ImagePlane) -> tuple[float, ...]:
+    """A sort key that puts parallel slices together and in order, whichever way their normals point."""
+    normal = plane.normal * np.sign(plane.normal[np.argmax(np.abs(plane.normal))])
+    return (*np.round(normal, 2), float(plane.origin @ normal))
+
+
+def _series(name: str, loop: Frames) -> CineSeries:
+    intervals = [frame.rr_ms for frame in loop if frame.rr_ms]
+    return CineSeries(
+        name=name,
+        frames=np.stack([frame.read_pixels() for frame in loop]),
+        plane=loop[0].plane,
+        time_ms=_times(loop),
+        rr_ms=float(np.median(intervals)) if intervals else None,
+    ).with_clock()

@@ -1,0 +1,89 @@
+"""Loops of slices and of volumes, each on its own clock."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from LVCommon.arrays import FloatArray
+from LVDeformationLib.images.plane import ImagePlane
+
+# A grid this much coarser along one axis than along the others is a stack of separately acquired slices.
+STACK_ANISOTROPY = 2.0
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Loop:
+    """Frames in time order, of any numeric type, with time as the first axis.
+
+    ``time_ms`` (frames,) counts from the R wave. It and ``rr_ms`` are None when the source does not state them.
+    ``name`` is made up by us, so it can be shown and stored without giving away a patient.
+    """
+
+    name: str
+    frames: NDArray[np.number]
+    time_ms: FloatArray | None = None
+    rr_ms: float | None = None
+
+    def with_clock(self, frame_ms: float | None = None, rr_ms: float | None = None) -> Self:
+        """This loop with the user's timing in place of its own.
+
+        A loop without times is taken to cover one beat evenly, so either of the two settles the other.
+        """
+        count = len(self.frames)
+        rr_ms = rr_ms or self.rr_ms
+        time_ms = self.time_ms if frame_ms is None else np.arange(count) * float(frame_ms)
+        if time_ms is None and rr_ms is not None:
+            time_ms = np.arange(count) * rr_ms / count
+        return replace(self, time_ms=time_ms, rr_ms=rr_ms)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CineSeries(Loop):
+    """One slice through the beat: ``frames`` is (frames, rows, columns)."""
+
+    plane: ImagePlane
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class VolumeSequence(Loop):
+    """A volume through the beat: ``frames`` is (frames, k, j, i), and ``index_to_lps`` (4, 4) maps (i, j, k, 1)."""
+
+    index_to_lps: FloatArray
+
+    @property
+    def steps(self) -> FloatArray:
+        """The move in LPS (3, 3) for one more voxel along each array axis: k, j, i."""
+        return self.index_to_lps[:3, 2::-1].T
+
+    def slices(self) -> tuple[CineSeries, ...]:
+        """The volume as a stack of slice loops, cut across its flat or coarsest axis."""
+        spacing = np.linalg.norm(self.steps, axis=1)
+        across = int(np.argmax(np.where(np.array(self.frames.shape[1:]) == 1, np.inf, spacing)))
+        steps = np.delete(self.steps, across, axis=0)
+        return tuple(
+            CineSeries(
+                name=f"{self.name}-{index + 1}",
+                frames=frames,
+                plane=ImagePlane(self.index_to_lps[:3, 3] + index * self.steps[across], steps, float(spacing[across])),
+                time_ms=self.time_ms,
+                rr_ms=self.rr_ms,
+            )
+            for index, frames in enumerate(np.moveaxis(self.frames, across + 1, 0))
+        )
+
+    @property
+    def is_slice_stack(self) -> bool:
+        """Whether this is really 2D cine, in which motion through the slices cannot be followed."""
+        _, middle, coarsest = np.sort(np.linalg.norm(self.steps, axis=1))
+        return bool(min(self.frames.shape[1:]) == 1 or coarsest > STACK_ANISOTROPY * middle)
+
+
+@dataclass(frozen=True, eq=False)
+class CineStudy:
+    """All the loops of one examination, and what the user should know about how they were put together."""
+
+    series: tuple[CineSeries, ...] = ()
+    volumes: tuple[VolumeSequence, ...] = ()
+    warnings: tuple[str, ...] = ()
