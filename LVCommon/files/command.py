@@ -4,7 +4,8 @@ import argparse
 import math
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
+from pathlib import Path
+from typing import Any, NoReturn
 
 from LVCommon import __version__
 from LVCommon.errors import InputError
@@ -38,6 +39,30 @@ def run_command(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> 
         return BAD_INPUT_STATUS
     except KeyboardInterrupt:
         return INTERRUPTED_STATUS
+
+
+def add_batch_command(commands: Any, module: str, analyze: argparse.ArgumentParser) -> None:
+    """Add ``batch`` to the sub-parsers `commands`; it runs the `analyze` sub-command of `module` for each study."""
+
+    def run(arguments: argparse.Namespace) -> None:
+        from LVCommon.files.batch import run_cohort
+        from LVCommon.files.manifest import read_manifest
+
+        studies = read_manifest(arguments.manifest, analyze)
+        run_cohort(module, studies, arguments.out, arguments.jobs, arguments.scheduler)
+
+    batch = commands.add_parser("batch", help="analyse every study of a manifest and write cohort.csv")
+    batch.add_argument("manifest", type=Path, help="CSV: study, then a column for each argument of analyze")
+    batch.add_argument("--out", type=Path, required=True, metavar="DIR", help="the cohort folder")
+    batch.add_argument("--jobs", type=positive_count, metavar="N", help="studies at a time (default: one a core)")
+    batch.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster instead")
+    batch.set_defaults(run=run)
+
+
+def positive_count(text: str) -> int:
+    """An argument type: a whole number above zero."""
+    positive_number(text)
+    return int(text)
 
 
 def finite_number(text: str) -> float:

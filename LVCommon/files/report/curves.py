@@ -1,0 +1,62 @@
+"""Curves over the beat as SVG."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from LVCommon.arrays import FloatArray
+from LVCommon.files.report.markup import Markup, element, figure, path_data
+
+WIDTH, HEIGHT = 330, 230
+LEFT, RIGHT, TOP, BOTTOM = 40, 316, 26, 194
+LINE_COLOURS = ("#0072b2", "#d55e00", "#009e73")
+MOST_TICK_STEPS = 5
+
+
+def curves(
+    caption: str,
+    x_label: str,
+    x: FloatArray,
+    lines: Mapping[str, FloatArray],
+    bands: Mapping[str, FloatArray] | None = None,
+) -> Markup:
+    """Plot up to three named `lines`, shape (T,), against rising `x`; `bands` hold low and high, shape (T, 2)."""
+    bands = bands or {}
+    x_ticks, y_ticks = _ticks(x), _ticks(np.concatenate([np.ravel(y) for y in (*lines.values(), *bands.values())]))
+
+    def place(xs: FloatArray, ys: FloatArray) -> FloatArray:
+        across, up = np.interp(xs, x_ticks[[0, -1]], [LEFT, RIGHT]), np.interp(ys, y_ticks[[0, -1]], [BOTTOM, TOP])
+        return np.column_stack([across, up])[np.isfinite(ys)]
+
+    shapes = _axes(x_label, x_ticks, y_ticks)
+    for index, (name, y) in enumerate(lines.items()):
+        colour = LINE_COLOURS[index]
+        if name in bands:
+            outline = np.vstack([place(x, bands[name][:, 0]), place(x, bands[name][:, 1])[::-1]])
+            shapes.append(element("path", d=path_data([outline]), fill=colour, class_="band"))
+        shapes.append(element("path", d=path_data([place(x, y)]), stroke=colour, class_="line"))
+        if len(lines) > 1:
+            shapes.append(
+                element("text", name, x=LEFT + (index + 0.5) * (RIGHT - LEFT) / len(lines), y=14, fill=colour)
+            )
+    return figure(caption, WIDTH, HEIGHT, *shapes, kind="curves")
+
+
+def _axes(x_label: str, x_ticks: FloatArray, y_ticks: FloatArray) -> list[Markup]:
+    shapes = [element("text", x_label, x=(LEFT + RIGHT) / 2, y=HEIGHT - 5, class_="note")]
+    for tick, x in zip(x_ticks, np.linspace(LEFT, RIGHT, len(x_ticks)), strict=True):
+        shapes.append(element("text", f"{tick:g}", x=x, y=BOTTOM + 15))
+    for tick, y in zip(y_ticks, np.linspace(BOTTOM, TOP, len(y_ticks)), strict=True):
+        shapes.append(element("line", x1=LEFT, x2=RIGHT, y1=y, y2=y, stroke="#ddd" if tick else "#888"))
+        shapes.append(element("text", f"{tick:g}", x=LEFT - 18, y=y + 4))
+    return shapes
+
+
+def _ticks(values: FloatArray) -> FloatArray:
+    """Round, evenly spaced numbers that span `values`."""
+    low, high = np.nanmin(values), np.nanmax(values)
+    least_step = max(high - low, 0.1) / MOST_TICK_STEPS
+    steps = np.array([1, 2, 5, 10]) * 10 ** np.floor(np.log10(least_step))
+    step = steps[steps >= least_step][0]
+    first = int(np.floor(low / step))
+    return step * np.arange(first, max(int(np.ceil(high / step)), first + 1) + 1)

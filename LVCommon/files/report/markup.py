@@ -1,0 +1,32 @@
+"""HTML and SVG elements. Any plain string that goes in is escaped, so users' text stays text."""
+
+from html import escape
+
+import numpy as np
+
+from LVCommon.arrays import FloatArray
+
+
+class Markup(str):
+    """Text that is already HTML."""
+
+
+def element(tag: str, *children: str, **attributes: object) -> Markup:
+    """Build an element. In attribute names ``class_`` is ``class`` and ``text_anchor`` is ``text-anchor``."""
+    written = "".join(
+        f' {name.rstrip("_").replace("_", "-")}="{escape(f"{value:.1f}" if isinstance(value, float) else str(value))}"'
+        for name, value in attributes.items()
+    )
+    content = "".join(child if isinstance(child, Markup) else escape(child) for child in children)
+    return Markup(f"<{tag}{written}>{content}</{tag}>")
+
+
+def path_data(lines: FloatArray | list[FloatArray]) -> str:
+    """The ``d`` attribute of an SVG path through each of several lines, shape (N, 2)."""
+    return "".join("M" + " ".join(f"{x:.1f},{y:.1f}" for x, y in np.asarray(line).tolist()) for line in lines)
+
+
+def figure(caption: str, width: int, height: int, *shapes: Markup, kind: str) -> Markup:
+    """A captioned SVG drawing. `kind` is its class in the style sheet."""
+    drawing = element("svg", *shapes, viewBox=f"0 0 {width} {height}", role="img", aria_label=caption)
+    return element("figure", element("figcaption", caption), drawing, class_=kind)
