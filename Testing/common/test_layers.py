@@ -15,8 +15,8 @@ LIBRARIES = {
     "LVAngioModelLib": ROOT / "LVAngioModel",
 }
 FIRST_LAYER_ALLOWED = {
-    **dict.fromkeys(["numpy", "scipy", "vtkmodules", "SimpleITK"], COMPUTATION),
-    **dict.fromkeys(["pydicom", "PIL", "pathlib", "csv", "tempfile", "shutil", "argparse"], FILES),
+    **dict.fromkeys(["numpy", "scipy", "vtkmodules", "SimpleITK", "PIL"], COMPUTATION),
+    **dict.fromkeys(["pydicom", "pathlib", "csv", "tempfile", "shutil", "argparse"], FILES),
     **dict.fromkeys(["slicer", "vtk"], LOGIC),
     **dict.fromkeys(["qt", "ctk", "SampleData"], PANEL),
 }
