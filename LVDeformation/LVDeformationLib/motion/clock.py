@@ -58,13 +58,21 @@ class Clock:
         rr_ms = self.rr_ms or TYPICAL_RR_MS
         return min(TYPICAL_SYSTOLE_MS * float(np.sqrt(rr_ms / TYPICAL_RR_MS)), 0.6 * rr_ms)
 
+    @property
+    def beat_ms(self) -> float:
+        """RR if it is known, or else the beat in which systole takes its usual share."""
+        if self.rr_ms is not None:
+            return self.rr_ms
+        return max(self.systole_ms / NORMALIZED_ES, -self.systole_ms / (1 - NORMALIZED_ES))
+
     def normalized(self, time_ms: ArrayLike) -> FloatArray:
         """Remme's time, in [0, 1): 0 at ED, 0.35 at ES, and linear in between and up to the next ED."""
-        systole_ms = self.systole_ms
-        if self.rr_ms is not None:
-            beat_ms = self.rr_ms
-        elif systole_ms > 0:
-            beat_ms = systole_ms / NORMALIZED_ES
-        else:
-            beat_ms = -systole_ms / (1 - NORMALIZED_ES)
-        return np.interp(self.since_ed(time_ms) % beat_ms, [0, systole_ms % beat_ms, beat_ms], [0, NORMALIZED_ES, 1])
+        return np.interp(self.since_ed(time_ms) % self.beat_ms, self._anchors_ms, [0, NORMALIZED_ES, 1])
+
+    def time_of(self, normalized: ArrayLike) -> FloatArray:
+        """Study times of `normalized` times, within the beat that begins at ED."""
+        return self.ed_ms + np.interp(np.asarray(normalized, dtype=float), [0, NORMALIZED_ES, 1], self._anchors_ms)
+
+    @property
+    def _anchors_ms(self) -> list[float]:
+        return [0, self.systole_ms % self.beat_ms, self.beat_ms]

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +12,10 @@ from scipy.interpolate import CubicSpline
 from LVCommon.arrays import FloatArray
 from LVDeformationLib.motion.clock import Clock
 from LVDeformationLib.ventricle.mesh import ENDO, EPI, Mesh, on_layer
+from LVDeformationLib.ventricle.model import Ventricle
+from LVDeformationLib.ventricle.volumes import cavity_volume_ml
+
+ES_SEARCH_STEPS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +33,13 @@ class Curves:
         """Values (..., J) at times (...)."""
         return self._spline(time_ms if self.periodic else np.clip(time_ms, self.knots_ms[0], self.knots_ms[-1]))
 
+    @classmethod
+    def tabulate(cls, clock: Clock, times_ms: FloatArray, values: FloatArray) -> Self:
+        """From `values` (G, J) at rising times (G,), which with an RR lie within one beat."""
+        if clock.rr_ms is None:
+            return cls(times_ms, values, periodic=False)
+        return cls(np.append(times_ms, times_ms[0] + clock.rr_ms), np.vstack([values, values[:1]]), periodic=True)
+
     @cached_property
     def _spline(self) -> CubicSpline:
         return CubicSpline(self.knots_ms, self.values, bc_type="periodic" if self.periodic else "natural")
@@ -35,12 +47,12 @@ class Curves:
 
 @dataclass(frozen=True, eq=False)
 class Motion:
-    """Mesh parameters at any time: ``ed_parameters + curves(time) @ fields``, in LPS mm.
+    """The displacement of mesh parameters at any time: ``curves(time) @ fields``, in the heart frame, mm.
 
     Attributes
     ----------
-    mesh, ed_parameters : Mesh and (size, 3) array
-        The ED ventricle's shape and material coordinates, though perhaps on more elements.
+    ventricle
+        The ED ventricle that was given, with the same shape and material coordinates, though perhaps on more elements.
     clock
         As given; its ES stays None unless it was known beforehand.
     fields : (J, size, 3) array
@@ -53,8 +65,7 @@ class Motion:
         For each slice name, the whole vector (3,) that brings its points onto the ventricle.
     """
 
-    mesh: Mesh
-    ed_parameters: FloatArray
+    ventricle: Ventricle
     clock: Clock
     curves: Curves
     fields: FloatArray
@@ -64,29 +75,45 @@ class Motion:
     slice_shifts: Mapping[str, FloatArray] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
 
-    def parameters(self, time_ms: ArrayLike) -> FloatArray:
-        """Shapes (..., size, 3) at study times (...)."""
-        return self.ed_parameters + np.tensordot(self.curves(time_ms), self.fields, 1)
+    @classmethod
+    def from_frames(cls, ventricle: Ventricle, clock: Clock, times_ms: FloatArray, displacements: FloatArray) -> Self:
+        """The smooth motion through `displacements` (T, size, 3) at rising times (T,) within one beat."""
+        return cls(ventricle, clock, Curves.tabulate(clock, times_ms, np.eye(len(times_ms))), displacements)
+
+    def displacements(self, time_ms: ArrayLike) -> FloatArray:
+        """Displacements (..., size, 3) at study times (...)."""
+        return np.tensordot(self.curves(time_ms), self.fields, 1)
 
     def posterior_samples(self, time_ms: FloatArray) -> FloatArray | None:
-        """Shapes (S, T, size, 3) that the observations allow at times (T,), or None if the method gives none."""
+        """Displacements (S, T, size, 3) that the observations allow at times (T,), if the method gives any."""
         return self._samples(self.posterior_fields, time_ms)
 
     def prior_samples(self, time_ms: FloatArray) -> FloatArray | None:
-        """Shapes (S, T, size, 3) that the prior alone allows at times (T,), or None if the method gives none."""
+        """Displacements (S, T, size, 3) that the prior alone allows at times (T,), if the method gives any."""
         return self._samples(self.prior_fields, time_ms)
 
     def move(self, material: FloatArray, time_ms: ArrayLike) -> FloatArray:
-        """Positions (..., n, 3), at times (...), of the tissue whose ED material coordinates are `material` (n, 3)."""
-        shapes = self.parameters(time_ms)
-        deeper = depth_change(self.mesh, self.ed_parameters, shapes, material)
-        return self.mesh.basis(material) @ shapes + deeper[..., None] * (self.mesh.basis(material, (0, 0, 1)) @ shapes)
+        """LPS mm (..., n, 3), at times (...), of the tissue whose ED material coordinates are `material` (n, 3)."""
+        mesh, rest = self.ventricle.mesh, self.ventricle.parameters
+        shapes = rest + self.displacements(time_ms)
+        sunk = depth_change(mesh, rest, shapes, material)[..., None] * (mesh.basis(material, (0, 0, 1)) @ shapes)
+        return self.ventricle.frame.to_patient(mesh.basis(material) @ shapes + sunk)
+
+    @cached_property
+    def es_ms(self) -> float:
+        """The clock's ES if it has one, or else the time of the least cavity volume."""
+        if self.clock.es_ms is not None:
+            return self.clock.es_ms
+        times = np.linspace(*self.curves.knots_ms[[0, -1]], ES_SEARCH_STEPS + 1)
+        volumes = cavity_volume_ml(self.ventricle.mesh, self.ventricle.parameters + self.displacements(times))
+        least = float(times[np.argmin(volumes)])
+        return least if self.clock.rr_ms is None else least % self.clock.rr_ms
 
     def _samples(self, fields: FloatArray | None, time_ms: FloatArray) -> FloatArray | None:
         if fields is None:
             return None
         flat = self.curves(time_ms) @ fields.reshape(*fields.shape[:2], -1)
-        return self.ed_parameters + flat.reshape(len(fields), -1, *self.ed_parameters.shape)
+        return flat.reshape(len(fields), -1, *fields.shape[2:])
 
 
 def depth_change(mesh: Mesh, ed_parameters: FloatArray, shapes: FloatArray, material: FloatArray) -> FloatArray:
