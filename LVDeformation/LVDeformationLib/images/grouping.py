@@ -3,6 +3,7 @@
 File names and instance numbers mean different things to different scanners, so they only break ties.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
@@ -13,11 +14,12 @@ from numpy.typing import NDArray
 from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
 from LVDeformationLib.images.plane import ImagePlane
-from LVDeformationLib.images.series import CineSeries, CineStudy
+from LVDeformationLib.images.series import FULL_LOOP_FRAMES, CineSeries, CineStudy
 
 SAME_PLANE_MM = 0.2  # How far the corners of two frames of one slice may differ, through rounding.
-FULL_LOOP_FRAMES = 8  # Beside a loop of this length, one of under half as many frames is a localiser.
 LEAST_LOOP_MS = 150.0  # Frames closer together than this show one moment of many beats: perfusion, or a T1 map.
+MOST_FRAMES = 1000
+MOST_PIXELS = 2**31
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +57,7 @@ def group_frames(frames: Iterable[LooseFrame]) -> CineStudy:
     is_cine = _cine_test(candidates)
     slices = [kept for loops in slices if (kept := [loop for loop in loops if is_cine(loop)])]
     chosen = sorted((_last_complete(loops) for loops in slices), key=lambda loop: _position(loop[0].plane))
+    check_size(max(map(len, chosen)), sum(len(loop) * math.prod(loop[0].shape) for loop in chosen))
     repeats = sum(len(loops) > 1 for loops in slices)
     others = len(ordered) - sum(len(loop) for loops in slices for loop in loops)
     untimed = sum(_times(loop) is None for loop in chosen)
@@ -65,6 +68,14 @@ def group_frames(frames: Iterable[LooseFrame]) -> CineStudy:
     }
     series = tuple(_series(f"slice-{number}", loop) for number, loop in enumerate(chosen, 1))
     return CineStudy(series, warnings=tuple(note for note, count in notes.items() if count))
+
+
+def check_size(frames: int, pixels: int) -> None:
+    """Refuse a study with too many `frames` in one loop, or too many `pixels` in all."""
+    if frames > MOST_FRAMES:
+        raise InputError(f"A loop has {frames:,} frames; the limit is {MOST_FRAMES:,}. Export a single beat.")
+    if pixels > MOST_PIXELS:
+        raise InputError(f"The loops hold {pixels:,} pixels; the limit is {MOST_PIXELS:,}. Crop them to the heart.")
 
 
 def _by(frames: Frames, key: Callable[[LooseFrame], Hashable]) -> list[Frames]:
@@ -152,11 +163,14 @@ def _position(plane: ImagePlane) -> tuple[float, ...]:
 
 
 def _series(name: str, loop: Frames) -> CineSeries:
-    intervals = [frame.rr_ms for frame in loop if frame.rr_ms]
+    times = _times(loop)
+    # A stated interval that the loop outlasts is the operator's guess before the scan, not the patient's beat.
+    least_ms = LEAST_LOOP_MS if times is None else np.ptp(times)
+    intervals = [frame.rr_ms for frame in loop if frame.rr_ms and frame.rr_ms > least_ms]
     return CineSeries(
         name=name,
         frames=np.stack([frame.read_pixels() for frame in loop]),
         plane=loop[0].plane,
-        time_ms=_times(loop),
+        time_ms=times,
         rr_ms=float(np.median(intervals)) if intervals else None,
     ).with_clock()

@@ -11,6 +11,8 @@ from LVDeformationLib.images.plane import ImagePlane
 
 # A grid this much coarser along one axis than along the others is a stack of separately acquired slices.
 STACK_ANISOTROPY = 2.0
+FULL_LOOP_FRAMES = 8  # Fewer frames than this are samples of a beat, such as ED and ES, and not a movie of it.
+THUMBNAIL_PIXELS = 48
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -29,14 +31,27 @@ class Loop:
     def with_clock(self, frame_ms: float | None = None, rr_ms: float | None = None) -> Self:
         """This loop with the user's timing in place of its own.
 
-        A loop without times is taken to cover one beat evenly, so either of the two settles the other.
+        A loop without times is taken to cover one beat evenly. One without an RR interval gets its own length, if it
+        closes.
         """
         count = len(self.frames)
         rr_ms = rr_ms or self.rr_ms
         time_ms = self.time_ms if frame_ms is None else np.arange(count) * float(frame_ms)
         if time_ms is None and rr_ms is not None:
             time_ms = np.arange(count) * rr_ms / count
+        if time_ms is not None and rr_ms is None and self.closes:
+            rr_ms = float(np.ptp(time_ms)) * count / (count - 1)
         return replace(self, time_ms=time_ms, rr_ms=rr_ms)
+
+    @property
+    def closes(self) -> bool:
+        """Whether the last frame leads on to the first as smoothly as the others follow each other."""
+        if len(self.frames) < FULL_LOOP_FRAMES:
+            return False
+        frames = thumbnails(self.frames)
+        from_first = np.linalg.norm(frames - frames[0], axis=1)
+        largest_step = np.linalg.norm(np.diff(frames, axis=0), axis=1).max()
+        return bool(from_first[-1] <= largest_step and from_first[-1] < 0.75 * from_first.max())
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -87,3 +102,12 @@ class CineStudy:
     series: tuple[CineSeries, ...] = ()
     volumes: tuple[VolumeSequence, ...] = ()
     warnings: tuple[str, ...] = ()
+
+
+def thumbnails(frames: NDArray[np.number]) -> FloatArray:
+    """Each frame as one row of block averages, in which noise and speckle count for little."""
+    small = np.asarray(frames)
+    for axis, size in enumerate(frames.shape[1:], 1):
+        starts = np.arange(0, size, -(-size // THUMBNAIL_PIXELS))
+        small = np.add.reduceat(small, starts, axis=axis, dtype=np.float32)
+    return small.reshape(len(frames), -1)

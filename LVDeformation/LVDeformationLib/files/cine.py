@@ -1,0 +1,50 @@
+"""Read whatever the user gives as images."""
+
+import re
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
+
+from LVCommon.errors import InputError
+from LVCommon.progress import Progress, silent
+from LVDeformationLib.files.cine_dicom import MOST_IMAGES, read_cine_dicom
+from LVDeformationLib.images.series import CineStudy
+
+IMAGE_SUFFIXES = (".nrrd", ".nhdr", ".nii", ".nii.gz", ".mha", ".mhd")
+
+
+def read_cine(paths: Sequence[Path], progress: Progress = silent) -> CineStudy:
+    """The loops in DICOM folders and files, and in 3D or 4D image files.
+
+    Image files inside a folder count only if there is no DICOM, since they are usually segmentations of it.
+    """
+    files = list(dict.fromkeys(file for path in paths for file in _files(path)))
+    dicom = read_cine_dicom([file for file in files if not _is_image(file)], progress)
+    images = [file for file in files if _is_image(file) and (file in paths or dicom is None)]
+    if not images:
+        if dicom is None:
+            raise InputError(
+                "No MR or CT slices with a position in the patient were found among the images. "
+                "Give a folder of cine DICOM, or NRRD or NIfTI files."
+            )
+        return dicom
+    from LVDeformationLib.files.cine_images import read_cine_images  # SimpleITK is slow to import.
+
+    rest, dicom = read_cine_images(images), dicom or CineStudy()
+    return CineStudy(dicom.series + rest.series, dicom.volumes + rest.volumes, dicom.warnings + rest.warnings)
+
+
+def _files(path: Path) -> list[Path]:
+    if path.is_file():
+        return [path]
+    if not path.is_dir():
+        raise InputError(f"There is no file or folder {path}. Check the path of the images.")
+    visible = (file for file in path.rglob("*") if file.is_file() and not file.name.startswith("."))
+    files = list(islice(visible, MOST_IMAGES + 1))
+    if len(files) > MOST_IMAGES:
+        raise InputError(f"{path.name} holds more than {MOST_IMAGES:,} files. Give only the cine series.")
+    return sorted(files, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(12), str(file)))
+
+
+def _is_image(path: Path) -> bool:
+    return path.name.lower().endswith(IMAGE_SUFFIXES)
