@@ -56,6 +56,7 @@ class Core:
         self.logic.SetColorLogic(slicer.modules.colors.logic())
         self.layout = slicer.vtkMRMLLayoutLogic()
         self.layout.SetMRMLScene(self.scene)
+        self._drop_hierarchy_items_with_their_nodes()
 
     def _application_logic(self):
         logic = slicer.vtkSlicerApplicationLogic()
@@ -79,6 +80,18 @@ class Core:
         self.logic.SetModuleLogic(name, logic)
         logic.SetMRMLScene(self.scene)
         setattr(slicer.modules, name.lower(), SimpleNamespace(logic=lambda: logic))
+
+    def _drop_hierarchy_items_with_their_nodes(self):
+        """In the application, a Qt plugin handler does this."""
+
+        @vtk.calldata_type(vtk.VTK_OBJECT)
+        def on_removal(scene, event, node):
+            if not scene.IsClosing() and not node.IsA("vtkMRMLSubjectHierarchyNode"):
+                hierarchy = scene.GetSubjectHierarchyNode()
+                if item := hierarchy.GetItemByDataNode(node):
+                    hierarchy.RemoveItem(item, False, False)
+
+        self.scene.AddObserver(self.scene.NodeAboutToBeRemovedEvent, on_removal)
 
     def close_scene(self):
         self.scene.Clear(False)

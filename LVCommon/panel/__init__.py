@@ -1,0 +1,1 @@
+"""What both module panels are built from."""

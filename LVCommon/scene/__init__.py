@@ -1,0 +1,1 @@
+"""Between Slicer's MRML scene and plain values. No Qt."""

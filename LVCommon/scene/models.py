@@ -1,0 +1,88 @@
+"""Surfaces as models and segments, and models colored by a value with a legend."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import slicer
+import vtk
+
+from LVCommon.arrays import FloatArray, IntArray
+from LVCommon.frames import flip_lps_ras
+from LVCommon.scene.outputs import Outputs
+from LVCommon.surfaces import to_polydata, vertex_normals
+
+Color = Sequence[float]
+"""Red, green and blue, from 0 to 1."""
+
+OUTLINE_PIXELS = 2
+TABLE_SIZE = 256
+
+
+def scene_surface(vertices: FloatArray, faces: IntArray, values: Mapping[str, FloatArray] | None = None) -> Any:
+    """A smoothly shaded ``vtkPolyData`` in RAS, from LPS vertices and named values at each vertex."""
+    ras = flip_lps_ras(vertices)
+    arrays = {**(values or {}), "Normals": vertex_normals(ras, faces)}
+    surface = to_polydata(ras, faces, {name: array.astype(np.float32) for name, array in arrays.items()})
+    surface.GetPointData().SetActiveNormals("Normals")
+    return surface
+
+
+def model_item(vertices: FloatArray, faces: IntArray, values: Mapping[str, FloatArray] | None = None) -> Any:
+    """A model node outside the scene, for `Timeline.publish`."""
+    model = slicer.vtkMRMLModelNode()
+    model.SetAndObservePolyData(scene_surface(vertices, faces, values))
+    return model
+
+
+def style_model(model: Any, color: Color, opacity: float = 1.0) -> None:
+    """Show a model in the 3D views and as an outline in the slice views."""
+    with slicer.util.NodeModify(model.GetDisplayNode()) as display:
+        display.SetColor(*color)
+        display.SetOpacity(opacity)
+        display.SetAmbient(0.25)
+        display.SetDiffuse(0.75)
+        display.SetVisibility2D(True)
+        display.SetSliceIntersectionThickness(OUTLINE_PIXELS)
+
+
+def color_table(outputs: Outputs, role: str, colors: Sequence[Color]) -> Any:
+    """A color node that blends evenly through these colors."""
+    table = outputs.node(role, "vtkMRMLColorTableNode", f"{outputs.state.module_name} colors")
+    stops = np.linspace(0, TABLE_SIZE - 1, len(colors))
+    blended = np.column_stack([np.interp(np.arange(TABLE_SIZE), stops, channel) for channel in np.transpose(colors)])
+    with slicer.util.NodeModify(table):
+        table.SetTypeToUser()
+        table.SetNumberOfColors(TABLE_SIZE)
+        for index, color in enumerate(blended.tolist()):
+            table.SetColor(index, str(index), *color, 1.0)
+    return table
+
+
+def color_by(model: Any, array_name: str, table: Any, limits: tuple[float, float], legend: str = "") -> None:
+    """Color a model by one of its arrays, on a scale fixed across frames. With a title, add a legend to 3D views."""
+    with slicer.util.NodeModify(model.GetDisplayNode()) as display:
+        display.SetActiveScalar(array_name, vtk.vtkAssignAttribute.POINT_DATA)
+        display.SetAndObserveColorNodeID(table.GetID())
+        display.SetScalarRangeFlag(display.UseManualScalarRange)
+        display.SetScalarRange(*map(float, limits))
+        display.SetScalarVisibility(True)
+    if legend:
+        with slicer.util.NodeModify(slicer.modules.colors.logic().AddDefaultColorLegendDisplayNode(model)) as bar:
+            bar.SetTitleText(legend)
+            bar.SetLabelFormat("%.3g")
+            bar.SetUseColorNamesForLabels(False)
+            bar.SetSize(0.15, 0.7)
+            bar.GetTitleTextProperty().SetFontSize(13)
+            bar.GetLabelTextProperty().SetFontSize(12)
+            bar.SetVisibility2D(False)
+            bar.SetVisibility(True)
+
+
+def set_segments(segmentation: Any, surfaces: Mapping[str, tuple[FloatArray, IntArray, Color]]) -> Any:
+    """Replace a segmentation's segments with closed LPS surfaces, by name, and return it. The name is also the ID."""
+    segmentation.GetSegmentation().RemoveAllSegments()
+    segmentation.SetSourceRepresentationToClosedSurface()
+    for name, (vertices, faces, color) in surfaces.items():
+        segmentation.AddSegmentFromClosedSurfaceRepresentation(scene_surface(vertices, faces), name, list(color), name)
+    return segmentation

@@ -1,0 +1,97 @@
+"""The nodes that a module makes: one for each role, in one subject-hierarchy folder, updated in place."""
+
+import base64
+import io
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import slicer
+
+from LVCommon.scene.state import State
+
+_FOLDER_ATTRIBUTE = "LVMotion.Module"
+
+
+class Outputs:
+    """Creates, finds and removes a module's nodes by role. The roles are those of its `State`."""
+
+    def __init__(self, state: State) -> None:
+        self.state = state
+
+    def node(self, role: str, class_name: str, name: str, hidden: bool = False) -> Any:
+        """The node in this role. If there is none it is created, with display nodes, and filed in the folder."""
+        node = self.state.node(role)
+        if node is None:
+            node = getattr(slicer, class_name)()
+            node.SetName(name)
+            if hidden:
+                node.SetHideFromEditors(True)
+            slicer.mrmlScene.AddNode(node)
+            if node.IsA("vtkMRMLDisplayableNode") and not hidden:
+                node.CreateDefaultDisplayNodes()
+            if not node.GetHideFromEditors():
+                self._file(node)
+            self.state.set_node(role, node)
+        return node
+
+    def remove(self, *roles: str) -> None:
+        """Remove the nodes in these roles and in those under them: "plot" also removes "plot/table"."""
+        doomed = [held for held in self.state.roles() if any(f"{held}/".startswith(f"{role}/") for role in roles)]
+        for node in [node for role in doomed for node in self.state.nodes(role)]:
+            if node.IsA("vtkMRMLSequenceNode"):
+                for browser in slicer.util.getNodesByClass("vtkMRMLSequenceBrowserNode"):
+                    if browser.IsSynchronizedSequenceNode(node, True):
+                        browser.RemoveSynchronizedSequenceNode(node.GetID())
+        for role in doomed:
+            for node in self.state.nodes(role):
+                remove_node(node)
+
+    def folder(self) -> int:
+        """The subject-hierarchy item of the folder, created on first use."""
+        hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
+        items: list[int] = []
+        hierarchy.GetItemChildren(hierarchy.GetSceneItemID(), items, True)
+        for item in items:
+            if hierarchy.GetItemAttribute(item, _FOLDER_ATTRIBUTE) == self.state.module_name:
+                return item
+        item = hierarchy.CreateFolderItem(hierarchy.GetSceneItemID(), self.state.module_name)
+        hierarchy.SetItemAttribute(item, _FOLDER_ATTRIBUTE, self.state.module_name)
+        return item
+
+    def _file(self, node: Any) -> None:
+        # The application makes an item as soon as a node is added; its core libraries alone do not.
+        hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
+        if item := hierarchy.GetItemByDataNode(node):
+            hierarchy.SetItemParent(item, self.folder())
+        else:
+            hierarchy.CreateItem(self.folder(), node)
+
+    def store_arrays(self, role: str, arrays: Mapping[str, Any]) -> None:
+        """Keep numeric or string arrays in a hidden node, so that they are saved with the scene."""
+        stream = io.BytesIO()
+        np.savez(stream, allow_pickle=False, **arrays)
+        node = self.node(role, "vtkMRMLTextNode", f"{self.state.module_name} {role.replace('/', ' ')}", hidden=True)
+        # Hidden nodes get no file of their own in a plain scene save, so the text stays inside the scene file.
+        node.SetForceCreateStorageNode(node.CreateStorageNodeNever)
+        node.SetText(base64.b64encode(stream.getvalue()).decode())
+
+    def arrays(self, role: str) -> dict[str, Any] | None:
+        """What `store_arrays` kept in this role, or None."""
+        node = self.state.node(role)
+        if node is None:
+            return None
+        with np.load(io.BytesIO(base64.b64decode(node.GetText())), allow_pickle=False) as stored:
+            return dict(stored)
+
+
+def remove_node(node: Any) -> None:
+    """Remove a node with its display and storage nodes."""
+    helpers = []
+    if node.IsA("vtkMRMLDisplayableNode"):
+        helpers += [node.GetNthDisplayNode(index) for index in reversed(range(node.GetNumberOfDisplayNodes()))]
+    if node.IsA("vtkMRMLStorableNode"):
+        helpers.append(node.GetStorageNode())
+    for doomed in (node, *helpers):
+        if doomed and doomed.GetScene():
+            slicer.mrmlScene.RemoveNode(doomed)

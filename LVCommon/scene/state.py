@@ -1,0 +1,100 @@
+"""A module's settings and node references, kept in the scene so that they are saved and closed with it."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import slicer
+
+from LVCommon.files.versions import check_version
+
+FORMAT_VERSION = 1
+_VERSION_KEY = "formatVersion"
+
+
+class State:
+    """The singleton parameter node of one module.
+
+    Settings are JSON values, read and written as ``state[key]``; `defaults` lists every key. Nodes are referred to
+    by role, and a deleted node simply drops out of its role.
+    """
+
+    def __init__(self, module_name: str, defaults: Mapping[str, Any]) -> None:
+        self.module_name = module_name
+        self._defaults = defaults
+
+    @property
+    def parameter_node(self) -> Any:
+        """The ``vtkMRMLScriptedModuleNode``, created on first use. Closing the scene empties it but keeps it."""
+        node = slicer.mrmlScene.GetSingletonNode(self.module_name, "vtkMRMLScriptedModuleNode")
+        if node is None:
+            node = slicer.vtkMRMLScriptedModuleNode()
+            node.SetSingletonTag(self.module_name)
+            node.SetName(self.module_name)
+            node.SetModuleName(self.module_name)
+            slicer.mrmlScene.AddNode(node)
+        return node
+
+    def __getitem__(self, key: str) -> Any:
+        default, node = self._defaults[key], self.parameter_node
+        if not node.GetParameter(key):
+            return json.loads(json.dumps(default))
+        check_version("This scene", json.loads(node.GetParameter(_VERSION_KEY) or "null"), FORMAT_VERSION)
+        return json.loads(node.GetParameter(key))
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        if key not in self._defaults:
+            raise KeyError(f"{self.module_name} has no setting {key!r}. It has: {', '.join(self._defaults)}")
+        with slicer.util.NodeModify(self.parameter_node) as node:
+            node.SetParameter(_VERSION_KEY, str(FORMAT_VERSION))
+            node.SetParameter(key, json.dumps(value))
+
+    def node(self, role: str) -> Any:
+        """The node in this role, or None."""
+        return self.parameter_node.GetNodeReference(role)
+
+    def set_node(self, role: str, node: Any) -> None:
+        """Put a node, or None, in this role."""
+        self.set_nodes(role, [node] if node else [])
+
+    def nodes(self, role: str) -> list[Any]:
+        """All the nodes in this role, in order."""
+        owner = self.parameter_node
+        found = (owner.GetNthNodeReference(role, index) for index in range(owner.GetNumberOfNodeReferences(role)))
+        return [node for node in found if node]
+
+    def set_nodes(self, role: str, nodes: Iterable[Any]) -> None:
+        """Replace the nodes in this role."""
+        with slicer.util.NodeModify(self.parameter_node) as owner:
+            owner.RemoveNodeReferenceIDs(role)
+            for node in nodes:
+                owner.AddNodeReferenceID(role, node.GetID())
+            owner.Modified()
+
+    def roles(self) -> list[str]:
+        """Every role that holds a node."""
+        owner = self.parameter_node
+        every = map(owner.GetNthNodeReferenceRole, range(owner.GetNumberOfNodeReferenceRoles()))
+        return [role for role in every if self.nodes(role)]
+
+    @contextmanager
+    def all_or_nothing(self) -> Iterator[None]:
+        """If the block raises, remove the nodes that it added and restore the settings and roles.
+
+        Changes inside older nodes are not undone, so compute first and update those last.
+        """
+        before = slicer.vtkMRMLScriptedModuleNode()
+        before.CopyContent(self.parameter_node)
+        roles = {role: self.nodes(role) for role in self.roles()}
+        known = set(slicer.mrmlScene.GetNodes())
+        try:
+            yield
+        except BaseException:
+            for node in reversed(list(slicer.mrmlScene.GetNodes())):
+                if node not in known and node.GetScene() and not node.GetSingletonTag():
+                    slicer.mrmlScene.RemoveNode(node)
+            self.parameter_node.CopyContent(before)
+            for role in {*roles, *self.roles()}:
+                self.set_nodes(role, [node for node in roles.get(role, []) if node.GetScene()])
+            raise
