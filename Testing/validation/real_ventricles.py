@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 from scipy.interpolate import PchipInterpolator
 from scipy.io import loadmat
-from scipy.optimize import brentq
 from vtkmodules.vtkFiltersCore import vtkPolyDataNormals
 from vtkmodules.vtkIOLegacy import vtkPolyDataReader
 
@@ -72,40 +71,6 @@ def placed(heart: BeatingMesh, frame: HeartFrame = CT_CHEST_FRAME, centre=None) 
         frame = replace(frame, origin=centre - own.to_heart(heart.mesh.centre_of(WALL)) @ frame.axes)
     mesh = heart.mesh.moved_to(frame.to_patient(own.to_heart(heart.mesh.vertices)))
     return BeatingMesh(mesh, frame.to_patient(own.to_heart(heart.vertices)))
-
-
-def with_ef(heart: BeatingMesh, ef_percent: float) -> BeatingMesh:
-    """Scale the motion from ED so that the heart has this ejection fraction."""
-    diastole = heart.vertices[heart.volumes_ml.argmax()]
-
-    def scaled(gain):
-        return replace(heart, vertices=diastole + gain * (heart.vertices - diastole))
-
-    return scaled(brentq(lambda gain: scaled(gain).ef_percent - ef_percent, 0, 1.8, xtol=1e-4))
-
-
-def with_scar(heart: BeatingMesh, angle_deg: float, remaining: float = 0.0) -> BeatingMesh:
-    """Leave a patch of wall, at this angle from the septum towards inferior, a fraction of its inward motion."""
-    diastole = heart.vertices[heart.volumes_ml.argmax()]
-    axis, motion = heart.mesh.frame.axes[0], heart.vertices - diastole
-    inward = motion - (motion @ axis)[..., None] * axis
-    return replace(heart, vertices=heart.vertices - (1 - remaining) * _patch(heart.mesh, angle_deg) * inward)
-
-
-def with_late_wall(heart: BeatingMesh, angle_deg: float = 180.0, delay: float = 0.15) -> BeatingMesh:
-    """Make a patch of wall, lateral by default, move later by a fraction of the beat."""
-    late = heart.at(heart.phases - delay)
-    return replace(heart, vertices=heart.vertices + _patch(heart.mesh, angle_deg) * (late - heart.vertices))
-
-
-def _patch(mesh, angle_deg):
-    """(V, 1) smooth weights, near 1 over about a quarter of the wall."""
-    points, angle = mesh.frame.to_heart(mesh.vertices), np.radians(angle_deg)
-    length, radius = points[:, 0].max(), np.hypot(points[:, 1], points[:, 2]).max()
-    centre = [0.55 * length, 0.9 * radius * np.cos(angle), 0.9 * radius * np.sin(angle)]
-    return np.exp(-(np.linalg.norm((points - centre) / [0.42 * length, 1.2 * radius, 1.2 * radius], axis=1) ** 4))[
-        :, None
-    ]
 
 
 @cache

@@ -6,6 +6,7 @@ import numpy as np
 
 from LVAngioModelLib.mesh.outlines import Silhouettes
 from LVAngioModelLib.mesh.ventricle import VentricleMesh
+from LVAngioModelLib.sweep.projection import pixel_size_at
 from LVCommon.arrays import FloatArray, IntArray, unit
 
 POINT_COUNT = 96
@@ -30,7 +31,7 @@ def extract_silhouettes(
     views: IntArray | None = None,
     point_count: int = POINT_COUNT,
 ) -> Silhouettes:
-    """Outline a mesh in the views of (B, 3, 4) matrices, where it stands at (B, V, 3) `vertices` (default: its own).
+    """Outline a mesh in the views of (B, 3, 4) normalized matrices, at (B, V, 3) `vertices` or else its own.
 
     `views` numbers the matrices within their sweep; by default they are the whole sweep.
     """
@@ -53,14 +54,8 @@ def extract_silhouettes(
         normals=np.stack([tangents[..., 1], -tangents[..., 0]], axis=-1),
         ends=pieces.ends[piece],
         fractions=span[..., 0] + along * (span[..., 1] - span[..., 0]),
-        mm_per_pixel=_mm_per_pixel(matrices, homogeneous[:, 2].mean(axis=1)),
+        mm_per_pixel=pixel_size_at(matrices, mesh.vertices.mean(axis=0)),
     )
-
-
-def _mm_per_pixel(matrices: FloatArray, depths: FloatArray) -> FloatArray:
-    axes = unit(matrices[:, 2, :3])
-    focal_lengths = np.linalg.norm(np.cross(matrices[:, :2, :3], axes[:, None]), axis=-1).mean(axis=1)
-    return np.abs(depths) / focal_lengths
 
 
 def _candidate_edges(mesh: VentricleMesh, x: FloatArray, y: FloatArray) -> tuple[IntArray, IntArray]:

@@ -1,0 +1,1 @@
+"""Global and regional function from a beating mesh."""

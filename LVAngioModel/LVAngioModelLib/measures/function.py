@@ -1,0 +1,81 @@
+"""Volumes, ejection fraction, flow rates, regional contraction and dyssynchrony, with their intervals."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtrit
+
+from LVAngioModelLib.measures.regional import RegionalCurves, regional_curves, vertex_segments
+from LVAngioModelLib.mesh.ventricle import BeatingMesh, interpolation_weights
+from LVCommon.aha import APEX_SEGMENT
+from LVCommon.arrays import FloatArray, IntArray
+
+FINE_PHASES = np.arange(400) / 400
+"""Peaks are sought between the frames, at these phases."""
+
+MS_PER_S = 1000.0
+
+
+@dataclass(frozen=True, eq=False)
+class Measures:
+    """What is reported of one beat. Times and rates are NaN when the sweep has no clock."""
+
+    phases: FloatArray
+    """(P,) 0 at the R wave."""
+    ed_index: int
+    es_index: int
+    segments: IntArray
+    """(V,) AHA segment of each vertex; 0 on the valves."""
+    regional: RegionalCurves
+    values: dict[str, FloatArray]
+    """By their keys in ``results.json``: scalars, the (P,) ``volume_ml``, and (17,) ``segment_...`` arrays."""
+    intervals: dict[str, FloatArray]
+    """95% intervals under the same keys, with a last axis of low and high. Empty for Chen's method."""
+
+
+def measure(heart: BeatingMesh, rr_ms: float | None, draws: FloatArray | None = None) -> Measures:
+    """Measure a beat. End-diastole and end-systole are its largest and least volumes; `draws` are (S, P, V, 3)."""
+    ed_index, es_index = int(heart.volumes_ml.argmax()), int(heart.volumes_ml.argmin())
+    segments = vertex_segments(heart.mesh.moved_to(heart.vertices[ed_index]))
+    to_fine = interpolation_weights(len(heart.phases), FINE_PHASES)
+
+    def values_of(beat: BeatingMesh) -> tuple[RegionalCurves, dict[str, FloatArray]]:
+        curves = regional_curves(beat, ed_index, segments)
+        rr = np.nan if rr_ms is None else rr_ms
+        return curves, _global_values(beat, to_fine, rr) | _segment_values(curves, es_index, to_fine, rr)
+
+    regional, values = values_of(heart)
+    intervals = {}
+    if draws is not None:
+        drawn = [values_of(BeatingMesh(heart.mesh, vertices))[1] for vertices in draws]
+        reach = stdtrit(len(draws) - 1, 0.975) * np.array([-1, 1])
+        for key, value in values.items():
+            interval = value[..., None] + np.std([one[key] for one in drawn], axis=0, ddof=1)[..., None] * reach
+            if np.isfinite(interval).all():
+                intervals[key] = interval if key.startswith("segment_") else np.maximum(interval, 0)
+    return Measures(heart.phases, ed_index, es_index, segments, regional, values, intervals)
+
+
+def _global_values(heart: BeatingMesh, to_fine: FloatArray, rr_ms: float) -> dict[str, FloatArray]:
+    volumes = heart.volumes_ml
+    flow = np.diff(to_fine @ volumes, append=volumes[0]) * len(FINE_PHASES) * MS_PER_S / rr_ms
+    return {
+        "edv_ml": volumes.max(),
+        "esv_ml": volumes.min(),
+        "stroke_volume_ml": np.ptp(volumes),
+        "ef_percent": np.array(heart.ef_percent),
+        "peak_ejection_rate_ml_per_s": -flow.min(),
+        "peak_filling_rate_ml_per_s": flow.max(),
+        "volume_ml": volumes,
+    }
+
+
+def _segment_values(curves: RegionalCurves, es_index: int, to_fine: FloatArray, rr_ms: float) -> dict[str, FloatArray]:
+    peak_phases = FINE_PHASES[(to_fine @ curves.volume_ml).argmin(axis=0)]
+    return {
+        "dyssynchrony_index_percent": 100 * peak_phases[: APEX_SEGMENT - 1].std(ddof=1),
+        "segment_wall_motion_mm": curves.wall_motion_mm[es_index],
+        "segment_fractional_shortening_percent": curves.fractional_shortening_percent[es_index],
+        "segment_peak_phase": peak_phases,
+        "segment_time_to_peak_ms": peak_phases * rr_ms,
+    }

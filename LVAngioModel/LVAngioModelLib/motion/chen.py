@@ -1,0 +1,83 @@
+"""Chen's method (sections 2.3 and 2.4): each phase is warped to its own few outlines by a thin-plate spline."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from scipy.interpolate import RBFInterpolator
+
+from LVAngioModelLib.mesh.outlines import BorderFinder, Outlines, Silhouettes
+from LVAngioModelLib.mesh.silhouette import extract_silhouettes
+from LVAngioModelLib.mesh.ventricle import BeatingMesh, VentricleMesh
+from LVAngioModelLib.motion.values import PHASE_COUNT, MotionFit, PhasedViews
+from LVAngioModelLib.sweep.projection import homogeneous, project
+from LVCommon.arrays import FloatArray, unit
+from LVCommon.surfaces import vertex_normals
+
+REACHES_MM = (14.0, 10.0, 8.0, 6.0, 6.0)
+"""Half the length of the search profile in each of the paper's five iterations."""
+
+SMOOTHING_MM = 10.0
+"""Lambda of eq. 5, for the kernel -r."""
+
+MOST_ANCHORS = 300
+LEAST_ANCHORS = 20
+LEAST_IN_PLANE = 0.5
+"""Eq. 4 divides by the part of the normal that lies across the ray, so points with less than this are left out."""
+
+
+def iterate_chen(
+    static: VentricleMesh, views: PhasedViews, find_borders: BorderFinder, phase_count: int = PHASE_COUNT
+) -> Iterator[MotionFit]:
+    """Yield the fit after each iteration. Every view counts as taken at the nearest of the phases."""
+    bins = np.rint(views.phases * phase_count).astype(int) % phase_count
+    shapes = np.repeat(static.vertices[None], phase_count, axis=0)
+    for reach_mm in REACHES_MM:
+        silhouettes = extract_silhouettes(static, views.matrices, shapes[bins], views.indices)
+        anchors = silhouettes.sample(silhouettes.vertices)
+        normals = unit(silhouettes.sample(vertex_normals(shapes, static.faces)[bins]))
+        steps = projected_normals(views.matrices, anchors, normals)
+        outlines = find_borders(replace(silhouettes, normals=unit(steps)), reach_mm)
+        moves = distances_along_normals(views.matrices, anchors, normals, outlines.pixels)[..., None] * normals
+        usable = _usable(silhouettes, outlines, steps)
+        fitted = [phase for phase in range(phase_count) if usable[bins == phase].sum() >= LEAST_ANCHORS]
+        for phase in fitted:
+            chosen = usable & (bins == phase)[:, None]
+            shapes[phase] += thin_plate_spline(anchors[chosen], moves[chosen], shapes[phase])
+        shapes = _fill_unseen_phases(shapes, fitted)
+        yield MotionFit(BeatingMesh(static, shapes.copy()), outlines)
+
+
+def projected_normals(matrices: FloatArray, points: FloatArray, normals: FloatArray) -> FloatArray:
+    """Eq. 2 before normalising: the (B, N, 2) pixels covered by a 1 mm step from (B, N, 3) points along normals."""
+    return project(matrices, points + normals) - project(matrices, points)
+
+
+def distances_along_normals(
+    matrices: FloatArray, points: FloatArray, normals: FloatArray, pixels: FloatArray
+) -> FloatArray:
+    """Eqs. 3 and 4: the (B, N) mm along its normal that bring each point onto its pixel, from both coordinates."""
+    start, step = homogeneous(matrices, points), normals @ matrices[:, :, :3].transpose(0, 2, 1)
+    slope, gap = step[..., :2] - pixels * step[..., 2:], pixels * start[..., 2:] - start[..., :2]
+    return np.sum(slope * gap, axis=-1) / np.maximum(np.sum(slope**2, axis=-1), np.finfo(float).tiny)
+
+
+def thin_plate_spline(anchors: FloatArray, moves: FloatArray, points: FloatArray) -> FloatArray:
+    """Eq. 5 in 3D, where the kernel is -r: smooth the (A, 3) moves of anchors and carry them to (V, 3) points."""
+    kept = slice(None, None, -(-len(anchors) // MOST_ANCHORS))
+    return np.asarray(
+        RBFInterpolator(anchors[kept], moves[kept], kernel="linear", degree=1, smoothing=SMOOTHING_MM)(points)
+    )
+
+
+def _usable(silhouettes: Silhouettes, outlines: Outlines, steps: FloatArray) -> FloatArray:
+    in_plane = np.linalg.norm(steps, axis=-1) * silhouettes.mm_per_pixel[:, None]
+    return (outlines.confidence > 0) & (in_plane > LEAST_IN_PLANE)
+
+
+def _fill_unseen_phases(shapes: FloatArray, seen: list[int]) -> FloatArray:
+    """A fast, steady heart leaves some phases without a view: blend those from their neighbours."""
+    if len(seen) in (0, len(shapes)):
+        return shapes
+    weights = [np.interp(np.arange(len(shapes)), seen, alone, period=len(shapes)) for alone in np.eye(len(seen))]
+    return np.tensordot(np.transpose(weights), shapes[seen], axes=1)

@@ -1,0 +1,32 @@
+"""What both motion fits take and give."""
+
+from dataclasses import dataclass
+
+from LVAngioModelLib.mesh.outlines import Outlines
+from LVAngioModelLib.mesh.ventricle import BeatingMesh
+from LVCommon.arrays import FloatArray, IntArray
+
+PHASE_COUNT = 26
+"""Chen's number of phases: about one for each view in a beat."""
+
+
+@dataclass(frozen=True, eq=False)
+class PhasedViews:
+    """The B views of a sweep that take part in a fit."""
+
+    indices: IntArray
+    """(B,) their numbers in the sweep."""
+    matrices: FloatArray
+    """(B, 3, 4) from LPS mm to pixels."""
+    phases: FloatArray
+    """(B,) from 0 at one R wave to 1 at the next."""
+
+
+@dataclass(frozen=True, eq=False)
+class MotionFit:
+    """A beating mesh and the borders that it was last fitted to."""
+
+    heart: BeatingMesh
+    outlines: Outlines
+    draws: FloatArray | None = None
+    """(S, P, V, 3) other beats that the views allow, drawn from the posterior; Chen's method has none."""
