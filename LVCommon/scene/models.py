@@ -8,6 +8,7 @@ import slicer
 import vtk
 
 from LVCommon.arrays import FloatArray, IntArray
+from LVCommon.bullseye import diverging_colours
 from LVCommon.frames import flip_lps_ras
 from LVCommon.scene.outputs import Outputs
 from LVCommon.surfaces import to_polydata, vertex_normals
@@ -46,21 +47,22 @@ def style_model(model: Any, color: Color, opacity: float = 1.0) -> None:
         display.SetSliceIntersectionThickness(OUTLINE_PIXELS)
 
 
-def color_table(outputs: Outputs, role: str, colors: Sequence[Color]) -> Any:
-    """A color node that blends evenly through these colors."""
-    table = outputs.node(role, "vtkMRMLColorTableNode", f"{outputs.state.module_name} colors")
-    stops = np.linspace(0, TABLE_SIZE - 1, len(colors))
-    blended = np.column_stack([np.interp(np.arange(TABLE_SIZE), stops, channel) for channel in np.transpose(colors)])
+def _color_table(outputs: Outputs) -> Any:
+    """The report's blue, white and red scale, in the role "colors"."""
+    if table := outputs.state.node("colors"):
+        return table
+    table = outputs.node("colors", "vtkMRMLColorTableNode", f"{outputs.state.module_name} colors")
     with slicer.util.NodeModify(table):
         table.SetTypeToUser()
         table.SetNumberOfColors(TABLE_SIZE)
-        for index, color in enumerate(blended.tolist()):
+        for index, color in enumerate(diverging_colours(np.linspace(0, 1, TABLE_SIZE)).tolist()):
             table.SetColor(index, str(index), *color, 1.0)
     return table
 
 
-def color_by(model: Any, array_name: str, table: Any, limits: tuple[float, float], legend: str = "") -> None:
+def color_by(outputs: Outputs, model: Any, array_name: str, limits: tuple[float, float], legend: str = "") -> None:
     """Color a model by one of its arrays, on a scale fixed across frames. With a title, add a legend to 3D views."""
+    table = _color_table(outputs)
     with slicer.util.NodeModify(model.GetDisplayNode()) as display:
         display.SetActiveScalar(array_name, vtk.vtkAssignAttribute.POINT_DATA)
         display.SetAndObserveColorNodeID(table.GetID())

@@ -35,7 +35,7 @@ def publish_everything(outputs, ticks=(0, 100, 200)):
     timeline.set_clock(ticks, 10)
     balls = [ball(10 + tick / 100) for tick in ticks]
     model = timeline.publish("ball", "Ball", [models.model_item(v, f, {"x": v[:, 0]}) for v, f in balls])
-    models.color_by(model, "x", models.color_table(outputs, "colors", [(0, 0, 1), (1, 0, 0)]), (-5, 15), "x (mm)")
+    models.color_by(outputs, model, "x", (-5, 15), "x (mm)")
     charts.publish_chart(outputs, "chart", "Radius", "Time", ticks, "mm", {"Radius": np.array(ticks) / 100})
     outputs.store_arrays("memory", {"ticks": np.array(ticks), "label": np.array(["é"])})
     return model
