@@ -48,3 +48,19 @@ def field_center(matrices: FloatArray, shape: tuple[int, ...]) -> FloatArray:
     """The point (3,) in LPS that stays closest to the middle of images of ``shape`` (rows, columns)."""
     middle = (np.array([shape[::-1]], dtype=float) - 1) / 2
     return nearest_point(sources(matrices), rays(matrices, middle)[:, 0])
+
+
+def edge_rays(matrices: FloatArray, shape: tuple[int, ...]) -> FloatArray:
+    """Unit directions (views, 4, 3) through the middle of each side of images of ``shape`` (rows, columns)."""
+    return rays(matrices, np.array([[0, 0.5], [1, 0.5], [0.5, 0], [0.5, 1]]) * (np.array(shape[::-1]) - 1))
+
+
+def fan_reach_mm(matrices: FloatArray, shape: tuple[int, ...], orbit: Orbit) -> FloatArray:
+    """How far (views, 2) each view reaches to either side of the rotation axis; negative if it misses the axis."""
+    moments = np.cross((sources(matrices) - orbit.center)[:, None], edge_rays(matrices, shape)) @ orbit.axis
+    return np.stack([-moments.min(axis=1), moments.max(axis=1)], axis=1)
+
+
+def field_radius_mm(matrices: FloatArray, shape: tuple[int, ...], orbit: Orbit) -> float:
+    """The radius of the cylinder about the rotation axis that the views cover."""
+    return float(fan_reach_mm(matrices, shape, orbit).mean())
