@@ -1,0 +1,1 @@
+"""The border of the blood pool in the views."""

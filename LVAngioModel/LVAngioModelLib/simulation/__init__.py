@@ -1,0 +1,1 @@
+"""Simulated rotational ventriculograms with a known truth."""

@@ -1,0 +1,132 @@
+"""What moves with the ventricle: aorta, catheter, papillary muscles, mitral inflow, atrium and pericardium."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.interpolate import CubicSpline
+
+from LVAngioModelLib.mesh.ventricle import AORTIC, MITRAL, BeatingMesh
+from LVAngioModelLib.simulation.chest import WALL_MM, Chest
+from LVAngioModelLib.simulation.heart import relaxed_mesh, wall_vertex
+from LVCommon.arrays import FloatArray, IntArray, unit
+from LVCommon.surfaces import vertex_area_vectors, vertex_normals
+
+CATHETER_RADIUS_MM = 1.0
+"""6 French."""
+ASCENDING_RINGS = 24
+EPICARDIAL_SHARE = 0.4
+"""The outside of the heart moves by this share of the endocardium's displacement."""
+
+
+@dataclass(frozen=True, eq=False)
+class Body:
+    """A closed surface through one beat: (P, V, 3) vertices in LPS mm at the ventricle's phases, and (F, 3) faces."""
+
+    vertices: FloatArray
+    faces: IntArray
+
+
+def tube(axis: FloatArray, radii: FloatArray, sides: int = 20) -> Body:
+    """A closed tube round a (P, R, 3) center line, with (R,) or (P, R) radii."""
+    tangents = unit(np.gradient(axis, axis=1))
+    across = np.empty_like(axis)
+    carried = np.cross(tangents[0, 0], np.eye(3)[np.abs(tangents[0, 0]).argmin()])
+    for ring in range(axis.shape[1]):
+        carried = unit(carried - np.sum(carried * tangents[:, ring], axis=-1, keepdims=True) * tangents[:, ring])
+        across[:, ring] = carried
+    angles = 2 * np.pi * np.arange(sides)[:, None] / sides
+    spokes = across[:, :, None] * np.cos(angles) + np.cross(tangents, across)[:, :, None] * np.sin(angles)
+    rings = axis[:, :, None] + radii[..., None, None] * spokes
+    vertices = np.concatenate([rings.reshape(len(axis), -1, 3), axis[:, [0, -1]]], axis=1)
+
+    here = np.arange(axis.shape[1] * sides).reshape(-1, sides)
+    beside, hubs = np.roll(here, -1, axis=1), np.full((2, sides), here.size) + np.array([[0], [1]])
+    corners = [
+        (here[:-1], beside[:-1], beside[1:]),
+        (here[:-1], beside[1:], here[1:]),
+        (hubs[0], beside[0], here[0]),
+        (hubs[1], here[-1], beside[-1]),
+    ]
+    return Body(vertices, np.vstack([np.stack(triple, axis=-1).reshape(-1, 3) for triple in corners]))
+
+
+def _valve(ventricle: BeatingMesh, part: int) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """A valve's (P, 3) center, (P, 3) outward normal and (P,) radius."""
+    chosen = ventricle.mesh.parts == part
+    areas = vertex_area_vectors(ventricle.vertices, ventricle.mesh.faces)[:, chosen]
+    sizes = np.linalg.norm(areas, axis=-1, keepdims=True)
+    centre = np.sum(ventricle.vertices[:, chosen] * sizes, axis=1) / sizes.sum(axis=1)
+    return centre, unit(areas.sum(axis=1)), np.sqrt(np.linalg.norm(areas.sum(axis=1), axis=-1) / np.pi)
+
+
+def _curve(knots: list[FloatArray], distances_mm: FloatArray) -> FloatArray:
+    """(P, R, 3) points along a smooth line through (P, 3) or (3,) knots; beyond its end it stops."""
+    points = np.stack(np.broadcast_arrays(*knots), axis=1)
+    along = np.append(0, np.cumsum(np.linalg.norm(np.diff(points[0], axis=0), axis=1)))
+    return np.asarray(CubicSpline(along, points, axis=1, bc_type="natural")(np.minimum(distances_mm, along[-1])))
+
+
+def aorta_and_catheter(random: np.random.Generator, ventricle: BeatingMesh, chest: Chest) -> tuple[Body, Body, Body]:
+    """The ascending aorta with its sinuses, the rest of the aorta, and a pigtail catheter that runs through both."""
+    root, outwards, radius = _valve(ventricle, AORTIC)
+    rising = root.mean(axis=0) + 30 * outwards.mean(axis=0) + [-random.uniform(5, 15), -random.uniform(0, 12), 30]
+    top = (rising + chest.descending_aorta) * [0.5, 0.5, 0] + [0, 0, rising[2] + random.uniform(35, 50)]
+    descending = [np.append(chest.descending_aorta[:2], rising[2] - drop) for drop in (5, 60, 150, 330)]
+    knots = [root - 0.5 * outwards, root + 6 * outwards, root + 16 * outwards, rising, top, *descending]
+    distances = np.concatenate([np.arange(0, 30, 2.5), np.arange(30, 200, 6), np.arange(200, 400, 20)])
+    axis = _curve(knots, distances)
+    width = random.uniform(13, 17)
+    widths = np.interp(distances, [0, 10, 24, 50, 200], [0, random.uniform(1, 1.2), 0.9, 1, 0.75]) * width
+    radii = np.maximum(widths, radius[:, None] * (distances < 10))
+
+    cavity = ventricle.vertices.mean(axis=1)
+    tip = cavity + 0.15 * (root - cavity) + random.normal(0, 1.5, 3)
+    inwards = unit(tip[0] - root[0])
+    sideways = unit(np.cross(inwards, random.normal(size=3)))
+    turn = np.linspace(1.8 * np.pi, 0.15, 14)[:, None]
+    pigtail = tip[:, None] + 5.5 * (np.sin(turn) * inwards + (1 - np.cos(turn)) * sideways)
+    shaft = _curve([tip, root, *knots[3:]], np.arange(0, 420, 6.0))
+    path = np.concatenate([pigtail, shaft], axis=1)
+    return (
+        tube(axis[:, :ASCENDING_RINGS], radii[:, :ASCENDING_RINGS]),
+        tube(axis[:, ASCENDING_RINGS - 1 :], radii[:, ASCENDING_RINGS - 1 :]),
+        tube(path, np.full(path.shape[1], CATHETER_RADIUS_MM), sides=6),
+    )
+
+
+def _spindle(start: FloatArray, end: FloatArray, radius: FloatArray | float) -> Body:
+    """An ellipsoid between (P, 3) poles, with one or (P,) radii."""
+    angles = np.linspace(0.15, np.pi - 0.15, 10)
+    axis = start[:, None] + (1 - np.cos(angles))[:, None] / 2 * (end - start)[:, None]
+    return tube(axis, np.multiply.outer(radius, np.sin(angles)), sides=12)
+
+
+def papillary_muscles(random: np.random.Generator, ventricle: BeatingMesh) -> list[Body]:
+    """The anterolateral and the inferior muscle, together 3 to 5% of the relaxed cavity, each of constant volume."""
+    mesh, cavity = ventricle.mesh_at(0), ventricle.vertices.mean(axis=1)
+    muscles = []
+    for angle in np.radians(random.normal([-135, 110], 10)):
+        foot, head = (ventricle.vertices[:, wall_vertex(mesh, level, angle)] for level in (0.7, 0.3))
+        foot, head = foot + 0.15 * (cavity - foot), head + 0.45 * (cavity - head)
+        size_mm3 = 1000 * mesh.volume_ml * random.uniform(0.015, 0.025)
+        muscles.append(_spindle(foot, head, np.sqrt(1.5 * size_mm3 / np.pi / np.linalg.norm(head - foot, axis=1))))
+    return muscles
+
+
+def inflow_and_atrium(ventricle: BeatingMesh) -> tuple[Body, Body]:
+    """The jet of blood that enters through the mitral valve, and the left atrium behind that valve."""
+    centre, outwards, radius = _valve(ventricle, MITRAL)
+    roof = np.broadcast_to(centre[0] + 45 * outwards[0], centre.shape)
+    reached = centre + 1.1 * (ventricle.vertices.mean(axis=1) - centre)
+    return _spindle(centre - outwards, reached, np.minimum(0.7 * radius, 10)), _spindle(centre, roof, 22.0)
+
+
+def pericardium(ventricle: BeatingMesh, chest: Chest) -> tuple[FloatArray, Body]:
+    """The outside of the heart as the chest shows it, (V, 3), and as it moves where lung can take its place."""
+    relaxed, faces = relaxed_mesh(ventricle).vertices, ventricle.mesh.faces
+    outwards = unit(vertex_normals(relaxed, faces) + unit(relaxed - relaxed.mean(axis=0)))
+    depths = np.arange(WALL_MM - 1, 3 * WALL_MM, 0.5)
+    is_lung = chest.density.sample(relaxed[:, None] + depths[:, None] * outwards[:, None], outside=1) < 0.6
+    resting = relaxed + depths[is_lung.argmax(axis=1), None] * outwards
+    inwards = np.minimum(np.sum((ventricle.vertices - relaxed) * outwards, axis=-1), 0) * is_lung.any(axis=1)
+    return resting, Body(resting + EPICARDIAL_SHARE * inwards[..., None] * outwards, faces)

@@ -1,0 +1,1 @@
+"""The static ventricle, found in the ungated volume or in a segmentation."""
