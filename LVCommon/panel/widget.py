@@ -6,7 +6,6 @@ from typing import Any
 import qt
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleWidget
 
-CATEGORY = "Cardiac"
 CONTRIBUTORS = ["LVMotion developers"]
 
 

@@ -12,8 +12,8 @@ from PyQt5 import QtCore, QtWidgets, sip
 
 from Testing.harness import dialogs, pythonqt, scripted, views, widgets
 from Testing.harness.core import core
+from Testing.harness.processes import REPOSITORY
 
-REPOSITORY = Path(__file__).resolve().parents[2]
 WINDOW_SIZE = (1280, 800)
 PANEL_WIDTH = 440
 VIEW_CLASSES = {

@@ -1,0 +1,1 @@
+lvmotion_build_folder(LVCommon WITH_SUBDIR)
