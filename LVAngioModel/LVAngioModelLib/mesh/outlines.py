@@ -61,6 +61,8 @@ class Outlines:
     """(B, N, 2) as (column, row)."""
     confidence: FloatArray
     """(B, N) from 0 (no border here: ignore the point) to 1 (as sure as a drawn outline)."""
+    drawn: tuple[int, ...] = ()
+    """The views whose outline was given rather than detected."""
 
 
 BorderFinder = Callable[[Silhouettes, float], Outlines]
@@ -87,7 +89,8 @@ class DrawnBorders:
                 offsets = offsets_to_polygon(points, normals, polygons[view])
                 confidence[row] = np.isfinite(offsets)
                 pixels[row] = points + np.nan_to_num(offsets)[:, None] * normals
-        return Outlines(silhouettes.views, pixels, confidence)
+        drawn = tuple(int(view) for view in silhouettes.views if view in polygons)
+        return Outlines(silhouettes.views, pixels, confidence, drawn)
 
 
 def offsets_to_polygon(points: FloatArray, normals: FloatArray, polygon: FloatArray) -> FloatArray:

@@ -1,0 +1,91 @@
+"""The result folder of an analysis: writing it and opening it again."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from LVAngioModelLib.measures.analysis import Analysis
+from LVAngioModelLib.measures.regional import wall_motion_mm
+from LVAngioModelLib.sweep.sweep import Sweep
+from LVCommon.aha import SEGMENT_NAMES
+from LVCommon.errors import InputError
+from LVCommon.files.arrays import read_arrays, write_arrays
+from LVCommon.files.folders import new_result_folder
+from LVCommon.files.results import read_results_json, write_results_json, write_surfaces
+from LVCommon.files.tables import write_table
+from LVCommon.surfaces import vertex_normals
+
+MODULE = "LVAngioModel"
+MODEL_NAME = "model.npz"
+MODEL_KIND = "beating ventricle"
+MODEL_VERSION = 1
+
+SEGMENT_COLUMNS = (
+    "segment",
+    "phase",
+    "time_ms",
+    "wall_motion_mm",
+    "fractional_shortening_percent",
+    "volume_ml",
+    "name",
+)
+VIEW_COLUMNS = ("view", "phase", "beat", "left_out")
+
+
+def write_result(folder: Path, analysis: Analysis, sweep: Sweep | None = None) -> None:
+    """Write the whole folder, or nothing. With the sweep, the report shows the model on its views."""
+    heart, measures, beats = analysis.heart, analysis.measures, analysis.beats
+    point_data = {
+        "wall_motion_mm": wall_motion_mm(
+            heart.vertices, vertex_normals(heart.vertices, heart.mesh.faces), measures.ed_index
+        ),
+        "segment": np.tile(measures.segments, (len(heart.phases), 1)),
+    }
+    views = range(len(beats.phases))
+    with new_result_folder(folder) as staging:
+        write_results_json(staging, MODULE, summary(analysis))
+        write_table(staging / "segments.csv", SEGMENT_COLUMNS, segment_rows(analysis))
+        rows = zip(views, beats.phases, beats.numbers, map(beats.left_out.get, views), strict=True)
+        write_table(staging / "views.csv", VIEW_COLUMNS, rows)
+        write_surfaces(staging, "endo", heart.vertices, heart.mesh.faces, point_data)
+        write_arrays(staging / MODEL_NAME, MODEL_KIND, MODEL_VERSION, analysis.to_arrays())
+
+
+def read_result(folder: Path) -> Analysis:
+    """Open a folder that `write_result` wrote."""
+    read_results_json(folder, MODULE)
+    try:
+        return Analysis.from_arrays(read_arrays(folder / MODEL_NAME, MODEL_KIND, MODEL_VERSION))
+    except (KeyError, IndexError, ValueError):
+        raise InputError(f"{MODEL_NAME} in {folder} is damaged. Run the analysis again.") from None
+
+
+def summary(analysis: Analysis) -> dict[str, Any]:
+    """The contents of ``results.json``."""
+    measures, beats = analysis.measures, analysis.beats
+    return {
+        "method": analysis.method,
+        **measures.values,
+        "phase": measures.phases,
+        "ed_phase": measures.phases[measures.ed_index],
+        "es_phase": measures.phases[measures.es_index],
+        "rr_ms": beats.rr_ms,
+        "intervals": measures.intervals,
+        "views_used": len(beats.used),
+        "views_left_out": beats.left_out,
+        "quality": analysis.quality,
+        "warnings": analysis.warnings,
+        "settings": analysis.settings,
+    }
+
+
+def segment_rows(analysis: Analysis) -> Iterator[tuple[Any, ...]]:
+    """A row of `SEGMENT_COLUMNS` for each segment and phase."""
+    curves, phases = analysis.measures.regional, analysis.measures.phases
+    times_ms = phases * (analysis.beats.rr_ms or np.nan)
+    for index, name in enumerate(SEGMENT_NAMES):
+        columns = (curves.wall_motion_mm, curves.fractional_shortening_percent, curves.volume_ml)
+        for row in zip(phases, times_ms, *(column[:, index] for column in columns), strict=True):
+            yield index + 1, *row, name

@@ -1,0 +1,83 @@
+"""Everything that one analysis found, and the same as plain arrays for storage."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from LVAngioModelLib.beats.beats import Beats
+from LVAngioModelLib.measures.function import Measures, measure
+from LVAngioModelLib.mesh.outlines import Outlines
+from LVAngioModelLib.mesh.ventricle import BeatingMesh, VentricleMesh
+from LVCommon.arrays import FloatArray
+
+
+@dataclass(frozen=True, eq=False)
+class Analysis:
+    """The beating ventricle of one sweep, what was measured on it, and how far to trust it."""
+
+    method: str
+    heart: BeatingMesh
+    """Its `mesh` is the static ventricle."""
+    measures: Measures
+    beats: Beats
+    matrices: FloatArray
+    """(views, 3, 4) of the whole sweep."""
+    outlines: Outlines
+    """The borders that the model was last fitted to, in the views that were used."""
+    quality: Mapping[str, float]
+    settings: Mapping[str, str]
+    """Where each input came from, in words; never a path."""
+    warnings: tuple[str, ...]
+
+    def to_arrays(self) -> dict[str, Any]:
+        """Numeric and string arrays, by name, that `from_arrays` turns back into this analysis."""
+        mesh, beats, outlines = self.heart.mesh, self.beats, self.outlines
+        plain: dict[str, Any] = {
+            "method": self.method,
+            "static_vertices": mesh.vertices,
+            "faces": mesh.faces,
+            "parts": mesh.parts,
+            "vertices": self.heart.vertices,
+            "matrices": self.matrices,
+            "view_phases": beats.phases,
+            "beat_numbers": beats.numbers,
+            "rr_ms": beats.rr_ms or np.nan,
+            "beat_source": beats.source,
+            "outline_views": outlines.views,
+            "outline_pixels": outlines.pixels,
+            "outline_confidence": outlines.confidence,
+            "drawn_views": np.array(outlines.drawn, dtype=int),
+            "warnings": np.array(self.warnings, dtype=str),
+        }
+        groups: dict[str, Mapping[Any, Any]] = {
+            "interval": self.measures.intervals,
+            "quality": self.quality,
+            "setting": self.settings,
+            "left_out": beats.left_out,
+        }
+        plain |= {f"{group}.{key}": value for group, entries in groups.items() for key, value in entries.items()}
+        return {name: np.asarray(value) for name, value in plain.items()}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Any]) -> Self:
+        def group(name: str) -> dict[str, Any]:
+            return {key.partition(".")[2]: value for key, value in arrays.items() if key.startswith(f"{name}.")}
+
+        mesh = VentricleMesh(arrays["static_vertices"], arrays["faces"], arrays["parts"])
+        heart = BeatingMesh(mesh, arrays["vertices"])
+        rr_ms = float(arrays["rr_ms"]) if np.isfinite(arrays["rr_ms"]) else None
+        left_out = {int(view): str(reason) for view, reason in group("left_out").items()}
+        drawn = tuple(arrays["drawn_views"].tolist())
+        return cls(
+            method=str(arrays["method"]),
+            heart=heart,
+            measures=replace(measure(heart, rr_ms), intervals=group("interval")),
+            beats=Beats(arrays["view_phases"], arrays["beat_numbers"], rr_ms, str(arrays["beat_source"]), left_out),
+            matrices=arrays["matrices"],
+            outlines=Outlines(arrays["outline_views"], arrays["outline_pixels"], arrays["outline_confidence"], drawn),
+            quality={key: float(value) for key, value in group("quality").items()},
+            settings={key: str(value) for key, value in group("setting").items()},
+            warnings=tuple(arrays["warnings"].tolist()),
+        )
