@@ -44,14 +44,21 @@ class Loop:
         return replace(self, time_ms=time_ms, rr_ms=rr_ms)
 
     @property
+    def covers_beat(self) -> bool:
+        """Whether the clock says that the first frame follows the last, with at most one frame missing."""
+        if self.time_ms is None or self.rr_ms is None:
+            return False
+        return bool(self.rr_ms - np.ptp(self.time_ms) < 2.1 * np.diff(self.time_ms).max())
+
+    @property
     def closes(self) -> bool:
-        """Whether the last frame leads on to the first as smoothly as the others follow each other."""
+        """Whether the last frame leads on to the first about as smoothly as the others follow each other."""
         if len(self.frames) < FULL_LOOP_FRAMES:
             return False
         frames = thumbnails(self.frames)
         from_first = np.linalg.norm(frames - frames[0], axis=1)
         largest_step = np.linalg.norm(np.diff(frames, axis=0), axis=1).max()
-        return bool(from_first[-1] <= largest_step and from_first[-1] < 0.75 * from_first.max())
+        return bool(from_first[-1] <= 1.25 * largest_step and from_first[-1] < 0.75 * from_first.max())
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

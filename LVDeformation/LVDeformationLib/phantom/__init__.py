@@ -1,0 +1,1 @@
+"""Generated cine images of a heart whose motion is known exactly."""

@@ -1,0 +1,175 @@
+"""Scan a simulated heart as a cine MR study: thick slices that stand still while the heart moves through them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+from scipy.ndimage import gaussian_filter
+
+from LVCommon.arrays import FloatArray
+from LVCommon.frames import HeartFrame
+from LVCommon.progress import Progress, silent
+from LVDeformationLib.images.plane import ImagePlane
+from LVDeformationLib.images.sampling import interpolate
+from LVDeformationLib.images.series import CineSeries, CineStudy
+from LVDeformationLib.motion.clock import Clock
+from LVDeformationLib.phantom.anatomy import BLOOD, HeartTissue, chest, heart_tissue, smooth_noise
+from LVDeformationLib.population.simulator import Kind, SimulatedHeart, simulate_heart
+from LVDeformationLib.ventricle.mesh import ENDO, EPI, MID_WALL, material_grid
+from LVDeformationLib.ventricle.model import Ventricle
+
+USUAL_FRAME = HeartFrame.from_landmarks(base=[20, -10, 30], apex=[72, -62, -14], septum=[0, -52, 12])
+FIELD_OF_VIEW_MM = 150.0
+MOTION_GRID_MM = 4.0
+INVERSE_GRID_MM = 3.0
+INVERSE_STEPS = 6
+SAMPLES_ACROSS_SLICE = 3
+NORMAL_CAVITY_SHRINKAGE = 0.3
+WHITE = 600.0
+
+
+class MovingHeart(Protocol):
+    """Any exact motion, of the wall and of the space round it."""
+
+    @property
+    def ventricle(self) -> Ventricle:
+        """The shape at ED."""
+
+    @property
+    def clock(self) -> Clock:
+        """Must have an RR interval."""
+
+    def move(self, points: FloatArray, time_ms: float) -> FloatArray:
+        """Where ED `points` (n, 3) are at a time, LPS mm."""
+
+
+@dataclass(frozen=True)
+class Scan:
+    """How the study is acquired. Brightness, `noise` and `flow` (uneven blood signal) are fractions of blood's.
+
+    `texture` is the relative variation within the muscle. `shift_mm` and `rr_spread` are the standard deviations
+    between breath-holds of the heart's place and of the relative length of the beat.
+    """
+
+    frames: int = 20
+    pixel_mm: float = 1.4
+    thickness_mm: float = 8.0
+    slice_step_mm: float = 10.0
+    long_axis_degrees: tuple[float, ...] = (0.0, 60.0, 120.0)
+    muscle: float = 0.25
+    texture: float = 0.12
+    noise: float = 0.025
+    flow: float = 0.06
+    shift_mm: float = 0.0
+    rr_spread: float = 0.0
+    seed: int = 0
+
+
+USUAL_SCAN = Scan()
+
+
+def phantom_heart(seed: int = 0, kind: Kind = "normal") -> SimulatedHeart:
+    """A simulated heart that lies in the chest as hearts usually do."""
+    return simulate_heart(seed, kind, replace(simulate_heart(seed, kind).ventricle, frame=USUAL_FRAME))
+
+
+def cine_phantom(heart: MovingHeart, scan: Scan = USUAL_SCAN, progress: Progress = silent) -> CineStudy:
+    """A short-axis stack from above the base to the apex, then the long-axis views."""
+    rng = np.random.default_rng(scan.seed)
+    ventricle, rr_ms = heart.ventricle, float(heart.clock.rr_ms or 0)
+    tissue = heart_tissue(ventricle, scan.muscle, scan.texture, rng)
+    names, planes = zip(*scan_planes(ventricle, scan), strict=True)
+    size = round(FIELD_OF_VIEW_MM / scan.pixel_mm)
+    shifts = rng.normal(0, scan.shift_mm, (len(planes), 2))
+    faces = ventricle.frame.to_heart([_faces(*pair, size) for pair in zip(planes, shifts, strict=True)])
+    spread = _spread(faces.shape[2], size)
+    radius_mm = np.abs(ventricle.frame.to_heart(ventricle.surface(EPI)[0])[:, 1:]).max()
+    still = chest(np.moveaxis(_samples(faces, spread), 0, -1), radius_mm)
+    phases = np.arange(scan.frames) / scan.frames
+    frames = []
+    for phase, origins in zip(phases, _origins(heart, tissue, faces, phases * rr_ms), strict=True):
+        progress(phase, "Generating cine images")
+        image = _look_up(tissue, _samples(origins, spread), _squeeze(heart, phase * rr_ms))
+        flow = scan.flow * smooth_noise((len(planes), size, size), (0.3, *[4 / scan.pixel_mm] * 2), rng)[:, None]
+        image = np.where(image < 0, still, image + flow * (np.abs(image - BLOOD) < 0.12)).mean(axis=1)
+        noise = scan.noise * rng.standard_normal((2, *image.shape), np.float32)
+        frames.append(np.hypot(gaussian_filter(image, (0, 0.6, 0.6)) + noise[0], noise[1]))
+    loops = np.rint(WHITE * np.stack(frames, axis=1)).astype(np.uint16)
+    beats = np.round(rr_ms * rng.normal(1, scan.rr_spread, len(planes)), 3).tolist()
+    return CineStudy(
+        tuple(
+            CineSeries(name=name, frames=loop, plane=plane, time_ms=phases * beat, rr_ms=beat)
+            for name, loop, plane, beat in zip(names, loops, planes, beats, strict=True)
+        )
+    )
+
+
+def scan_planes(ventricle: Ventricle, scan: Scan = USUAL_SCAN) -> Iterator[tuple[str, ImagePlane]]:
+    """The name and plane of each slice."""
+
+    def plane(middle: list[float], down: list[float], across: list[float]) -> ImagePlane:
+        axes = np.array([down, across]) @ ventricle.frame.axes
+        origin = ventricle.frame.to_patient(middle) - FIELD_OF_VIEW_MM / 2 * axes.sum(axis=0)
+        return ImagePlane(origin, scan.pixel_mm * axes, scan.thickness_mm)
+
+    levels = np.arange(-scan.slice_step_mm / 2, ventricle.length_mm + 2, scan.slice_step_mm)
+    for number, level in enumerate(levels, 1):
+        yield f"short-axis-{number}", plane([level, 10, 0], [0, 0, 1], [0, -1, 0])
+    for number, angle in enumerate(np.radians(scan.long_axis_degrees), 1):
+        yield (
+            f"long-axis-{number}",
+            plane([0.4 * ventricle.length_mm, 0, 0], [1, 0, 0], [0, np.cos(angle), np.sin(angle)]),
+        )
+
+
+def _faces(plane: ImagePlane, shift_mm: FloatArray, size: int) -> FloatArray:
+    """A coarse grid (2, n, n, 3) on each face of the slice, where the breath-hold put it."""
+    knots = np.linspace(0, size - 1, round(FIELD_OF_VIEW_MM / INVERSE_GRID_MM))
+    middle = plane.to_lps(np.stack(np.meshgrid(knots, knots, indexing="ij"), axis=-1) + shift_mm / plane.spacing_mm)
+    return np.stack([middle + side * plane.thickness_mm * plane.normal for side in (-0.5, 0.5)])
+
+
+def _spread(knots: int, size: int) -> FloatArray:
+    """The matrix (size, knots) that interpolates linearly from the coarse grid to pixels."""
+    return np.maximum(0, 1 - np.abs(np.linspace(0, knots - 1, size)[:, None] - np.arange(knots))).astype(np.float32)
+
+
+def _samples(faces: FloatArray, spread: FloatArray) -> FloatArray:
+    """From (slices, 2, n, n, 3) on the faces to (3, slices, samples across, rows, columns)."""
+    first, second = np.moveaxis(faces.astype(np.float32), (1, 4), (0, 1))[:, :, :, None]
+    across = (np.arange(SAMPLES_ACROSS_SLICE, dtype=np.float32) + 0.5) / SAMPLES_ACROSS_SLICE
+    return spread @ (first + across[:, None, None] * (second - first)) @ spread.T
+
+
+def _origins(heart: MovingHeart, tissue: HeartTissue, places: FloatArray, times_ms: FloatArray) -> Iterator[FloatArray]:
+    """For each time, where the tissue now at `places` (..., 3) was at ED."""
+    frame, shape = heart.ventricle.frame, np.array(tissue.relaxed.shape)
+    counts = (shape / MOTION_GRID_MM).astype(int) + 2
+    grid = tissue.corner + MOTION_GRID_MM * np.indices(tuple(counts)).reshape(3, -1).T
+    near = ((places > tissue.corner - 5) & (places < tissue.corner + shape + 5)).all(axis=-1)
+    origins, targets = places.copy(), places[near].T.astype(np.float32)
+    found = targets.copy()
+    for time_ms in times_ms:
+        table = (frame.to_heart(heart.move(frame.to_patient(grid), time_ms)) - grid).T.reshape(3, *counts)
+        table = np.ascontiguousarray(table, np.float32)
+        for _ in range(INVERSE_STEPS):
+            # Damped, because the wall stretches up to twofold across its thickness.
+            found += 0.8 * (targets - found - interpolate(table, (found - tissue.corner[:, None]) / MOTION_GRID_MM))
+        origins[near] = found.T
+        yield origins
+
+
+def _squeeze(heart: MovingHeart, time_ms: float) -> float:
+    """How far the middle of the cavity has narrowed, from 0 at ED to 1 at a normal ES."""
+    ring = heart.ventricle.positions(material_grid(np.arange(12) / 12, [MID_WALL], [ENDO]))
+    before, after = (np.linalg.norm(points - points.mean(axis=0)) for points in (ring, heart.move(ring, time_ms)))
+    return float(np.clip((1 - after / before) / NORMAL_CAVITY_SHRINKAGE, 0, 1))
+
+
+def _look_up(tissue: HeartTissue, origins: FloatArray, squeeze: float) -> FloatArray:
+    indices = [
+        (axis - np.float32(start - 0.5)).astype(np.intp) for axis, start in zip(origins, tissue.corner, strict=True)
+    ]
+    cells = np.ravel_multi_index(indices, tissue.relaxed.shape, mode="clip")
+    return (1 - squeeze) * tissue.relaxed.take(cells) + squeeze * tissue.squeezed.take(cells)

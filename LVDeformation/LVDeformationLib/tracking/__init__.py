@@ -1,0 +1,1 @@
+"""Follow the wall and its landmarks through cine images."""

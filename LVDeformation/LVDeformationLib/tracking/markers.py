@@ -1,0 +1,90 @@
+"""Markers in the patient, followed through a slice loop or a volume sequence."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from LVCommon.arrays import BoolArray, FloatArray, unit
+from LVCommon.errors import InputError
+from LVDeformationLib.images.series import CineSeries, VolumeSequence
+from LVDeformationLib.motion.observations import Markers
+from LVDeformationLib.motion.result import Motion
+from LVDeformationLib.tracking.patches import Tracks, track_patches
+
+Images = CineSeries | VolumeSequence
+
+PINNED_SD_MM = 0.5
+LEAST_SD_MM = 0.5
+# What a slice shows of a landmark is only the projection of the tissue, and the more it moves the less truly so.
+SD_PER_MM_MOVED = 0.1
+FASTEST_MM_PER_MS = 0.18  # The mitral ring of a young heart, in early filling.
+REACH_MM = (3.0, 18.0)
+
+
+def track_marker(images: Images, label: str, clicks: Mapping[int, FloatArray], guide: Motion | None = None) -> Markers:
+    """Follow the user's marker through every frame, from its LPS position (3,) on one frame or more.
+
+    Each click is pinned: the track passes through it, and the frames on both sides are followed afresh from it.
+    `guide` is the current estimate of the motion, which tells the search where to look.
+    """
+    origin, steps = grid_of(images)
+    pins = np.full((len(images.frames), 1, len(steps)), np.nan)
+    for frame, point in clicks.items():
+        pins[frame] = (np.asarray(point) - origin) @ np.linalg.pinv(steps)
+        if not ((pins[frame] > -1) & (pins[frame] < images.frames.shape[1:])).all():
+            raise InputError(f"Marker {label} lies outside the image. Place it on the heart.")
+    expected = None
+    if guide is not None:
+        first = min(clicks)
+        times = guide.clock.study_time(times_of(images), images.rr_ms or np.nan)
+        material = guide.ventricle.material_coordinates(np.array([clicks[first]]), guide.displacements(times[first]))
+        expected = guide.move(np.clip(material, [0, 0, 0], [1, 1, 1]), times) @ np.linalg.pinv(steps)
+    return markers_of(images, [label], follow(images, pins, expected), pinned=~np.isnan(pins[..., 0]))
+
+
+def follow(images: Images, pins: FloatArray, guide: FloatArray | None = None, radius_mm: float = 8.0) -> Tracks:
+    """`track_patches` with the reach that the time between these frames calls for."""
+    reach_mm = float(np.clip(FASTEST_MM_PER_MS * np.diff(times_of(images)).max(), *REACH_MM))
+    spacing = np.linalg.norm(grid_of(images)[1], axis=1)
+    closed = images.covers_beat
+    return track_patches(
+        images.frames, spacing, pins, closed=closed, radius_mm=radius_mm, reach_mm=reach_mm, guide=guide
+    )
+
+
+def markers_of(images: Images, labels: Sequence[str], tracks: Tracks, pinned: BoolArray | bool = False) -> Markers:
+    """Tracks as observations, whose weights come from the tracker's confidence in each direction."""
+    origin, steps = grid_of(images)
+    frame_count, count, _ = tracks.indices.shape
+    position = origin + tracks.indices @ steps
+    variances, directions = np.linalg.eigh(tracks.covariance)
+    start = position[variances[..., -1].argmin(axis=0), np.arange(count)]
+    floor = LEAST_SD_MM**2 + (SD_PER_MM_MOVED * np.linalg.norm(position - start, axis=2)) ** 2
+    sd_mm, along_sd_mm = (np.where(pinned, PINNED_SD_MM, np.sqrt(floor + variances[..., k])) for k in (-2, -1))
+    in_slice = isinstance(images, CineSeries)
+    return Markers(
+        position=position,
+        time_ms=np.repeat(times_of(images), count),
+        rr_ms=images.rr_ms or np.nan,
+        sd_mm=sd_mm.ravel(),
+        slice_id=images.name if in_slice else "",
+        label=np.tile(labels, frame_count),
+        normal=np.cross(steps[1], steps[0]) if in_slice else 0.0,
+        along=(directions[..., -1] @ unit(steps)).reshape(-1, 3),
+        along_sd_mm=along_sd_mm.ravel(),
+        pinned=np.broadcast_to(pinned, sd_mm.shape).ravel(),
+    )
+
+
+def grid_of(images: Images) -> tuple[FloatArray, FloatArray]:
+    """The LPS position (3,) of the first pixel, and the move (D, 3) for one more along each array axis."""
+    if isinstance(images, CineSeries):
+        return images.plane.origin, images.plane.steps
+    return images.index_to_lps[:3, 3], images.steps
+
+
+def times_of(images: Images) -> FloatArray:
+    """The frame times (T,), which tracking cannot do without."""
+    if images.time_ms is None:
+        raise InputError("The images state no frame times. Give the time between frames or the RR interval.")
+    return images.time_ms

@@ -1,0 +1,115 @@
+"""Find small patches of one image in another, in 2D or 3D. Positions are in mm along the array axes."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import fft
+
+from LVCommon.arrays import FloatArray
+from LVDeformationLib.images.sampling import interpolate
+
+REFINEMENTS = 2
+SAMPLES_PER_INDEPENDENT_ERROR = 3.0  # Along each axis: neighboring samples share their mismatch.
+LEAST_MISMATCH = 0.004
+TINY = 1e-12
+
+
+@dataclass(frozen=True, eq=False)
+class Match:
+    """Where n patches were found: `position` (n, D), its `covariance` (n, D, D), and the `correlation` (n,) there."""
+
+    position: FloatArray
+    covariance: FloatArray
+    correlation: FloatArray
+
+
+@dataclass(frozen=True, eq=False)
+class Matcher:
+    """Compares patches by correlation under a Gaussian window, so brightness and contrast may change.
+
+    A patch is ``2 * half + 1`` samples wide, `step_mm` apart. It is sought up to `reach` samples from the guess.
+    `frames` is float32 and contiguous, with `spacing_mm` (D,) between its pixels.
+    """
+
+    frames: FloatArray
+    spacing_mm: FloatArray
+    step_mm: float
+    half: int
+    reach: int
+
+    def cut(self, frame: int, position: FloatArray, margin: int = 0) -> FloatArray:
+        """The patches (n, *window) round `position` (n, D), wider by `margin` samples on each side."""
+        dimensions, half = len(self.spacing_mm), self.half + margin
+        offsets = np.ix_(*[np.arange(-half, half + 1) * self.step_mm] * dimensions)
+        indices = [
+            (centre.reshape(-1, *[1] * dimensions) + offset) / spacing
+            for centre, offset, spacing in zip(position.T, offsets, self.spacing_mm, strict=True)
+        ]
+        return interpolate(self.frames, indices, np.array(frame))
+
+    def search(self, templates: FloatArray, frame: int, guess: FloatArray) -> FloatArray:
+        """The best whole-sample positions (n, D) of `templates`, preferring those near the `guess`."""
+        regions = self.cut(frame, guess, self.reach)
+        axes = tuple(range(1, regions.ndim))
+        regions -= regions.mean(axis=axes, keepdims=True)
+        size = [fft.next_fast_len(regions.shape[1], real=True)] * len(axes)
+        weighted = (self._standardized(templates)[0] * self._window).reshape(templates.shape)
+        product = fft.irfftn(fft.rfftn(regions, size) * fft.rfftn(weighted, size).conj(), size)
+        variance = self._window_means(regions**2) - self._window_means(regions) ** 2
+        shifts = np.indices(variance.shape[1:]) - self.reach
+        correlation = product[:, *map(slice, variance.shape[1:])] / np.sqrt(np.maximum(variance, TINY))
+        score = np.minimum(correlation, 1) - 0.15 * np.sum(shifts**2, axis=0) / self.reach**2
+        best = score.reshape(len(guess), -1).argmax(axis=1)
+        return guess + self.step_mm * shifts.reshape(len(axes), -1).T[best]
+
+    def refine(self, templates: FloatArray, frame: int, position: FloatArray) -> Match:
+        """Sub-pixel matches near `position`, by Gauss-Newton steps.
+
+        The covariance grows with the remaining mismatch, and is long in any direction in which the patch looks the
+        same, as along a smooth border.
+        """
+        count, dimensions = position.shape
+        target, scale = self._standardized(templates)
+        slopes = np.stack(np.gradient(templates, self.step_mm, axis=tuple(range(1, templates.ndim))), axis=1)
+        slopes = slopes.reshape(count, dimensions, -1) / scale[:, None]
+        slopes -= (slopes @ self._window)[..., None]
+        weighted = slopes * self._window
+        slopes -= (weighted @ target[..., None]) * target[:, None]
+        weighted = slopes * self._window
+        flatness = np.eye(dimensions) * LEAST_MISMATCH / (self.reach * self.step_mm) ** 2
+        inverse = np.linalg.inv(weighted @ slopes.transpose(0, 2, 1) + flatness)
+        for _ in range(REFINEMENTS):
+            seen, _ = self._standardized(self.cut(frame, position))
+            step = (inverse @ weighted @ (target - seen)[..., None])[..., 0]
+            position = position + np.clip(step, -self.step_mm, self.step_mm)
+        correlation = (target * seen) @ self._window
+        mismatch = np.maximum(1 - correlation, LEAST_MISMATCH) / np.maximum(correlation, 0.05) ** 2
+        independent = 1 / np.sum(self._window**2) / SAMPLES_PER_INDEPENDENT_ERROR**dimensions
+        return Match(position, inverse * (2 * mismatch / independent)[:, None, None], correlation)
+
+    @cached_property
+    def _taper(self) -> FloatArray:
+        taper = np.exp(-0.5 * (np.arange(-self.half, self.half + 1) / (0.6 * self.half)) ** 2)
+        return (taper / taper.sum()).astype(np.float32)
+
+    @cached_property
+    def _window(self) -> FloatArray:
+        return np.prod(np.meshgrid(*[self._taper] * len(self.spacing_mm)), axis=0).ravel()
+
+    @cached_property
+    def _sliding_taper(self) -> FloatArray:
+        return np.column_stack([np.pad(self._taper, (k, 2 * self.reach - k)) for k in range(2 * self.reach + 1)])
+
+    def _window_means(self, regions: FloatArray) -> FloatArray:
+        for _ in self.spacing_mm:
+            regions = np.tensordot(regions, self._sliding_taper, (1, 0))
+        return regions
+
+    def _standardized(self, patches: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Rows (n, samples) with zero mean and unit variance under the window, and the scales (n, 1) taken out."""
+        rows = patches.reshape(len(patches), -1)
+        rows = rows - rows[:, :1]  # Exactly zero for a blank patch, so that rounding is not mistaken for texture.
+        rows -= (rows @ self._window)[:, None]
+        scale = np.sqrt(rows**2 @ self._window + TINY)[:, None]
+        return rows / scale, scale
