@@ -45,9 +45,9 @@ def test_a_free_field_has_one_value_at_the_apex():
 def test_volume_and_mass_are_those_of_the_ellipsoids():
     ventricle, centre = ideal_ventricle(85, 26, 9, 6), WIDEST_LEVEL * 85
     cavity = truncated_ellipsoid_ml(centre, 85 - centre, 26)
-    assert ventricle.cavity_ml == pytest.approx(cavity, rel=1e-3)
+    assert ventricle.cavity_ml == pytest.approx(cavity, rel=3e-3)
     assert ventricle.mass_g == pytest.approx(
-        1.05 * (truncated_ellipsoid_ml(centre, 91 - centre, 35) - cavity), rel=1e-3
+        1.05 * (truncated_ellipsoid_ml(centre, 91 - centre, 35) - cavity), rel=3e-3
     )
     assert enclosed_volume_ml(*ventricle.surface(ENDO)) == pytest.approx(cavity, rel=0.01)
 

@@ -18,6 +18,7 @@ def ideal_ventricle(
     apex_wall_mm: float = 6.0,
     frame: HeartFrame | None = None,
     mesh: Mesh | None = None,
+    widest_level: float = WIDEST_LEVEL,
 ) -> Ventricle:
     """Two truncated ellipsoids, with nodes in the standard positions: even in angle and in length along each meridian.
 
@@ -25,7 +26,7 @@ def ideal_ventricle(
     """
     mesh = mesh or Mesh()
     u, v, w = mesh.samples.T
-    centre = WIDEST_LEVEL * length_mm
+    centre = widest_level * length_mm
     endo = _meridian(v, centre, length_mm - centre, radius_mm)
     epi = _meridian(v, centre, length_mm + apex_wall_mm - centre, radius_mm + wall_mm)
     x, radius = endo + w * (epi - endo)

@@ -54,7 +54,7 @@ class Ventricle:
 
     @property
     def length_mm(self) -> float:
-        """From the centre of the mitral ring to the endocardial apex, along the long axis."""
+        """From the mitral plane to the endocardial apex, along the long axis."""
         return float((self.mesh.basis(np.array([[0, 1, ENDO]])) @ self.parameters)[0, 0])
 
     @property

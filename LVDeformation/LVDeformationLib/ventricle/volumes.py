@@ -20,7 +20,7 @@ def cavity_volume_ml(mesh: Mesh, parameters: FloatArray) -> FloatArray:
 
 def wall_volume_ml(mesh: Mesh, parameters: FloatArray) -> FloatArray:
     """Volume (...) of the myocardium of shapes (..., size, 3)."""
-    material, weights = mesh.quadrature(4, 2)
+    material, weights = mesh.quadrature(3, 2)
     return jacobian_determinants(mesh, parameters, material) @ weights / MM3_PER_ML
 
 
@@ -28,6 +28,14 @@ def jacobian_determinants(mesh: Mesh, parameters: FloatArray, material: FloatArr
     """Volume in mm³ per unit of material volume (..., n) at ``material`` (n, 3). Not positive where the wall folds."""
     around, along, across = (basis @ parameters for basis in mesh.gradient_basis(material))
     return np.linalg.vecdot(np.cross(around, along), across)
+
+
+def flare(endo_area: FloatArray, epi_area: FloatArray) -> FloatArray:
+    """How much wider a piece of wall is outside than inside, from the areas of its two faces.
+
+    Muscle keeps its volume, so when the flare grows by f, tissue at depth w moves to w + f w (1 - w).
+    """
+    return (epi_area - endo_area) / (epi_area + endo_area)
 
 
 def folds(mesh: Mesh, parameters: FloatArray) -> FloatArray:

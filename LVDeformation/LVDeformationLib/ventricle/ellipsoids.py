@@ -1,0 +1,137 @@
+"""First stage of the fit: two coaxial ellipsoids, which find the long axis and the size from all points at once."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from LVCommon.arrays import FloatArray, unit
+from LVDeformationLib.ventricle.cloud import Cloud
+from LVDeformationLib.ventricle.ideal import WIDEST_LEVEL
+from LVDeformationLib.ventricle.slices import principal_axes
+
+# Lengths are an adult's, and are multiplied by the cloud's scale.
+MISFIT_MM = 2.5
+"""How far a real wall lies from the best ellipsoid."""
+INDEPENDENT_POINTS = 60
+"""The misfit is smooth, so however many points there are, they tell no more than this many scattered ones."""
+LANDMARK_SD_MM = 4.0
+WALL_MM, WALL_SD_MM = 8.0, 5.0
+APEX_WALL_RATIO, APEX_WALL_SD_MM = 0.7, 1.5
+WIDEST_LEVEL_SD = 0.08
+ELONGATION, LOG_ELONGATION_SD = 3.1, 0.2
+"""Cavity length over radius."""
+SEARCH_POINTS = 200
+SEARCH_STEPS, FINAL_STEPS = 8, 15
+DIFFERENCE_STEP = 1e-5
+LARGEST_STEPS = np.array([10, 10, 10, 0.3, 0.3, 0.3, 0.3, 5, 5])
+
+
+@dataclass(frozen=True, eq=False)
+class Ellipsoids:
+    """The cavity's ellipsoid about the unit ``axis`` (base to apex) through ``centre``, and the wall round it; mm."""
+
+    centre: FloatArray
+    axis: FloatArray
+    semi_axis: float
+    radius: float
+    wall: float
+    apex_wall: float
+
+
+def fit_ellipsoids(cloud: Cloud, apex: FloatArray, base: FloatArray) -> Ellipsoids:
+    """Fit to the cloud and to the landmarks ``apex`` and ``base``, each (k, 3) and possibly empty."""
+    centre, axes, _ = principal_axes(cloud.points)
+    if len(apex) or len(base):
+        tip, ring = (marks.mean(axis=0) if len(marks) else centre for marks in (apex, base))
+        directions = [unit(tip - ring)]
+    else:
+        directions = [axis * _narrowing_side(cloud.points - centre, axis) for axis in axes]
+    sparse = slice(None, None, -(-len(cloud.points) // SEARCH_POINTS))
+    trials = [_Problem(cloud, sparse, direction, apex, base).solve(None, SEARCH_STEPS) for direction in directions]
+    best, _ = min(trials, key=lambda trial: trial[1])
+    return _Problem(cloud, slice(None), best.axis, apex, base).solve(best, FINAL_STEPS)[0]
+
+
+def apex_layer(cloud: Cloud, apex: FloatArray, axis: FloatArray) -> float:
+    """1 for an apex landmark (3,) on the epicardium, the usual place; 0 if the epicardium clearly reaches beyond it."""
+    beyond = (cloud.points[cloud.layers == 1] - apex) @ axis
+    return float(not (beyond > LANDMARK_SD_MM * cloud.scale).any())
+
+
+def _narrowing_side(centred: FloatArray, axis: FloatArray) -> float:
+    along = centred @ axis
+    return -1.0 if along @ np.linalg.norm(centred - along[:, None] * axis, axis=1) > 0 else 1.0
+
+
+class _Problem:
+    """Robust Gauss-Newton, in coordinates whose x is the trial axis and whose unit is the cloud's scale.
+
+    The unknowns are the centre (3), the axis's slopes (2), log semi-axis, log radius, wall and apical wall.
+    """
+
+    def __init__(self, cloud: Cloud, chosen: slice, axis: FloatArray, apex: FloatArray, base: FloatArray) -> None:
+        self.origin, self.scale = cloud.points.mean(axis=0), cloud.scale
+        self.axes = np.vstack([axis, np.linalg.svd(axis[None])[2][1:]])
+        self.points, self.layers = self._local(cloud.points[chosen]), cloud.layers[chosen]
+        self.weights = cloud.weights[chosen] * min(1, INDEPENDENT_POINTS / cloud.weights[chosen].sum())
+        self.apex = self._local(apex.mean(axis=0)) if len(apex) else None
+        self.apex_layer = apex_layer(cloud, apex.mean(axis=0), axis) if len(apex) else 1.0
+        self.base = self._local(base.mean(axis=0)) if len(base) else None
+
+    def solve(self, start: Ellipsoids | None, steps: int) -> tuple[Ellipsoids, float]:
+        unknowns = self._first_guess() if start is None else self._unknowns(start)
+        nudges = np.vstack([np.zeros(len(unknowns)), DIFFERENCE_STEP * np.eye(len(unknowns))])
+        for _ in range(steps):
+            residuals = self._residuals(unknowns + nudges)
+            jacobian = (residuals[1:] - residuals[0]) / DIFFERENCE_STEP
+            weights = np.concatenate([self.weights, np.ones(residuals.shape[1] - len(self.weights))])
+            weighted = jacobian * weights / (1 + residuals[0] ** 2 / 4)
+            step = -np.linalg.solve(weighted @ jacobian.T + 1e-6 * np.eye(len(unknowns)), weighted @ residuals[0])
+            unknowns = unknowns + step / max(1, np.linalg.norm(step / LARGEST_STEPS))
+        centre = self.origin + self.scale * unknowns[:3] @ self.axes
+        sizes = self.scale * np.array([*np.exp(unknowns[5:7]), *unknowns[7:]])
+        cost = weights @ np.log1p(residuals[0] ** 2 / 4)
+        return Ellipsoids(centre, unit([1, *unknowns[3:5]]) @ self.axes, *sizes), float(cost)
+
+    def _local(self, points: FloatArray) -> FloatArray:
+        return (points - self.origin) @ self.axes.T / self.scale
+
+    def _first_guess(self) -> FloatArray:
+        radius = np.quantile(np.linalg.norm(self.points[:, 1:], axis=1) - WALL_MM * self.layers, 0.75).clip(5)
+        top = np.quantile(self.points[:, 0], 0.02) if self.base is None else self.base[0]
+        length = max(np.quantile(self.points[:, 0], 0.98) - top, 2 * radius)
+        sizes = [np.log((1 - WIDEST_LEVEL) * length), np.log(radius), WALL_MM, APEX_WALL_RATIO * WALL_MM]
+        return np.array([top + WIDEST_LEVEL * length, 0, 0, 0, 0, *sizes])
+
+    def _unknowns(self, shape: Ellipsoids) -> FloatArray:
+        sizes = np.array([shape.semi_axis, shape.radius, shape.wall, shape.apex_wall]) / self.scale
+        return np.array([*self._local(shape.centre), 0, 0, *np.log(sizes[:2]), *sizes[2:]])
+
+    def _residuals(self, unknowns: FloatArray) -> FloatArray:
+        """Residuals (k, n + priors) over their standard deviations, for k sets of unknowns."""
+        centre, axis = unknowns[:, :3], unit(np.column_stack([np.ones(len(unknowns)), unknowns[:, 3:5]]))
+        semi_axis, radius = np.exp(unknowns[:, 5:7]).T[..., None]
+        wall, apex_wall = unknowns[:, 7:].T[..., None]
+        offsets = self.points - centre[:, None]
+        along = np.vecdot(offsets, axis[:, None])
+        across_squared = np.maximum(np.vecdot(offsets, offsets) - along**2, 1e-9)
+        long, short = np.maximum(semi_axis + apex_wall * self.layers, 1), np.maximum(radius + wall * self.layers, 1)
+        size = np.sqrt((along / long) ** 2 + across_squared / short**2)
+        distances = (size - 1) * size / np.sqrt(along**2 / long**4 + across_squared / short**4)
+        if self.base is None:
+            top = along[:, [np.argsort(along[0])[len(self.points) // 50]]]
+        else:
+            top = np.vecdot(self.base - centre, axis)[:, None]
+        length = np.maximum(semi_axis - top, 1)
+        rows = [
+            distances / MISFIT_MM,
+            (wall - WALL_MM) / WALL_SD_MM,
+            (apex_wall - APEX_WALL_RATIO * wall) / APEX_WALL_SD_MM,
+            (-top / length - WIDEST_LEVEL) / WIDEST_LEVEL_SD,
+            np.log(length / radius / ELONGATION) / LOG_ELONGATION_SD,
+        ]
+        if self.apex is not None:
+            rows.append((centre + (semi_axis + self.apex_layer * apex_wall) * axis - self.apex) / LANDMARK_SD_MM)
+        if self.base is not None:
+            rows.append((centre + top * axis - self.base) / (2 * LANDMARK_SD_MM))
+        return np.hstack(rows)

@@ -1,0 +1,175 @@
+"""Fit the Hermite mesh to the border points of one moment (Remme, section II-B)."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from LVCommon.arrays import FloatArray
+from LVCommon.errors import InputError
+from LVCommon.frames import HeartFrame
+from LVCommon.surfaces import MM3_PER_ML, face_area_vectors
+from LVDeformationLib.ventricle.base_plane import plane_over_borders, plane_through_ring
+from LVDeformationLib.ventricle.cloud import Cloud, gather
+from LVDeformationLib.ventricle.ellipsoids import Ellipsoids, apex_layer, fit_ellipsoids
+from LVDeformationLib.ventricle.geometry import Borders
+from LVDeformationLib.ventricle.ideal import ideal_ventricle
+from LVDeformationLib.ventricle.mesh import ENDO, MID_WALL, PARAMETERS_PER_NODE, Mesh
+from LVDeformationLib.ventricle.model import Ventricle
+from LVDeformationLib.ventricle.refinement import THINNEST_WALL_MM, refine
+from LVDeformationLib.ventricle.shape_prior import shape_prior
+from LVDeformationLib.ventricle.slices import NO_SLICE, SliceShift
+from LVDeformationLib.ventricle.volumes import cavity_volume_ml, folds, wall_volume_ml
+
+# Lengths are an adult's, and are multiplied by the cloud's scale.
+LEAST_WALL_MM = 0.5
+WORST_MEDIAN_MISS_MM = 3.5
+STRAY_MISS_MM = 5.0
+STRAY_SHARE = 0.05
+LARGE_SHIFT_MM = 5.0
+LEAST_SEPTAL_OFFSET = 0.25
+"""Of the cavity's radius: an RV landmark nearer to the axis points nowhere."""
+LEAST_RING_OFFSET = 0.4
+RING_VOTES = 8
+FURTHEST_LANDMARK = 3.0
+"""In semi-axes from the cavity's centre."""
+BASE_SD_MM = {True: 1.0, False: 3.0}
+"""Of the mitral plane's height, by whether base points are given."""
+BORDER_BIAS_MM = 0.2
+WIDEST_LEVEL_RANGE = (0.0, 0.45)
+
+
+@dataclass(frozen=True, eq=False)
+class VentricleFit:
+    """The fitted shape, and its mean distance from the points once their ``slices`` are shifted.
+
+    ``cavity_error`` and ``mass_error`` are the standard deviations of those two figures, as fractions of them.
+    """
+
+    ventricle: Ventricle
+    residual_mm: float
+    cavity_error: float = 0.0
+    mass_error: float = 0.0
+    slices: tuple[SliceShift, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+
+def fit_ventricle(borders: Borders, mesh: Mesh | None = None) -> VentricleFit:
+    """Fit contours, surface points or about 15 guide points. Without epicardial points the wall is a typical one."""
+    cloud = gather(borders)
+    ellipsoids = fit_ellipsoids(cloud, borders.apex, borders.base)
+    _check_anatomy(ellipsoids, borders, cloud.scale)
+    template, base_slopes = _template(ellipsoids, cloud, borders, mesh or Mesh())
+    cloud = _with_landmarks(cloud, borders, ellipsoids)
+    parameters, deviations, misses, slices = refine(template, shape_prior(template, base_slopes, cloud.scale), cloud)
+    ventricle = _on_own_axis(replace(template, parameters=parameters))
+    if np.median(misses) > WORST_MEDIAN_MISS_MM * cloud.scale or folds(ventricle.mesh, parameters):
+        raise InputError(
+            f"The border points do not outline one ventricle: the best fit misses half of them by over "
+            f"{np.median(misses):.1f} mm, or folds. Check that endo and epi points are labelled correctly, belong to "
+            "the left ventricle, and come from the same frame of the beat."
+        )
+    errors = _volume_errors(template, parameters, deviations, BASE_SD_MM[bool(len(borders.base))], cloud.scale)
+    warnings = _warnings(borders, misses, slices, cloud.scale)
+    return VentricleFit(ventricle, float(misses.mean()), *errors, slices, warnings)
+
+
+def _check_anatomy(ellipsoids: Ellipsoids, borders: Borders, scale: float) -> None:
+    if ellipsoids.wall < LEAST_WALL_MM * scale:
+        raise InputError(
+            "The endocardium lies on or outside the epicardium. Swap the endo and epi labels (with a segmentation, "
+            "the cavity and wall segments)."
+        )
+    for kind in ("rv", "apex", "base"):
+        offsets = getattr(borders, kind) - ellipsoids.centre
+        if len(offsets) and np.linalg.norm(offsets.mean(axis=0)) > FURTHEST_LANDMARK * ellipsoids.semi_axis:
+            raise InputError(
+                f"The {kind} landmark lies far from the border points. Place it on the same images, and check that "
+                "both use the same coordinates (LPS or RAS)."
+            )
+    septal = np.cross(borders.rv.mean(axis=0) - ellipsoids.centre, ellipsoids.axis)
+    if np.linalg.norm(septal) < LEAST_SEPTAL_OFFSET * ellipsoids.radius:
+        raise InputError(
+            "The rv points average to the middle of the left ventricle, so they do not show where the septum is. "
+            "Place one at mid-septum, or one at each RV insertion."
+        )
+
+
+def _template(ellipsoids: Ellipsoids, cloud: Cloud, borders: Borders, mesh: Mesh) -> tuple[Ventricle, FloatArray]:
+    """The ellipsoids cut at the mitral plane, as a mesh in the heart frame; and that plane's slopes."""
+    centred = HeartFrame.from_landmarks(ellipsoids.centre, ellipsoids.centre + ellipsoids.axis, borders.rv.mean(axis=0))
+    if len(borders.base):
+        height, slopes = plane_through_ring(centred.to_heart(borders.base), cloud.scale)
+    else:
+        height, slopes = plane_over_borders(cloud, centred, ellipsoids.radius)
+    length = ellipsoids.semi_axis - height
+    if length < ellipsoids.radius / 2:
+        raise InputError(
+            "The base landmark lies at the apex. Place base points on the mitral ring, and apex at the tip."
+        )
+    thinnest = THINNEST_WALL_MM * cloud.scale
+    template = ideal_ventricle(
+        length,
+        ellipsoids.radius,
+        max(ellipsoids.wall, thinnest),
+        max(ellipsoids.apex_wall, thinnest),
+        HeartFrame(centred.to_patient([height, 0, 0]), centred.axes),
+        mesh,
+        float(np.clip(-height / length, *WIDEST_LEVEL_RANGE)),
+    )
+    return template, slopes
+
+
+def _with_landmarks(cloud: Cloud, borders: Borders, ellipsoids: Ellipsoids) -> Cloud:
+    """The apex, and base points that mark the ring and not its centre, lie on the wall too."""
+    offsets = np.linalg.norm(np.cross(borders.base - ellipsoids.centre, ellipsoids.axis), axis=1)
+    points = borders.base[offsets > LEAST_RING_OFFSET * ellipsoids.radius]
+    layers, weights = np.full(len(points), ENDO), np.full(len(points), min(1, RING_VOTES / max(len(points), 1)))
+    if len(borders.apex):
+        apex = borders.apex.mean(axis=0)
+        points, weights = np.vstack([points, apex]), np.append(weights, 1)
+        layers = np.append(layers, apex_layer(cloud, apex, ellipsoids.axis))
+    return Cloud(
+        np.vstack([cloud.points, points]),
+        np.append(cloud.layers, layers),
+        np.append(cloud.weights, weights),
+        np.append(cloud.slices, np.full(len(points), NO_SLICE)),
+        cloud.scale,
+    )
+
+
+def _on_own_axis(ventricle: Ventricle) -> Ventricle:
+    """The same shape in the frame that runs from the centre of its mitral ring to its apex."""
+    mesh, old = ventricle.mesh, ventricle.frame
+    base = old.to_patient(mesh.mitral_centre @ ventricle.parameters)
+    frame = HeartFrame.from_landmarks(base, ventricle.positions(np.array([[0, 1, MID_WALL]]))[0], base + old.axes[1])
+    parameters = ventricle.parameters @ old.axes @ frame.axes.T
+    parameters[::PARAMETERS_PER_NODE] += frame.to_heart(old.origin)
+    return Ventricle(frame, parameters, mesh)
+
+
+def _volume_errors(
+    template: Ventricle, parameters: FloatArray, deviations: FloatArray, base_sd_mm: float, scale: float
+) -> tuple[float, float]:
+    """Relative errors of cavity and wall: the fit's own, the mitral plane's, and the observer's bias on each border."""
+    mesh = template.mesh
+    shapes = parameters + np.concatenate([np.zeros((1, *parameters.shape)), deviations])
+    cavity, wall = cavity_volume_ml(mesh, shapes), wall_volume_ml(mesh, shapes)
+    area = np.linalg.norm(face_area_vectors(*template.surface(MID_WALL)), axis=1).sum()
+    bias_ml = BORDER_BIAS_MM * scale * area / MM3_PER_ML
+    cavity_error, wall_error = (
+        np.linalg.norm([*(volumes[1:] - volumes[0]), borders * bias_ml]) / volumes[0]
+        for volumes, borders in ((cavity, 1), (wall, np.sqrt(2)))
+    )
+    base_error = base_sd_mm * scale / template.length_mm
+    return float(np.hypot(cavity_error, base_error)), float(np.hypot(wall_error, base_error))
+
+
+def _warnings(borders: Borders, misses: FloatArray, slices: tuple[SliceShift, ...], scale: float) -> tuple[str, ...]:
+    warnings = []
+    if not len(borders.base):
+        warnings.append("The geometry has no base points, so the mitral plane is taken from where the borders end.")
+    if (strays := np.mean(misses > STRAY_MISS_MM * scale)) > STRAY_SHARE:
+        warnings.append(f"{strays:.0%} of the border points lie far from the fitted wall and were all but ignored.")
+    if (largest := max((np.linalg.norm(each.shift) for each in slices), default=0)) > LARGE_SHIFT_MM * scale:
+        warnings.append(f"Slices of the geometry were shifted by up to {largest:.1f} mm to align their breath-holds.")
+    return tuple(warnings)

@@ -1,0 +1,110 @@
+"""Second stage of the fit: the wall's bumps and the slices' breath-hold shifts, by robust least squares."""
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+
+from LVCommon.arrays import FloatArray, unit
+from LVDeformationLib.ventricle.cloud import Cloud
+from LVDeformationLib.ventricle.inverse import closest_on_layer
+from LVDeformationLib.ventricle.mesh import ENDO, EPI, Mesh, on_layer
+from LVDeformationLib.ventricle.model import Ventricle
+from LVDeformationLib.ventricle.shape_prior import ShapePrior
+from LVDeformationLib.ventricle.slices import SliceShift, principal_axes
+
+# Lengths are an adult's, and are multiplied by the cloud's scale.
+CLICK_SD_MM = 2.0
+"""The points' scatter is estimated from the fit; a few points, which any shape can meet, are taken to be this good."""
+CLICK_SD_WEIGHT = 8.0
+SHIFT_SD_MM, LEAST_SHIFT_SD_MM = 1.5, 0.2
+SHIFT_SHRINKAGE = 12.0
+"""A heavy-tailed prior: a clear shift is kept almost whole, and one that drawing could explain fades."""
+THINNEST_WALL_MM = 1.5
+THIN_WALL_SD_MM = 0.2
+BEYOND_BASE = 0.03
+"""A point this far above the base, in ``v``, counts half: contours often run on into the atrium or the aorta."""
+STUDENT_DEGREES = 4.0
+LINEARISATIONS, REWEIGHTINGS = 4, 2
+
+
+def refine(
+    template: Ventricle, prior: ShapePrior, cloud: Cloud
+) -> tuple[FloatArray, FloatArray, FloatArray, tuple[SliceShift, ...]]:
+    """Fit the cloud, starting from the prior's mean.
+
+    Returns the parameters (size, 3), their independent one-sigma deviations (m, size, 3), the distance from each point
+    below the base to its surface, and the slices.
+    """
+    mesh, points = template.mesh, template.frame.to_heart(cloud.points)
+    planes = [principal_axes(points[cloud.slices == number]) for number in range(cloud.slices.max() + 1)]
+    shift_basis = np.zeros((len(points), 3, 2 * len(planes)))
+    for number, (_, axes, _) in enumerate(planes):
+        shift_basis[cloud.slices == number, :, 2 * number : 2 * number + 2] = axes[:2].T
+    solver = _RobustSolver(prior.modes.shape[2], len(planes), cloud.scale)
+    thickness_rows, thickness = _thickness(mesh, prior)
+    parameters, shifted, material = prior.mean, points, None
+    for _ in range(LINEARISATIONS):
+        steps = 2 if material is None else 1
+        material, _, normals = closest_on_layer(mesh, parameters, shifted, cloud.layers, material, steps)
+        basis = mesh.basis(material)
+        bumps = (basis[:, :, None] * normals[:, None]).reshape(len(points), -1) @ prior.modes.reshape(3 * mesh.size, -1)
+        design = np.hstack([bumps, -np.einsum("ni,nik->nk", normals, shift_basis)])
+        targets = np.vecdot(normals, points - basis @ prior.mean)
+        weights = cloud.weights / (1 + (np.minimum(material[:, 1], 0) / BEYOND_BASE) ** 4)
+        for _ in range(REWEIGHTINGS):
+            solver.step(design, targets, weights, thickness_rows, thickness)
+        parameters, shifted = prior.mean + prior.modes @ solver.amplitudes, points + shift_basis @ solver.shifts
+    material, feet, _ = closest_on_layer(mesh, parameters, shifted, cloud.layers, material, 1)
+    to_patient = template.frame.axes
+    slices = tuple(
+        SliceShift(template.frame.to_patient(centre), axes[2] @ to_patient, shift @ axes[:2] @ to_patient)
+        for (centre, axes, _), shift in zip(planes, solver.shifts.reshape(-1, 2), strict=True)
+    )
+    deviations = np.moveaxis(prior.modes @ np.linalg.cholesky(solver.amplitude_covariance), -1, 0)
+    return parameters, deviations, np.linalg.norm(feet - shifted, axis=1)[material[:, 1] > -BEYOND_BASE], slices
+
+
+def _thickness(mesh: Mesh, prior: ShapePrior) -> tuple[FloatArray, FloatArray]:
+    """The wall's thickness at Gauss points and round the base, as ``rows @ amplitudes + thickness``."""
+    material, _ = mesh.quadrature(3, 1)
+    material = np.vstack([material, material[: 3 * mesh.around] * [1, 0, 1]])
+    across = mesh.basis(on_layer(material, EPI)) - mesh.basis(on_layer(material, ENDO))
+    _, tangents = mesh.evaluate(prior.mean, material)
+    normals = unit(np.cross(tangents[..., 0], tangents[..., 1]))
+    rows = np.einsum("ni,nim->nm", normals, np.tensordot(across, prior.modes, 1))
+    return rows, np.vecdot(normals, across @ prior.mean)
+
+
+class _RobustSolver:
+    """Reweighted least squares that also learns the points' scatter and how much the slices are shifted."""
+
+    def __init__(self, mode_count: int, slice_count: int, scale: float) -> None:
+        self.amplitudes, self.shifts, self.scale = np.zeros(mode_count), np.zeros(2 * slice_count), scale
+        self.noise_variance = (CLICK_SD_MM * scale) ** 2
+        self.shift_variances = np.full(slice_count, (SHIFT_SD_MM * scale) ** 2)
+        self.amplitude_covariance: FloatArray = np.eye(mode_count)
+        self.too_thin: FloatArray | bool = False
+
+    def step(
+        self, design: FloatArray, targets: FloatArray, weights: FloatArray, thin_rows: FloatArray, thickness: FloatArray
+    ) -> None:
+        modes = len(self.amplitudes)
+        residuals = targets - design @ np.concatenate([self.amplitudes, self.shifts])
+        robust = weights * (STUDENT_DEGREES + 1) / (STUDENT_DEGREES + residuals**2 / self.noise_variance)
+        prior_precision = np.concatenate([np.ones(modes), 1 / self.shift_variances.repeat(2)])
+        scaled = design * np.sqrt(robust / self.noise_variance)[:, None]
+        precision = scaled.T @ scaled + np.diag(prior_precision)
+        right = design.T @ (robust * targets) / self.noise_variance
+        lack = THINNEST_WALL_MM * self.scale - thickness
+        self.too_thin = self.too_thin | (thin_rows @ self.amplitudes < lack)
+        held = thin_rows[self.too_thin] / (THIN_WALL_SD_MM * self.scale) ** 2
+        precision[:modes, :modes] += held.T @ thin_rows[self.too_thin]
+        right[:modes] += held.T @ lack[self.too_thin]
+        covariance = cho_solve(cho_factor(precision), np.eye(len(right)))
+        solution = covariance @ right
+        self.amplitudes, self.shifts = solution[:modes], solution[modes:]
+        self.amplitude_covariance = covariance[:modes, :modes]
+        determined = 1 - prior_precision * covariance.diagonal()
+        misfit = robust @ (targets - design @ solution) ** 2 + CLICK_SD_WEIGHT * (CLICK_SD_MM * self.scale) ** 2
+        self.noise_variance = misfit / (max(weights.sum() - determined.sum(), 0) + CLICK_SD_WEIGHT)
+        squares = (self.shifts.reshape(-1, 2) ** 2).sum(axis=1)
+        self.shift_variances = (LEAST_SHIFT_SD_MM * self.scale) ** 2 + squares / SHIFT_SHRINKAGE

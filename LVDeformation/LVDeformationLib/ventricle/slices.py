@@ -1,0 +1,74 @@
+"""Which border points were drawn on the same slice. Tables do not say, but such points share a plane."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from LVCommon.arrays import FloatArray, IntArray, unit
+
+PLANE_TOLERANCE_MM = 0.1
+LEAST_POINTS = 10
+LEAST_WIDTH_MM = 1.0
+MOST_SLICES = 40
+LEAST_EXPLAINED = 0.8
+TRIALS = 150
+PARALLEL_COSINE = 0.999
+NO_SLICE = -1
+
+
+@dataclass(frozen=True, eq=False)
+class SliceShift:
+    """A slice through ``centre`` with unit ``normal``. Adding ``shift`` to its points aligns them with the others.
+
+    All are (3,), in LPS mm.
+    """
+
+    centre: FloatArray
+    normal: FloatArray
+    shift: FloatArray
+
+
+def find_slices(points: FloatArray) -> IntArray:
+    """Slice number (n,) of each of ``points`` (n, 3), or ``NO_SLICE``. A cloud that is not made of slices has none."""
+    numbers = np.full(len(points), NO_SLICE)
+    random = np.random.default_rng(0)
+    planes = []
+    while len(planes) < MOST_SLICES and (left := np.flatnonzero(numbers == NO_SLICE)).size >= LEAST_POINTS:
+        members = left[_fullest_plane(points[left], random)]
+        if len(members) < LEAST_POINTS:
+            break
+        centre, axes, widths = principal_axes(points[members])
+        if widths[1] < LEAST_WIDTH_MM:
+            break
+        numbers[members] = len(planes)
+        planes.append([*axes[2], -axes[2] @ centre])
+    if np.mean(numbers != NO_SLICE) < LEAST_EXPLAINED:
+        return np.full(len(points), NO_SLICE)
+    return numbers
+
+
+def principal_axes(points: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """Centroid (3,), unit axes as rows (3, 3), widest first, and the standard deviation along each (3,)."""
+    centre = points.mean(axis=0)
+    variances, axes = np.linalg.eigh((points - centre).T @ (points - centre) / len(points))
+    return centre, axes.T[::-1], np.sqrt(np.maximum(variances[::-1], 0))
+
+
+def _fullest_plane(points: FloatArray, random: np.random.Generator) -> IntArray:
+    """Try planes through random triples, and through near neighbours, which in a dense contour share its slice."""
+    anywhere = random.integers(len(points), size=(TRIALS, 3))
+    nearby = KDTree(points).query(points[anywhere[:, 0]], LEAST_POINTS - 2)[1]
+    triples = np.vstack([anywhere, nearby[:, [0, 2, -1]], np.column_stack([nearby[:, [0, 1]], anywhere[:, 1]])])
+    first, second, third = points[triples.T]
+    spans = np.cross(second - first, third - first)
+    proper = np.linalg.norm(spans, axis=1) > PLANE_TOLERANCE_MM
+    if not proper.any():
+        return np.empty(0, int)
+    normals = unit(spans[proper])
+    near = np.abs(normals @ points.T - np.vecdot(normals, first[proper])[:, None]) < PLANE_TOLERANCE_MM
+    members = near[np.count_nonzero(near, axis=1).argmax()]
+    for _ in range(2):
+        centre, axes, _ = principal_axes(points[members])
+        members = np.abs((points - centre) @ axes[2]) < PLANE_TOLERANCE_MM
+    return np.flatnonzero(members)
