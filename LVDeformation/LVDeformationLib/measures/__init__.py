@@ -1,0 +1,1 @@
+"""Clinical measures of a motion: volumes, strain, rotation and their intervals."""

@@ -1,0 +1,183 @@
+"""Every number that is reported of a motion, with its 95% interval and the share of it that the data decided."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from LVCommon.aha import APEX_SEGMENT
+from LVCommon.arrays import FloatArray
+from LVDeformationLib.measures.gauge import GLOBAL, Gauges
+from LVDeformationLib.measures.timing import Timing
+from LVDeformationLib.motion.result import Motion
+from LVDeformationLib.ventricle.volumes import cavity_volume_ml
+
+GLOBAL_NAMES = {"circumferential": "gcs", "longitudinal": "gls", "radial": "grs"}
+CONTRACTION_SIGNS = {"circumferential": -1.0, "longitudinal": -1.0, "radial": 1.0}
+NORMAL_95 = 1.96
+POPULATION_SPREAD = 0.25
+"""Relative standard deviation of EDV and mass among adults: what is known of them without a geometry."""
+DRAWS_AT_ONCE = 8
+"""Few enough to stay in the processor's cache."""
+
+Numbers = dict[tuple[str, str], FloatArray]
+"""By group and name. The first axis of each array runs over draws."""
+
+_gauges = lru_cache(maxsize=2)(Gauges)
+
+
+@dataclass(frozen=True, eq=False)
+class Quantity:
+    """A value, with bounds of its 95% interval and the share (0 to 1) of its prior variance that the data removed.
+
+    All have one shape. Methods without a posterior give only the value.
+    """
+
+    value: FloatArray
+    low: FloatArray | None = None
+    high: FloatArray | None = None
+    data_share: FloatArray | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Measures:
+    """Quantities by name; each name ends in its unit. Strain is mid-wall engineering strain unless named otherwise.
+
+    Attributes
+    ----------
+    totals
+        One number for the ventricle: at ES, unless it is a peak.
+    curves : (T,) each
+        The ventricle's, at ``time_ms``.
+    segment_totals : (17,) each
+    segment_curves : (T, 17) each
+    """
+
+    time_ms: FloatArray
+    ed_ms: float
+    es_ms: float
+    totals: Mapping[str, Quantity]
+    curves: Mapping[str, Quantity]
+    segment_totals: Mapping[str, Quantity]
+    segment_curves: Mapping[str, Quantity]
+
+
+def measure(
+    motion: Motion,
+    time_ms: FloatArray,
+    *,
+    timed: bool = True,
+    intervals: bool = True,
+    cavity_error: float = 0.0,
+    mass_error: float = 0.0,
+) -> Measures:
+    """Measure ``motion`` at ``time_ms`` (T,) and at ES.
+
+    If the times are only nominal (not ``timed``), rates and times to peak are left out. ``cavity_error`` and
+    ``mass_error`` are the relative standard deviations of the ED geometry, which widen the intervals of volumes.
+    """
+    survey = _Survey(motion, np.asarray(time_ms, dtype=float), timed)
+    values = survey.exact()
+    quantities = {key: Quantity(value[0]) for key, value in values.items()}
+    if intervals and motion.posterior_fields is not None and motion.prior_fields is not None:
+        centre = survey.draws(motion.fields[None])
+        posterior, prior = survey.draws(motion.posterior_fields), survey.draws(motion.prior_fields)
+        for key, (value,) in values.items():
+            variance, prior_variance = np.mean((posterior[key] - centre[key]) ** 2, axis=0), prior[key].var(axis=0)
+            if key[1].endswith(("_ml", "_g")):
+                variance = variance + (value * (mass_error if key[1] == "mass_g" else cavity_error)) ** 2
+                prior_variance = prior_variance + (value * POPULATION_SPREAD) ** 2
+            reach = NORMAL_95 * np.sqrt(variance)
+            share = (1 - variance / np.maximum(prior_variance, 1e-8)).clip(0, 1)
+            quantities[key] = Quantity(value, value - reach, value + reach, share)
+    groups = (
+        {name: quantity for (group, name), quantity in quantities.items() if group == wanted}
+        for wanted in ("totals", "curves", "segment_totals", "segment_curves")
+    )
+    return Measures(survey.time_ms, motion.clock.ed_ms, motion.es_ms, *groups)
+
+
+class _Survey:
+    """Curves are held at the timing's grid, then the output times, then ES."""
+
+    def __init__(self, motion: Motion, time_ms: FloatArray, timed: bool) -> None:
+        self.motion, self.time_ms, self.timed = motion, time_ms, timed
+        self.gauges, self.timing = _gauges(motion.ventricle), Timing(motion)
+        self.all_ms = np.concatenate([self.timing.grid_ms, time_ms, [motion.es_ms]])
+        self.grid, self.output = slice(len(self.timing.grid_ms)), slice(len(self.timing.grid_ms), -1)
+        self.edv_ml, self.mass_g = motion.ventricle.cavity_ml, motion.ventricle.mass_g
+
+    def exact(self) -> Numbers:
+        """The numbers of the estimate itself."""
+        motion, ventricle = self.motion, self.motion.ventricle
+        regional, whole = self.gauges.read(motion.fields[None].astype(float), motion.curves(self.all_ms))
+        shapes = ventricle.parameters + motion.displacements(self.all_ms[self.output.start :])
+        whole["volume_ml"][0, self.output.start :] = cavity_volume_ml(ventricle.mesh, shapes)
+        return self._numbers(regional, whole)
+
+    def draws(self, fields: FloatArray) -> Numbers:
+        """The numbers of many draws (S, J, size, 3), in single precision and interpolated from the grid."""
+        curves = self.motion.curves(self.timing.grid_ms)
+        starts = range(0, len(fields), DRAWS_AT_ONCE)
+        parts = [self.gauges.read(fields[start : start + DRAWS_AT_ONCE].astype(np.float32), curves) for start in starts]
+        regional, whole = (
+            {name: np.concatenate([part[kind][name] for part in parts]) for name in parts[0][kind]} for kind in (0, 1)
+        )
+        return self._numbers(
+            {name: self.timing.values(curve, self.all_ms) for name, curve in regional.items()},
+            {name: self.timing.values(curve[..., None], self.all_ms)[..., 0] for name, curve in whole.items()},
+        )
+
+    def _numbers(self, regional: dict[str, FloatArray], whole: dict[str, FloatArray]) -> Numbers:
+        volume = whole.pop("volume_ml")
+        edv = np.full(len(volume), self.edv_ml)
+        numbers = {
+            ("totals", "edv_ml"): edv,
+            ("totals", "esv_ml"): volume[:, -1],
+            ("totals", "stroke_volume_ml"): edv - volume[:, -1],
+            ("totals", "ef_percent"): 100 * (1 - volume[:, -1] / edv),
+            ("totals", "mass_g"): np.full(len(volume), self.mass_g),
+            ("curves", "volume_ml"): volume[:, self.output],
+        }
+        for name, curve in regional.items():
+            numbers |= _by_region("totals", name, curve[:, -1]) | _by_region("curves", name, curve[:, self.output])
+        for name, curve in whole.items():
+            numbers |= {("totals", name): curve[:, -1], ("curves", name): curve[:, self.output]}
+        return numbers | self._strain_timing(regional) | self._twist_timing(whole["twist_deg"])
+
+    def _strain_timing(self, regional: dict[str, FloatArray]) -> Numbers:
+        numbers: Numbers = {}
+        for name, sign in CONTRACTION_SIGNS.items():
+            curve = regional[f"{name}_percent"][:, self.grid]
+            peak, delay = self.timing.peak(curve, sign)
+            numbers |= _by_region("totals", f"peak_{name}_percent", peak)
+            if not self.timed:
+                continue
+            numbers |= _by_region("totals", f"time_to_peak_{name}_ms", delay)
+            numbers |= _by_region("curves", f"{name}_rate_per_s", self.timing.rates(curve / 100, self.time_ms))
+            for phase, rate in self.timing.peak_rates(curve / 100, sign).items():
+                numbers |= _by_region("totals", f"{phase}_{name}_rate_per_s", rate)
+            if name == "longitudinal":
+                numbers["totals", "mechanical_dispersion_ms"] = delay[:, : APEX_SEGMENT - 1].std(axis=1, ddof=1)
+        return numbers
+
+    def _twist_timing(self, twist: FloatArray) -> Numbers:
+        """The peak is taken in the direction that the twist has at ES, which in disease may be the reverse."""
+        curve, sign = twist[:, self.grid, None], np.where(twist[:, -1:] < 0, -1.0, 1.0)
+        peak, delay = self.timing.peak(sign[:, None] * curve, 1.0)
+        numbers = {("totals", "peak_twist_deg"): (sign * peak)[:, 0]}
+        if self.timed:
+            numbers["totals", "time_to_peak_twist_ms"] = delay[:, 0]
+            for phase, rate in self.timing.peak_rates(sign[:, None] * curve, 1.0).items():
+                numbers["totals", f"{phase}_twist_rate_deg_per_s"] = (sign * rate)[:, 0]
+        return numbers
+
+
+def _by_region(group: str, name: str, values: FloatArray) -> Numbers:
+    """The segments' columns of ``values`` under ``name`` and, for a strain, the global one under its abbreviation."""
+    numbers = {(f"segment_{group}", name): values[..., :APEX_SEGMENT]}
+    for direction, abbreviation in GLOBAL_NAMES.items():
+        if direction in name:
+            numbers[group, name.replace(direction, abbreviation)] = values[..., GLOBAL]
+    return numbers
