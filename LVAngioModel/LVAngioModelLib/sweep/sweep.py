@@ -31,6 +31,8 @@ class Sweep:
     intensity: str = "line integrals"
     """How the stored values were understood, in words for the user."""
     warnings: tuple[str, ...] = ()
+    first_pixel: tuple[int, int] = (0, 0)
+    """The (column, row) in the file's frames at which the views begin, once cropped to the shutters."""
 
     def __len__(self) -> int:
         return len(self.projections)

@@ -1,0 +1,63 @@
+"""R peaks from a list, or from an ECG trace."""
+
+import math
+import re
+from pathlib import Path
+
+import numpy as np
+
+from LVAngioModelLib.beats.ecg import find_r_peaks
+from LVCommon.arrays import FloatArray
+from LVCommon.errors import InputError
+from LVCommon.files.tables import Table, read_table, read_text
+
+_PEAK_COLUMN = re.compile(r"(?<![a-z])r[\W_]?peaks?[\W_]+ms", re.IGNORECASE)
+_TRACE_COLUMN = re.compile(r"(ecg|ekg|lead|voltage|signal|amplitude|mv)(_.*)?")
+MOST_LISTED_PEAKS = 50
+"""Rows a few ms apart, and more of them than this, are a trace whatever its column is called."""
+
+
+def read_r_peaks(path: Path) -> FloatArray:
+    """Sorted R peaks in ms: bare numbers, a table with ``r_peak_ms`` or ``time_ms``, or ``time_ms`` and ``ecg``."""
+    text = read_text(path)
+    lines = [line.strip() for line in text.splitlines() if line.strip(" \t;,") and not line.lstrip().startswith("#")]
+    if not any(re.search(r"(?<![a-z])ms(?![a-z])|time|peak", line, re.IGNORECASE) for line in lines):
+        return np.unique(_bare_numbers(path.name, lines))
+    named = _PEAK_COLUMN.search("\n".join(lines))
+    column = re.sub(r"[\W_]+", "_", named.group().lower()) if named else "time_ms"
+    table = read_table(path, [column])
+    times_ms = table.numbers(column)
+    trace = None if named else _trace_column(table, times_ms)
+    if trace is None:
+        return np.unique(times_ms)
+    times_ms, order = np.unique(times_ms, return_index=True)
+    return find_r_peaks(times_ms, table.numbers(trace)[order])
+
+
+def _trace_column(table: Table, times_ms: FloatArray) -> str | None:
+    if len(times_ms) <= MOST_LISTED_PEAKS or np.median(np.diff(np.sort(times_ms))) > 100:
+        return None
+    others = [column for column in table.columns if column and column != "time_ms"]
+    leads = [column for column in others if _TRACE_COLUMN.fullmatch(column)]
+    if not leads and len(others) != 1:
+        raise InputError(f"{table.name} looks like an ECG trace. Name the column of the lead to use 'ecg'.")
+    return (leads or others)[0]
+
+
+def _bare_numbers(name: str, lines: list[str]) -> list[float]:
+    """One number a line, or all on one line."""
+    cells = [line.strip(" \t;,") for line in lines]
+    if len(cells) == 1:
+        cells = re.split(r"\s*;\s*|,?\s+" if re.search(r"[;\s]", cells[0]) else ",", cells[0])
+    numbers = []
+    for cell in cells:
+        try:
+            numbers.append(float(cell.replace(",", ".")))
+        except ValueError:
+            numbers.append(math.nan)
+        if not abs(numbers[-1]) < 1e12:
+            raise InputError(
+                f"{name}: '{cell[:40]}' is not a number. List one R peak a line in ms, "
+                "or give an ECG trace under the header time_ms,ecg."
+            )
+    return numbers

@@ -1,0 +1,181 @@
+"""A sweep from an XA DICOM file, or from an image stack and its projection matrices."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from pydicom import Dataset
+
+from LVAngioModelLib.files.ecg import read_r_peaks
+from LVAngioModelLib.files.matrices import RTK_AXES, read_matrices
+from LVAngioModelLib.files.xa_geometry import pixel_spacing_mm, read_angles, read_c_arm
+from LVAngioModelLib.files.xa_pixels import read_exposed, read_values
+from LVAngioModelLib.files.xa_timing import read_embedded_r_peaks, read_times
+from LVAngioModelLib.sweep import checks
+from LVAngioModelLib.sweep.intensity import Encoding
+from LVAngioModelLib.sweep.options import SweepOptions
+from LVAngioModelLib.sweep.orbit import fit_orbit
+from LVAngioModelLib.sweep.patient import to_patient
+from LVAngioModelLib.sweep.projection import c_arm_matrices, project
+from LVAngioModelLib.sweep.recording import Recording, develop
+from LVAngioModelLib.sweep.sweep import Sweep
+from LVCommon.arrays import FloatArray
+from LVCommon.errors import InputError
+from LVCommon.files.dicom import frame_count, read_header, reading
+
+NO_OPTIONS = SweepOptions()
+X_RAY_MODALITIES = ("XA", "RF", "OT")
+
+
+@dataclass(frozen=True, eq=False)
+class Stack:
+    """Views that come without a DICOM header."""
+
+    pixels: FloatArray
+    """(views, rows, columns)"""
+    pixel_to_mm: FloatArray
+    """(3, 3) from (column, row, 1) to the detector, as RTK understands an image's origin, spacing and direction."""
+    times_ms: FloatArray | None = None
+
+
+def read_sweep(path: Path, options: SweepOptions = NO_OPTIONS) -> Sweep:
+    """Read an XA file, the one run in a DICOM folder, or an image stack with ``options.geometry``."""
+    if not path.exists():
+        raise InputError(f"There is no file {path}. Check the path.")
+    path = _only_run(path) if path.is_dir() else path
+    header = read_xa_header(path)
+    if header is None:
+        return sweep_of_stack(_read_stack(path), options)
+    with reading(path):
+        shape = frame_count(header), header.Rows, header.Columns
+        if options.geometry is None:
+            checks.check_rotates(c_arm_matrices(*read_angles(header), 1, 1, 1, (1, 1))[:, 2, :3])
+            matrices = to_patient(read_c_arm(header, options), options.patient_axes or "LPS")
+            warnings = checks.check_orbit(matrices, shape[1:])
+        else:
+            spacing = pixel_spacing_mm(header, options)
+            detector = None if spacing is None else np.diag([spacing[1], spacing[0], 1])
+            matrices, warnings = _given_geometry(options.geometry, shape, detector, options)
+        times_ms, r_peaks_ms = read_clock(header, options)
+        pixels, encoding = read_values(path, header)
+        recording = Recording(pixels, matrices, times_ms, r_peaks_ms, read_exposed(header), encoding, warnings)
+    return develop(recording, options)
+
+
+def sweep_of_stack(stack: Stack, options: SweepOptions) -> Sweep:
+    """The sweep of views in memory, with the geometry and R peaks that ``options`` name."""
+    checks.check_size(*stack.pixels.shape)
+    if options.geometry is None:
+        raise InputError("These images are not XA DICOM, so they carry no geometry. Give their matrices (--geometry).")
+    detector = stack.pixel_to_mm if options.pixel_mm is None else np.diag([options.pixel_mm, options.pixel_mm, 1])
+    matrices, warnings = _given_geometry(options.geometry, stack.pixels.shape, detector, options)
+    times_ms, r_peaks_ms = _given_clock(len(matrices), stack.times_ms, options)
+    white = float(2 ** int(stack.pixels.max()).bit_length() - 1) if stack.pixels.dtype.kind in "iu" else None
+    recording = Recording(stack.pixels, matrices, times_ms, r_peaks_ms, None, Encoding(white=white))
+    return develop(replace(recording, warnings=warnings), options)
+
+
+def read_xa_header(path: Path) -> Dataset | None:
+    """The header of an X-ray run within the limits, or None if the file is not DICOM."""
+    header = read_header(path)
+    if header is not None:
+        with reading(path):
+            if header.get("Modality") not in X_RAY_MODALITIES and "Rows" in header:
+                raise InputError(f"{path.name} is not X-ray angiography (XA). Choose the run's projection images.")
+            checks.check_size(frame_count(header), header.Rows, header.Columns)
+    return header
+
+
+def read_clock(header: Dataset, options: SweepOptions) -> tuple[FloatArray | None, FloatArray | None]:
+    """The times of an XA file's frames and its R peaks in ms, each None if unknown; ``options`` go first."""
+    recorded = read_times(header) if options.frame_ms is None else None
+    times_ms, r_peaks_ms = _given_clock(frame_count(header), recorded, options)
+    if r_peaks_ms is None and times_ms is not None:
+        r_peaks_ms = read_embedded_r_peaks(header, times_ms)
+        if r_peaks_ms is not None:
+            checks.check_r_peaks(r_peaks_ms, times_ms)
+    return times_ms, r_peaks_ms
+
+
+def _given_clock(
+    views: int, recorded_ms: FloatArray | None, options: SweepOptions
+) -> tuple[FloatArray | None, FloatArray | None]:
+    times_ms = recorded_ms if options.frame_ms is None else np.arange(views) * float(options.frame_ms)
+    if times_ms is not None:
+        checks.check_times(times_ms)
+    if options.r_peaks is None:
+        return times_ms, None
+    r_peaks_ms = read_r_peaks(options.r_peaks)
+    checks.check_r_peaks(r_peaks_ms, times_ms)
+    return times_ms, r_peaks_ms
+
+
+def _given_geometry(
+    path: Path, shape: tuple[int, ...], pixel_to_mm: FloatArray | None, options: SweepOptions
+) -> tuple[FloatArray, tuple[str, ...]]:
+    """The checked matrices of a geometry file, from LPS to the pixels of (views, rows, columns), and warnings."""
+    given = read_matrices(path)
+    matrices = _rtk_to_pixels(given.matrices, shape, pixel_to_mm) if given.is_rtk else given.matrices
+    mismatch = InputError(
+        f"{path.name} has {len(matrices)} matrices, {'fewer' if len(matrices) < shape[0] else 'more'} than the "
+        f"{shape[0]} views. Give the geometry of this very run, one matrix a view."
+    )
+    if len(matrices) < shape[0]:
+        raise mismatch
+    warnings = checks.check_orbit(matrices, shape[1:])
+    if len(matrices) > shape[0]:
+        raise mismatch
+    axes = options.patient_axes or (RTK_AXES if given.is_rtk else None)
+    if axes is None:
+        raise InputError(
+            f"{path.name} does not say how the patient lies. Give --patient-axes: three letters for where its "
+            "x, y and z point, such as LPS for left, posterior, superior."
+        )
+    return to_patient(matrices, axes), warnings
+
+
+def _rtk_to_pixels(matrices: FloatArray, shape: tuple[int, ...], pixel_to_mm: FloatArray | None) -> FloatArray:
+    if pixel_to_mm is None or np.linalg.matrix_rank(pixel_to_mm[:2, :2]) < 2:
+        raise InputError("An RTK geometry needs the pixel size at the detector, which is missing. Give --pixel-mm.")
+    if not pixel_to_mm[:2, 2].any():
+        # A zero origin is either meant, with the geometry's offsets making up for it, or the format stores none.
+        middle_mm = pixel_to_mm[:2, :2] @ (np.array([shape[2], shape[1]]) - 1) / 2
+        isocenter_mm = project(matrices, fit_orbit(matrices).center[None]).mean(axis=(0, 1))
+        if np.linalg.norm(isocenter_mm) < np.linalg.norm(isocenter_mm - middle_mm):
+            pixel_to_mm = np.c_[pixel_to_mm[:, :2], [*-middle_mm, 1]]
+    return np.linalg.inv(pixel_to_mm) @ matrices
+
+
+def _read_stack(path: Path) -> Stack:
+    # SimpleITK takes a while to import, and DICOM input does not need it.
+    import SimpleITK
+
+    from LVCommon.files.images import read_image
+
+    image = read_image(path, checks.MOST_PIXELS)
+    pixels = SimpleITK.GetArrayFromImage(image)
+    components = image.GetNumberOfComponentsPerPixel()
+    if components > 4:
+        # A Slicer sequence file keeps its frames as components.
+        pixels = np.moveaxis(pixels, -1, 0)
+    elif components > 1:
+        pixels = pixels[..., 0]
+    pixels = pixels.squeeze()
+    if pixels.ndim != 3 or pixels.dtype.kind not in "iuf":
+        raise InputError(f"{path.name} is not a stack of views. Save the run as one 3D image, a view to each slice.")
+    pixel_to_mm = np.eye(3)
+    directions = np.reshape(image.GetDirection(), (image.GetDimension(), -1))
+    pixel_to_mm[:2] = np.c_[directions[:2, :2] * image.GetSpacing()[:2], image.GetOrigin()[:2]]
+    return Stack(pixels, pixel_to_mm)
+
+
+def _only_run(folder: Path) -> Path:
+    runs = []
+    for path in sorted(folder.rglob("*")):
+        header = read_header(path) if path.is_file() else None
+        with reading(path):
+            if header is not None and frame_count(header) >= checks.FEWEST_VIEWS:
+                runs.append(path)
+    if len(runs) != 1:
+        raise InputError(f"{folder.name} holds {len(runs)} multi-frame DICOM runs. Name the rotational run's file.")
+    return runs[0]

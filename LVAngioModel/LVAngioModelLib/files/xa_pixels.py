@@ -1,0 +1,84 @@
+"""Pixel values of an X-ray angiography file, what they mean, and where shutters hide them."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw
+from pydicom import Dataset
+
+from LVAngioModelLib.files.xa_geometry import numbers
+from LVAngioModelLib.sweep.intensity import Encoding
+from LVCommon.arrays import BoolArray, FloatArray
+from LVCommon.files.dicom import frame_value, read_pixels
+
+RELATIONSHIPS = {"LIN": "linear", "LOG": "logarithmic", "DISP": "display", "OTHER": "display"}
+
+# For the display shutter and the collimator: functional group, shape, then the keywords that describe each shape.
+_SCREENS = (
+    ("FrameDisplayShutterSequence", "ShutterShape", "Shutter", "OfCircularShutter", "VerticesOfThePolygonalShutter"),
+    (
+        "CollimatorShapeSequence",
+        "CollimatorShape",
+        "Collimator",
+        "OfCircularCollimator",
+        "VerticesOfThePolygonalCollimator",
+    ),
+)
+_EDGES = ("LeftVerticalEdge", "RightVerticalEdge", "UpperHorizontalEdge", "LowerHorizontalEdge")
+
+
+def read_values(path: Path, header: Dataset) -> tuple[FloatArray, Encoding]:
+    """Values (frames, rows, columns), made linear in the beam if the file has a table for that."""
+    pixels = read_pixels(path)
+    if pixels.ndim == 4:
+        pixels = pixels[..., 1]
+    table = _table_to_linear(header)
+    if table is not None:
+        first, values = table
+        linear = np.stack([values.take(frame.astype(np.intp) - first, mode="clip") for frame in pixels])
+        return linear, Encoding("linear", dense_is_high=False)
+    properties = "FramePixelDataPropertiesSequence"
+    intensity = RELATIONSHIPS.get(str(frame_value(header, 0, properties, "PixelIntensityRelationship")))
+    sign = frame_value(header, 0, properties, "PixelIntensityRelationshipSign")
+    slope, intercept = numbers(header.get("RescaleSlope")), numbers(header.get("RescaleIntercept"))
+    if intensity == "linear" and intercept.any() and slope.all():
+        linear = pixels * np.float32(slope.prod()) + np.float32(intercept[0])
+        return linear, Encoding(intensity, dense_is_high=False)
+    high = sign < 0 if sign else header.get("PhotometricInterpretation") == "MONOCHROME1"
+    return pixels, Encoding(intensity, high, white=2.0 ** (header.BitsStored - header.PixelRepresentation) - 1)
+
+
+def _table_to_linear(header: Dataset) -> tuple[int, FloatArray] | None:
+    """The first stored value that is mapped, and the table. In XA, a modality table leads back to the beam."""
+    tables = list(header.get("ModalityLUTSequence") or ())
+    for groups in ("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence"):
+        for group in (header.get(groups) or ())[:1]:
+            listed = group.get("PixelIntensityRelationshipLUTSequence") or ()
+            tables += [table for table in listed if table.get("LUTFunction") == "TO_LINEAR"]
+    if not tables:
+        return None
+    data = tables[0].LUTData
+    values = np.frombuffer(data, "<u2") if isinstance(data, bytes) else np.array(data, np.uint16).ravel()
+    return int(tables[0].LUTDescriptor[1]), values
+
+
+def read_exposed(header: Dataset) -> BoolArray:
+    """(rows, columns): True inside every display shutter and collimator shape."""
+    # DICOM counts from 1.
+    rows, columns = np.ogrid[1 : header.Rows + 1, 1 : header.Columns + 1]
+    exposed = np.ones((header.Rows, header.Columns), bool)
+    for group, shape, prefix, circle, polygon in _SCREENS:
+        shapes = str(frame_value(header, 0, group, shape))
+        keywords = [prefix + edge for edge in _EDGES] + ["Center" + circle, "Radius" + circle, polygon]
+        *edges, center, radius, vertices = (numbers(frame_value(header, 0, group, keyword)) for keyword in keywords)
+        if "RECTANGULAR" in shapes and all(map(len, edges)):
+            left, right, upper, lower = (edge[0] for edge in edges)
+            exposed &= (columns >= left) & (columns <= right) & (rows >= upper) & (rows <= lower)
+        if "CIRCULAR" in shapes and len(center) == 2 and len(radius):
+            exposed &= np.hypot(rows - center[0], columns - center[1]) <= radius[0]
+        if "POLYGONAL" in shapes and len(vertices) >= 6:
+            inside = Image.new("1", (header.Columns, header.Rows))
+            corners = vertices.reshape(-1, 2)[:, ::-1].clip(-(2**15), 2**15) - 1
+            ImageDraw.Draw(inside).polygon(corners.ravel().tolist(), fill=1)
+            exposed &= np.asarray(inside)
+    return exposed

@@ -1,0 +1,78 @@
+"""Views as a file or a scene holds them, and their way to a checked `Sweep`."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from LVAngioModelLib.sweep import checks
+from LVAngioModelLib.sweep.intensity import Encoding, dense_is_high, guess_intensity, line_integrals
+from LVAngioModelLib.sweep.options import INTENSITIES, POLARITIES, SweepOptions
+from LVAngioModelLib.sweep.orbit import fit_orbit
+from LVAngioModelLib.sweep.projection import resampled
+from LVAngioModelLib.sweep.shutters import exposed_box, fill_behind_shutters, live_pixels
+from LVAngioModelLib.sweep.sweep import Sweep
+from LVCommon.arrays import BoolArray, FloatArray
+from LVCommon.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """Stored values and whatever came with them."""
+
+    pixels: FloatArray
+    """(views, rows, columns)"""
+    matrices: FloatArray
+    """(views, 3, 4) normalized, from LPS mm to (column, row)."""
+    times_ms: FloatArray | None = None
+    r_peaks_ms: FloatArray | None = None
+    exposed: BoolArray | None = None
+    encoding: Encoding = field(default_factory=Encoding)
+    warnings: tuple[str, ...] = ()
+
+
+def develop(recording: Recording, options: SweepOptions) -> Sweep:
+    """The sweep of a recording whose orbit has been checked, cropped to its shutters."""
+    exposed = live_pixels(recording.pixels)
+    if recording.exposed is not None:
+        exposed &= recording.exposed
+    box = exposed_box(exposed) if exposed.any() else np.s_[:0, :0]
+    pixels, exposed = recording.pixels[:, *box], exposed[box]
+    if min(exposed.shape) < checks.FEWEST_PIXELS_A_SIDE:
+        raise InputError("The shutters hide nearly all of the image. Export the run again without them.")
+    if not exposed.all():
+        pixels = pixels.copy()
+        fill_behind_shutters(pixels, exposed)
+    encoding, warnings = _encoding(replace(recording, pixels=pixels), options)
+    return Sweep(
+        projections=line_integrals(pixels, encoding),
+        matrices=resampled(recording.matrices, (box[1].start, box[0].start)),
+        times_ms=recording.times_ms,
+        r_peaks_ms=recording.r_peaks_ms,
+        exposed=None if exposed.all() else exposed,
+        intensity=str(encoding),
+        warnings=recording.warnings + warnings,
+        first_pixel=(box[1].start, box[0].start),
+    )
+
+
+def _encoding(recording: Recording, options: SweepOptions) -> tuple[Encoding, tuple[str, ...]]:
+    """The user's word goes first; for polarity, clear images go before the header."""
+    for value, choices in ((options.intensity, INTENSITIES), (options.polarity, POLARITIES)):
+        if value is not None and value not in choices:
+            raise InputError(f"'{value}' is not known. Choose from {', '.join(choices)}.")
+    declared = recording.encoding
+    warnings: tuple[str, ...] = ()
+    if options.polarity is not None or options.intensity == "line-integrals":
+        high: bool | None = options.polarity != "dark"
+    else:
+        first = recording.matrices[0]
+        along_axis = np.abs(np.cross(first[:2, :3], first[2, :3]) @ fit_orbit(recording.matrices).axis)
+        high = dense_is_high(recording.pixels, across_columns=along_axis[0] > along_axis[1])
+        if high is None:
+            high = declared.dense_is_high
+        if high is None:
+            warnings = ("The polarity is unclear; contrast agent was taken to be dark. If not, give --polarity.",)
+    encoding = replace(declared, dense_is_high=bool(high), intensity=options.intensity or declared.intensity)
+    if encoding.intensity in (None, "display"):
+        encoding = replace(encoding, intensity=guess_intensity(recording.pixels, encoding))
+    return encoding, warnings
