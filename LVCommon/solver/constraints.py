@@ -50,10 +50,15 @@ class PlaneConstraints:
         times, starts = np.unique(self.time_index[order], return_index=True)
         return list(zip(times.tolist(), np.split(order, starts)[1:], strict=True))
 
-    def residual_mm(self, time_terms: FloatArray, unknowns: FloatArray) -> FloatArray:
+    def residual_mm(
+        self, time_terms: FloatArray, unknowns: FloatArray, mode_counts: IntArray | None = None
+    ) -> FloatArray:
         """Measured minus predicted distance, shape (N,), for `unknowns`: ``c`` flattened, then ``q``."""
-        size = time_terms.shape[1] * self.modes.shape[1]
-        amplitudes = time_terms @ unknowns[:size].reshape(time_terms.shape[1], -1)
+        size = len(unknowns) - self.constants.shape[1]
+        if mode_counts is None:
+            amplitudes = time_terms @ unknowns[:size].reshape(time_terms.shape[1], -1)
+        else:
+            amplitudes = time_terms @ padded(unknowns[:size], mode_counts)
         predicted = np.einsum("nk,nk->n", self.modes, amplitudes[self.time_index]) + self.constants @ unknowns[size:]
         return self.distance_mm - predicted
 
@@ -61,3 +66,10 @@ class PlaneConstraints:
 def modes_along(normals: FloatArray, scalar_basis: FloatArray) -> FloatArray:
     """`PlaneConstraints.modes`, shape (N, 3B), where B scalar functions, shape (N, B), each carry x, y and z."""
     return (scalar_basis[:, :, None] * normals[:, None, :]).reshape(len(normals), 3 * scalar_basis.shape[1])
+
+
+def padded(unknowns: FloatArray, mode_counts: IntArray) -> FloatArray:
+    """Coefficients, shape (..., M, K), from unknowns in which term m has only the first ``mode_counts[m]`` modes."""
+    coefficients = np.zeros((*unknowns.shape[:-1], len(mode_counts), mode_counts.max()))
+    coefficients[..., np.arange(mode_counts.max()) < mode_counts[:, None]] = unknowns
+    return coefficients

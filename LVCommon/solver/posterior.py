@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import cho_solve, cholesky, solve_triangular
+from scipy.linalg import cho_solve, cholesky, lapack, solve_triangular
 
-from LVCommon.arrays import FloatArray
+from LVCommon.arrays import FloatArray, IntArray
 from LVCommon.solver.constraints import PlaneConstraints
 
 STUDENT_DEGREES_OF_FREEDOM = 4.0
@@ -20,13 +20,26 @@ class Prior:
 
 
 @dataclass(frozen=True, eq=False)
-class Posterior:
-    """The fitted unknowns, the lower Cholesky `factor` of their precision, and each row's residual and weight."""
+class Gaussian:
+    """The `mean` of the unknowns, shape (Z,), and the lower Cholesky `factor` of their precision."""
 
     mean: FloatArray
     factor: FloatArray
-    residual_mm: FloatArray
-    weight: FloatArray
+
+    @staticmethod
+    def from_precision(precision: FloatArray, information: FloatArray) -> "Gaussian":
+        """Solve ``precision @ mean = information``. The matrix is overwritten."""
+        factor = cholesky(precision.T, lower=True, overwrite_a=True, check_finite=False)
+        return Gaussian(cho_solve((factor, True), information, check_finite=False), factor)
+
+    def covariance_times(self, vectors: FloatArray) -> FloatArray:
+        """The covariance applied to `vectors`, shape (Z, ...)."""
+        return cho_solve((self.factor, True), vectors, check_finite=False)
+
+    def covariance(self) -> FloatArray:
+        """Shape (Z, Z)."""
+        lower = np.tril(lapack.dpotri(self.factor, lower=True)[0])
+        return lower + np.tril(lower, -1).T
 
     def samples(self, count: int, rng: np.random.Generator) -> FloatArray:
         """Draws of the unknowns, shape (count, Z)."""
@@ -38,12 +51,21 @@ class Posterior:
         return np.linalg.norm(solve_triangular(self.factor, gradients.T, lower=True, check_finite=False), axis=0)
 
 
+@dataclass(frozen=True, eq=False)
+class Posterior(Gaussian):
+    """The fitted unknowns, with each row's residual and weight."""
+
+    residual_mm: FloatArray
+    weight: FloatArray
+
+
 def solve(
     constraints: PlaneConstraints,
     time_terms: FloatArray,
     prior: Prior,
     reweightings: int = 2,
     weight: FloatArray | None = None,
+    mode_counts: IntArray | None = None,
 ) -> Posterior:
     """Fit under Student-t noise by iteratively reweighted least squares.
 
@@ -55,14 +77,14 @@ def solve(
         Fits after the first; 0 is plain least squares.
     weight : (N,) array, optional
         Weights for the first fit, say `robust_weight` of an earlier linearisation.
+    mode_counts : (M,) array, optional
+        As in `normal_equations`.
     """
     weight = np.ones(len(constraints.sd_mm)) if weight is None else weight
     for _ in range(reweightings + 1):
-        precision, information = normal_equations(constraints, time_terms, weight)
-        precision += prior.precision
-        factor = cholesky(precision.T, lower=True, overwrite_a=True, check_finite=False)
-        mean = cho_solve((factor, True), information + prior.precision @ prior.mean, check_finite=False)
-        posterior = Posterior(mean, factor, constraints.residual_mm(time_terms, mean), weight)
+        precision, information = normal_equations(constraints, time_terms, weight, mode_counts)
+        fit = Gaussian.from_precision(precision + prior.precision, information + prior.precision @ prior.mean)
+        posterior = Posterior(fit.mean, fit.factor, constraints.residual_mm(time_terms, fit.mean, mode_counts), weight)
         weight = robust_weight(constraints, posterior.residual_mm)
     return posterior
 
@@ -76,33 +98,42 @@ def robust_weight(constraints: PlaneConstraints, residual_mm: FloatArray) -> Flo
 
 
 def normal_equations(
-    constraints: PlaneConstraints, time_terms: FloatArray, weight: FloatArray
+    constraints: PlaneConstraints, time_terms: FloatArray, weight: FloatArray, mode_counts: IntArray | None = None
 ) -> tuple[FloatArray, FloatArray]:
     """The data's precision, shape (Z, Z), and information vector, shape (Z,).
 
     Rows at one time share their time terms, so they are summed over K spatial modes before time multiplies the size.
+    With `mode_counts`, shape (M,) and never rising, time term m has unknowns for only that many leading modes.
     """
-    term_count, mode_count = time_terms.shape[1], constraints.modes.shape[1]
-    size, constant_count = term_count * mode_count, constraints.constants.shape[1]
+    mode_count, constant_count = constraints.modes.shape[1], constraints.constants.shape[1]
+    counts = np.full(time_terms.shape[1], mode_count) if mode_counts is None else mode_counts
     scale = (np.sqrt(weight) / constraints.sd_mm)[:, None]
-    modes = constraints.modes * scale
+    modes = constraints.modes[:, : counts[0]] * scale
     others = np.column_stack([constraints.constants, constraints.distance_mm]) * scale
 
     terms = time_terms[[time for time, _ in constraints.rows_by_time]]
-    grams = np.empty((len(terms), mode_count, mode_count))
-    crosses = np.empty((len(terms), mode_count, constant_count + 1))
+    grams = np.empty((len(terms), counts[1:].max(initial=0), counts[0]))
+    crosses = np.empty((len(terms), counts[0], constant_count + 1))
     for index, (_, rows) in enumerate(constraints.rows_by_time):
         block = modes[rows]
-        grams[index], crosses[index] = block.T @ block, block.T @ others[rows]
+        grams[index], crosses[index] = block[:, : grams.shape[1]].T @ block, block.T @ others[rows]
 
+    blocks, size = term_blocks(counts), counts.sum()
     precision = np.empty((size + constant_count, size + constant_count))
-    blocks = [slice(term * mode_count, (term + 1) * mode_count) for term in range(term_count)]
-    first, second = np.triu_indices(term_count)
-    for row, column, gram in zip(
-        first, second, np.tensordot(terms[:, first] * terms[:, second], grams, (0, 0)), strict=True
-    ):
-        precision[blocks[row], blocks[column]] = precision[blocks[column], blocks[row]] = gram
-    border = np.vstack([np.tensordot(terms, crosses, (0, 0)).reshape(size, -1), others[:, :-1].T @ others])
+    leading = modes * time_terms[constraints.time_index, :1]
+    precision[blocks[0], blocks[0]] = leading.T @ leading
+    for row in range(1, len(counts)):
+        summed = np.tensordot(terms[:, : row + 1] * terms[:, row, None], grams[:, : counts[row]], (0, 0))
+        for column, gram in enumerate(summed):
+            precision[blocks[row], blocks[column]] = gram[:, : counts[column]]
+            precision[blocks[column], blocks[row]] = gram[:, : counts[column]].T
+    used = np.arange(counts[0]) < counts[:, None]
+    border = np.vstack([np.tensordot(terms, crosses, (0, 0))[used], others[:, :-1].T @ others])
     precision[:, size:] = border[:, :-1]
     precision[size:] = border[:, :-1].T
     return precision, border[:, -1]
+
+
+def term_blocks(mode_counts: IntArray) -> list[slice]:
+    """Where each time term's unknowns lie."""
+    return [slice(end - count, end) for count, end in zip(mode_counts, np.cumsum(mode_counts), strict=True)]
