@@ -1,6 +1,6 @@
 """Scan a simulated heart as a cine MR study: thick slices that stand still while the heart moves through them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -68,13 +68,18 @@ class Scan:
 
 USUAL_SCAN = Scan()
 
+Preparation = Callable[[FloatArray, FloatArray, float], FloatArray]
+"""Changes brightness (slices, ...) by the tissue's heart-frame place at ED (3, slices, ...) and the time: tagging."""
+
 
 def phantom_heart(seed: int = 0, kind: Kind = "normal") -> SimulatedHeart:
     """A simulated heart that lies in the chest as hearts usually do."""
     return simulate_heart(seed, kind, replace(simulate_heart(seed, kind).ventricle, frame=USUAL_FRAME))
 
 
-def cine_phantom(heart: MovingHeart, scan: Scan = USUAL_SCAN, progress: Progress = silent) -> CineStudy:
+def cine_phantom(
+    heart: MovingHeart, scan: Scan = USUAL_SCAN, progress: Progress = silent, prepare: Preparation | None = None
+) -> CineStudy:
     """A short-axis stack from above the base to the apex, then the long-axis views."""
     rng = np.random.default_rng(scan.seed)
     ventricle, rr_ms = heart.ventricle, float(heart.clock.rr_ms or 0)
@@ -85,14 +90,19 @@ def cine_phantom(heart: MovingHeart, scan: Scan = USUAL_SCAN, progress: Progress
     faces = ventricle.frame.to_heart([_faces(*pair, size) for pair in zip(planes, shifts, strict=True)])
     spread = _spread(faces.shape[2], size)
     radius_mm = np.abs(ventricle.frame.to_heart(ventricle.surface(EPI)[0])[:, 1:]).max()
-    still = chest(np.moveaxis(_samples(faces, spread), 0, -1), radius_mm)
+    places = _samples(faces, spread)
+    still = chest(np.moveaxis(places, 0, -1), radius_mm)
     phases = np.arange(scan.frames) / scan.frames
     frames = []
     for phase, origins in zip(phases, _origins(heart, tissue, faces, phases * rr_ms), strict=True):
         progress(phase, "Generating cine images")
         image = _look_up(tissue, _samples(origins, spread), _squeeze(heart, phase * rr_ms))
         flow = scan.flow * smooth_noise((len(planes), size, size), (0.3, *[4 / scan.pixel_mm] * 2), rng)[:, None]
-        image = np.where(image < 0, still, image + flow * (np.abs(image - BLOOD) < 0.12)).mean(axis=1)
+        outside = image < 0
+        image = np.where(outside, still, image + flow * (np.abs(image - BLOOD) < 0.12))
+        if prepare:
+            image = prepare(image, np.where(outside, places, _samples(origins, spread)), phase * rr_ms)
+        image = image.mean(axis=1)
         noise = scan.noise * rng.standard_normal((2, *image.shape), np.float32)
         frames.append(np.hypot(gaussian_filter(image, (0, 0.6, 0.6)) + noise[0], noise[1]))
     loops = np.rint(WHITE * np.stack(frames, axis=1)).astype(np.uint16)

@@ -7,6 +7,7 @@ import numpy as np
 from LVCommon.arrays import BoolArray, FloatArray, unit
 from LVCommon.errors import InputError
 from LVDeformationLib.images.series import CineSeries, VolumeSequence
+from LVDeformationLib.motion.clock import Clock
 from LVDeformationLib.motion.observations import Markers
 from LVDeformationLib.motion.result import Motion
 from LVDeformationLib.tracking.patches import Tracks, track_patches
@@ -36,9 +37,10 @@ def track_marker(images: Images, label: str, clicks: Mapping[int, FloatArray], g
     expected = None
     if guide is not None:
         first = min(clicks)
-        times = guide.clock.study_time(times_of(images), images.rr_ms or np.nan)
-        material = guide.ventricle.material_coordinates(np.array([clicks[first]]), guide.displacements(times[first]))
-        expected = guide.move(np.clip(material, [0, 0, 0], [1, 1, 1]), times) @ np.linalg.pinv(steps)
+        displacement = guide.displacements(study_times(images, guide.clock)[first])
+        expected = expected_indices(
+            images, guide, guide.ventricle.material_coordinates(np.array([clicks[first]]), displacement)
+        )
     return markers_of(images, [label], follow(images, pins, expected), pinned=~np.isnan(pins[..., 0]))
 
 
@@ -74,6 +76,23 @@ def markers_of(images: Images, labels: Sequence[str], tracks: Tracks, pinned: Bo
         along_sd_mm=along_sd_mm.ravel(),
         pinned=np.broadcast_to(pinned, sd_mm.shape).ravel(),
     )
+
+
+def expected_indices(images: Images, guide: Motion, material: FloatArray) -> FloatArray:
+    """Where (T, n, D), up to a constant, `guide` puts the tissue nearest to `material` (n, 3) in each frame."""
+    inside = np.clip(material, [-np.inf, 0, 0], [np.inf, 1, 1])
+    return guide.move(inside, study_times(images, guide.clock)) @ np.linalg.pinv(grid_of(images)[1])
+
+
+def study_times(images: Images, clock: Clock) -> FloatArray:
+    """The frames' times (T,) on the study's clock."""
+    return clock.study_time(times_of(images), images.rr_ms or np.nan)
+
+
+def ed_frame(images: Images, clock: Clock) -> int:
+    """The frame nearest to ED, before it or after."""
+    since = np.abs(clock.since_ed(study_times(images, clock)))
+    return int(np.minimum(since, (clock.rr_ms or np.inf) - since).argmin())
 
 
 def grid_of(images: Images) -> tuple[FloatArray, FloatArray]:

@@ -1,0 +1,170 @@
+"""Follow the picture of the wall through one slice loop, by warping each frame onto the ED frame."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg.lapack import spotrf, spotrs
+from scipy.ndimage import gaussian_filter
+
+from LVCommon.arrays import FloatArray, unit
+from LVDeformationLib.images.sampling import interpolate
+from LVDeformationLib.tracking.view import View
+from LVDeformationLib.tracking.warp import CAVITY_MM, OUTSIDE_MM, Warp
+
+# Lengths in mm, for an adult.
+SAMPLE_MM = 1.5
+ABOVE_BASE_MM = 4.0
+CROP_MARGIN_MM = 22.0
+# Each level: its blur, every how many samples it takes, and its Gauss-Newton steps.
+LEVELS = ((2.5, 3, 2), (0.6, 1, 3))
+SPARSE_LEVELS = ((4.0, 3, 5), (2.0, 2, 4), (0.6, 1, 4))
+SPARSE_FRAME_MS = 70.0
+# Brightness is 0 for muscle and 1 for blood, whose signal varies with its flow.
+MUSCLE_SD, BLOOD_SD = 0.04, 0.14
+BRIGHT_SLOPE = 0.25  # Fat brighter than blood would otherwise outweigh the wall.
+SAMPLES_PER_INDEPENDENT_ERROR = 4.0
+OUTLIER_SDS = 2.0
+ED_MEMORY = 0.1  # The share of the ED frame in each template, which holds back drift.
+SYSTOLE_MS = 200.0  # The time in which an amplitude can change by its own standard deviation.
+
+
+@dataclass(frozen=True, eq=False)
+class _Level:
+    """`images` (T, 3, rows, columns) hold brightness and its slopes; `modes` move `indices` (2, n), in pixels."""
+
+    images: FloatArray
+    indices: FloatArray
+    modes: FloatArray
+    weight: float
+    steps: int
+
+    def places(self, amplitudes: FloatArray) -> FloatArray:
+        return self.indices + self.modes @ amplitudes
+
+    def brightness(self, frame: int, amplitudes: FloatArray) -> FloatArray:
+        return interpolate(self.images[frame, :1], self.places(amplitudes))[0]
+
+    def linearized(self, frame: int, amplitudes: FloatArray, template: FloatArray) -> tuple[FloatArray, ...]:
+        """Each sample's residual, its robust weight, and its weighted slope (n, modes) against the amplitudes."""
+        seen, down, across = interpolate(self.images[frame], self.places(amplitudes))
+        residual, sd = template - seen, _brightness_sd(np.maximum(template, seen))
+        weight = self.weight / np.sqrt(sd**2 + (residual / OUTLIER_SDS) ** 2)
+        return residual, weight, np.einsum("dn,dnk->nk", np.stack([down * weight, across * weight]), self.modes)
+
+
+class Registration:
+    """The band of samples round the wall in one `view`, and the warps that keep its look from frame to frame.
+
+    Attributes
+    ----------
+    points : (n, 3) array
+        The samples at ED, LPS mm. Their grid hangs on the heart, so it does not matter how the pixels are stored.
+    depths, warp, axes
+        Where they lie in the wall, how they can move, and along which two unit vectors (2, 3).
+    """
+
+    def __init__(self, view: View) -> None:
+        self._view, scale = view, view.wall.scale
+        self.axes = unit(view.plane.steps)
+        grid = view.grid(SAMPLE_MM * scale).reshape(-1, 3)
+        depths = view.wall.depths(grid)
+        band = (depths.past_endo > -CAVITY_MM * scale) & (depths.past_epi < OUTSIDE_MM * scale)
+        band &= (depths.past_base < ABOVE_BASE_MM * scale) & view.shows(grid)
+        self.points, self.depths = grid[band], depths.select(band)
+        self.warp = Warp(self.depths, self.axes, scale)
+        self._modes = self.warp.modes(self.depths)
+        self._levels = self._pyramid()
+
+    def closest(self, displacements: FloatArray) -> FloatArray:
+        """The amplitudes (T, modes) that come closest to moving `points` by `displacements` (T, n, 3)."""
+        modes = self._modes.reshape(-1, self._modes.shape[2])
+        targets = (self.axes @ displacements.transpose(0, 2, 1)).reshape(len(displacements), -1)
+        ridge = len(self.points) / 100 * self._view.wall.scale**2 * np.eye(modes.shape[1])
+        return np.linalg.solve(modes.T @ modes + ridge, (targets @ modes).T).T.astype(np.float32)
+
+    def follow(self, guide: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Amplitudes (T, modes), starting each frame from the change in `guide` (T, modes); and their doubt.
+
+        A whole beat is followed both ways round. Each frame trusts the way that has moved less to reach it, so the
+        result closes. The doubt is the difference between the two ways, and zero if there is only one.
+        """
+        count, start = len(guide), self._view.ed_frame
+        if not self._view.series.covers_beat:
+            before, after = self._sweep(np.arange(start, -1, -1), guide), self._sweep(np.arange(start, count), guide)
+            return np.vstack([before[:0:-1], after]), np.zeros_like(guide)
+        order = (start + np.arange(count)) % count
+        ahead, behind = self._sweep(order, guide), self._sweep(np.roll(order[::-1], 1), guide)
+        behind = np.roll(behind[::-1], 1, axis=0)
+        moves = sum(np.linalg.norm(way - np.roll(way, -1, axis=0), axis=1) for way in (ahead, behind)) + 1e-6
+        share = ((np.cumsum(moves) - moves) / np.sum(moves))[:, None]
+        gap = behind - ahead
+        return np.roll(ahead + share * gap, start, axis=0), np.roll(np.sqrt(share * (1 - share)) * gap, start, axis=0)
+
+    def brightness(self, amplitudes: FloatArray) -> FloatArray:
+        """What the samples show (T, n) as they move by `amplitudes` (T, modes): 0 for muscle, 1 for blood."""
+        rows = amplitudes.astype(np.float32)
+        return np.stack([self._levels[-1].brightness(frame, row) for frame, row in enumerate(rows)])
+
+    def covariance(self) -> FloatArray:
+        """How uncertain the ED frame's edges and texture leave the amplitudes (modes, modes)."""
+        level, still = self._levels[-1], np.zeros(self._modes.shape[2], np.float32)
+        *_, slopes = level.linearized(self._view.ed_frame, still, level.brightness(self._view.ed_frame, still))
+        return np.linalg.inv(slopes.T @ slopes + np.eye(len(still)))
+
+    def _sweep(self, order: FloatArray, guide: FloatArray) -> FloatArray:
+        found = np.zeros((len(order), guide.shape[1]), np.float32)
+        at_ed = templates = [level.brightness(order[0], found[0]) for level in self._levels]
+        stiffness = (SYSTOLE_MS / min(np.diff(self._view.times_ms).max(), SYSTOLE_MS)) ** 2
+        for step, frame in enumerate(order[1:], 1):
+            start = found[step - 1] + guide[frame] - guide[order[step - 1]]
+            expected = (float(stiffness) * start + guide[frame]) / float(stiffness + 1)
+            for level, template in zip(self._levels, templates, strict=True):
+                start = _descend(level, frame, template, start, expected, float(stiffness + 1))
+            found[step] = start
+            templates = [
+                (1 - ED_MEMORY) * level.brightness(frame, start) + ED_MEMORY * first
+                for level, first in zip(self._levels, at_ed, strict=True)
+            ]
+        return found
+
+    def _pyramid(self) -> list[_Level]:
+        view, scale = self._view, self._view.wall.scale
+        indices, spacing = view.plane.to_indices(self.points), view.plane.spacing_mm
+        low = np.maximum(indices.min(axis=0) - CROP_MARGIN_MM * scale / spacing, 0).astype(int)
+        high = (indices.max(axis=0) + CROP_MARGIN_MM * scale / spacing).astype(int)
+        cavity, wall = view.cavity_and_wall()
+        muscle = np.median(wall)
+        contrast = np.percentile(cavity - muscle, 75 if np.mean(cavity) > muscle else 25)
+        frames = view.series.frames[:, low[0] : high[0], low[1] : high[1]].astype(np.float32)
+        frames = (frames - muscle) / np.float32(contrast or 1)
+        frames -= (1 - BRIGHT_SLOPE) * np.maximum(frames - 1, 0)
+        modes = self._modes / spacing[:, None, None].astype(np.float32)
+        levels = []
+        for blur_mm, stride, steps in SPARSE_LEVELS if np.diff(view.times_ms).max() > SPARSE_FRAME_MS else LEVELS:
+            smooth = gaussian_filter(frames, (0, *(blur_mm * scale / spacing)), truncate=2.5)
+            images = np.stack([smooth, *np.gradient(smooth, axis=(1, 2))], axis=1)
+            taken = np.arange(0, len(indices), stride)
+            weight = (stride / SAMPLES_PER_INDEPENDENT_ERROR) ** 0.5
+            levels.append(
+                _Level(images, (indices[taken] - low).T.astype(np.float32), modes.take(taken, 1), weight, steps)
+            )
+        return levels
+
+
+def _descend(
+    level: _Level, frame: int, template: FloatArray, amplitudes: FloatArray, expected: FloatArray, precision: float
+) -> FloatArray:
+    """Gauss-Newton steps that all use the first one's slopes, which cost the most."""
+    residual, weight, slopes = level.linearized(frame, amplitudes, template)
+    normal = slopes.T @ slopes
+    normal.flat[:: len(normal) + 1] += precision
+    factor, _ = spotrf(normal.T, overwrite_a=True, clean=False)
+    for step in range(level.steps):
+        if step:
+            residual = template - level.brightness(frame, amplitudes)
+        amplitudes = amplitudes + spotrs(factor, (residual * weight) @ slopes - precision * (amplitudes - expected))[0]
+    return amplitudes
+
+
+def _brightness_sd(brightness: FloatArray) -> FloatArray:
+    return MUSCLE_SD + (BLOOD_SD - MUSCLE_SD) * np.clip(brightness, 0, 1)

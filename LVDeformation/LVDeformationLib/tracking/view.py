@@ -1,0 +1,124 @@
+"""One slice loop, laid over the ED ventricle."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.ndimage import gaussian_filter
+
+from LVCommon.arrays import FloatArray, unit
+from LVDeformationLib.images.plane import ImagePlane
+from LVDeformationLib.images.sampling import interpolate
+from LVDeformationLib.images.series import CineSeries
+from LVDeformationLib.motion.clock import Clock
+from LVDeformationLib.tracking.markers import ed_frame, study_times
+from LVDeformationLib.tracking.sections import Outline, WallLattice
+
+LEAST_OUTLINE_POINTS = 20
+LEAST_STEEPNESS = 0.55  # Sine of the angle between slice and wall. A more grazing cut shows no sharp border.
+LONG_AXIS_COSINE = 0.5
+ANY_DIRECTION = np.array([1.0, 0.31, 0.17])  # In the heart frame, and in no standard plane.
+# For an adult, mm.
+INTO_CAVITY_MM = 4.0
+MARGIN_MM = 6.0
+LARGEST_SHIFT_MM = 10.0
+LEAST_SHIFT_GAIN = 1.15
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """`series` with the vector `shift` (3,) that undoes its breath-hold's offset from `wall`."""
+
+    series: CineSeries
+    wall: WallLattice
+    clock: Clock
+    shift: FloatArray
+
+    @cached_property
+    def plane(self) -> ImagePlane:
+        """The slice's plane once it is shifted."""
+        return replace(self.series.plane, origin=self.series.plane.origin + self.shift)
+
+    @cached_property
+    def ed_frame(self) -> int:
+        """The frame nearest to ED."""
+        return ed_frame(self.series, self.clock)
+
+    @cached_property
+    def times_ms(self) -> FloatArray:
+        """The frames' times (T,) on the study's clock."""
+        return study_times(self.series, self.clock)
+
+    @cached_property
+    def outlines(self) -> tuple[Outline, Outline]:
+        """The ED endocardium and epicardium, wherever the image shows them."""
+        whole = (self.wall.outline(self.plane, surface) for surface in (0, 1))
+        endo, epi = (outline.select(self.shows(outline.position)) for outline in whole)
+        return endo, epi
+
+    @property
+    def cuts_wall(self) -> bool:
+        """Whether the slice crosses enough of the wall, squarely enough, to be worth tracking."""
+        return np.count_nonzero(self.is_steep(self.outlines[0].normal)) >= LEAST_OUTLINE_POINTS
+
+    @property
+    def is_long_axis(self) -> bool:
+        """Whether the base descends mainly within this slice, and not through it."""
+        return bool(abs(self.plane.normal @ self.wall.ventricle.frame.axes[0]) < LONG_AXIS_COSINE)
+
+    def shows(self, points: FloatArray) -> FloatArray:
+        """Whether `points` (..., 3) project into the image."""
+        indices = self.plane.to_indices(points)
+        return ((indices >= 0) & (indices <= np.subtract(self.series.frames.shape[1:], 1))).all(axis=-1)
+
+    def is_steep(self, normals: FloatArray) -> FloatArray:
+        """Whether the wall with these `normals` (n, 3) crosses the slice squarely."""
+        return np.linalg.norm(self.in_plane(normals), axis=-1) > LEAST_STEEPNESS
+
+    def in_plane(self, vectors: FloatArray) -> FloatArray:
+        """The parts of `vectors` (..., 3) that lie in the slice."""
+        return vectors - (vectors @ self.plane.normal)[..., None] * self.plane.normal
+
+    def grid(self, step_mm: float) -> FloatArray:
+        """A square grid (rows, columns, 3) over the section of the wall.
+
+        It hangs on the heart's own axes, so it does not matter how the pixels are stored.
+        """
+        heart_axes, normal = self.wall.ventricle.frame.axes, self.plane.normal
+        first = unit(self.in_plane(heart_axes[0 if self.is_long_axis else 1]))
+        axes = np.stack([first, np.cross(normal * np.sign(normal @ (ANY_DIRECTION @ heart_axes)), first)])
+        outline = np.vstack([outline.position for outline in self.outlines])
+        middle = outline.mean(axis=0)
+        reach = np.ceil((np.abs((outline - middle) @ axes.T).max(axis=0) + MARGIN_MM * self.wall.scale) / step_mm)
+        return middle + step_mm * (np.moveaxis(np.indices((2 * reach + 1).astype(int)), 0, -1) - reach) @ axes
+
+    def at_ed(self, points: FloatArray) -> FloatArray:
+        """The ED frame's slightly smoothed brightness (...) at `points` (..., 3)."""
+        return interpolate(self._ed_image, np.moveaxis(self.plane.to_indices(points), -1, 0))[0]
+
+    def cavity_and_wall(self, offsets: FloatArray | float = 0.0) -> tuple[FloatArray, FloatArray]:
+        """ED brightness (..., n) just inside the endocardium and in the wall behind, moved by `offsets` (..., 1, 3)."""
+        endo = self.outlines[0].select(self.is_steep(self.outlines[0].normal))
+        outwards = unit(self.in_plane(endo.normal))
+        thickness = -self.wall.depths(endo.position).past_epi[:, None]
+        inner = endo.position - INTO_CAVITY_MM * self.wall.scale * outwards
+        return self.at_ed(inner + offsets), self.at_ed(endo.position + 0.45 * thickness * outwards + offsets)
+
+    def aligned(self) -> "View":
+        """This view shifted so that the wall lies on the image's, if it clearly does not yet."""
+        steps = np.arange(-LARGEST_SHIFT_MM, LARGEST_SHIFT_MM + 0.5) * self.wall.scale
+        offsets = np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2) @ unit(self.plane.steps)
+        cavity, wall = self.cavity_and_wall(offsets[:, None])
+        middle = len(offsets) // 2
+        contrast = np.mean(cavity - wall, axis=1)
+        distance = np.linalg.norm(offsets, axis=1) / steps[-1]
+        score = (np.sign(contrast[middle]) * contrast - wall.std(axis=1) / 2) * (1 - 0.25 * distance**2)
+        best = int(score.argmax())
+        if score[best] < LEAST_SHIFT_GAIN * max(score[middle], 0):
+            return self
+        return replace(self, shift=self.shift - offsets[best])
+
+    @cached_property
+    def _ed_image(self) -> FloatArray:
+        sigma = 0.8 * self.wall.scale / self.plane.spacing_mm
+        return gaussian_filter(self.series.frames[self.ed_frame], sigma, output=np.float32)[None]
