@@ -42,7 +42,7 @@ class BackProjector:
         # Neighbouring levels differ by at most one voxel, at the top and bottom of the grid.
         spread_rows = np.abs(self._heights).max(axis=1) * np.ptp(self._nearness, axis=1)
         voxel_rows = np.abs(height_rows[:, :3] @ step) / depths
-        self._levels = int(np.ceil((spread_rows / voxel_rows).max())) + 1
+        self._levels = int((spread_rows / voxel_rows).max()) + 2
 
     def run(self, pool: Executor, progress: Progress) -> FloatArray:
         """The (n, count) float32 sums over all views."""

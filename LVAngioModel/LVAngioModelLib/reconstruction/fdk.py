@@ -6,6 +6,7 @@ from LVAngioModelLib.reconstruction.backprojection import BackProjector
 from LVAngioModelLib.reconstruction.filtering import FilteredViews
 from LVAngioModelLib.reconstruction.grid import Grid
 from LVAngioModelLib.sweep.orbit import field_radius_mm
+from LVAngioModelLib.sweep.projection import project
 from LVAngioModelLib.sweep.sweep import Sweep
 from LVCommon.arrays import BoolArray, FloatArray, apply_affine
 from LVCommon.progress import Progress, silent
@@ -23,7 +24,7 @@ def reconstruct(sweep: Sweep, grid: Grid, progress: Progress = silent, resolutio
     """
     upright, transposition = grid.upright(sweep.orbit.axis)
     views = filtered_views(sweep, upright, resolution_mm)
-    voxels = back_project(views, upright, columns_in_view(sweep, upright), progress)
+    voxels = back_project(views, upright, *field_of_view(sweep, views, upright), progress)
     return Volume(np.ascontiguousarray(voxels.transpose(transposition)), grid.index_to_lps)
 
 
@@ -34,20 +35,25 @@ def filtered_views(sweep: Sweep, upright: Grid, resolution_mm: float | None) -> 
     return FilteredViews(sweep.binned(factor), upright.directions[:, 2], resolution_mm)
 
 
-def columns_in_view(sweep: Sweep, upright: Grid) -> BoolArray:
-    """Which columns [i, j] of the grid lie within the field of view."""
+def field_of_view(sweep: Sweep, views: FilteredViews, upright: Grid) -> tuple[BoolArray, BoolArray]:
+    """Which columns [i, j] of the grid, and which of its slices [k], lie in the cylinder that the views cover."""
     axis = apply_affine(np.linalg.inv(upright.index_to_lps), sweep.orbit.center)
     i, j = np.ogrid[: upright.size, : upright.size]
     radius_mm = field_radius_mm(sweep.matrices, sweep.shape, sweep.orbit)
-    return np.hypot(i - axis[0], j - axis[1]) * upright.voxel_mm <= radius_mm
+    on_axis = sweep.orbit.center + np.outer(np.arange(upright.size) - axis[2], upright.index_to_lps[:3, 2])
+    rows = np.median(project(views.matrices, on_axis)[..., 1], axis=0)
+    return np.hypot(i - axis[0], j - axis[1]) * upright.voxel_mm <= radius_mm, (rows > -1) & (rows < views.shape[0])
 
 
-def back_project(views: FilteredViews, upright: Grid, columns: BoolArray, progress: Progress) -> FloatArray:
-    """Voxels [i, j, k], computed in the chosen ``columns`` [i, j] and zero elsewhere."""
+def back_project(
+    views: FilteredViews, upright: Grid, columns: BoolArray, slices: BoolArray, progress: Progress
+) -> FloatArray:
+    """Voxels [i, j, k], computed in the chosen ``columns`` [i, j] and adjacent ``slices`` [k]; zero elsewhere."""
     voxels = np.zeros((upright.size,) * 3, np.float32)
-    if columns.any():
-        feet = apply_affine(upright.index_to_lps, np.pad(np.argwhere(columns), ((0, 0), (0, 1))))
-        projector = BackProjector(views, feet, upright.index_to_lps[:3, 2], upright.size)
+    if columns.any() and slices.any():
+        first, count = int(slices.argmax()), int(slices.sum())
+        feet = np.pad(np.argwhere(columns), ((0, 0), (0, 1)), constant_values=first)
+        projector = BackProjector(views, apply_affine(upright.index_to_lps, feet), upright.index_to_lps[:3, 2], count)
         with thread_pool() as pool:
-            voxels[columns] = projector.run(pool, progress)
+            voxels[columns, first : first + count] = projector.run(pool, progress)
     return voxels

@@ -1,0 +1,23 @@
+"""A fluoroscopy run from XA DICOM."""
+
+from pathlib import Path
+
+from LVAngioModelLib.files.sweep import NO_OPTIONS, read_clock, read_xa_header
+from LVAngioModelLib.files.xa_geometry import read_c_arm
+from LVAngioModelLib.files.xa_pixels import read_values
+from LVAngioModelLib.overlay.outline import Fluoroscopy
+from LVAngioModelLib.sweep.options import SweepOptions
+from LVAngioModelLib.sweep.patient import to_patient
+from LVCommon.errors import InputError
+from LVCommon.files.dicom import reading
+
+
+def read_fluoroscopy(path: Path, options: SweepOptions = NO_OPTIONS) -> Fluoroscopy:
+    """Read a run of any length, with the C-arm still or moving."""
+    header = read_xa_header(path) if path.is_file() else None
+    if header is None:
+        raise InputError(f"{path.name} is not an XA DICOM file. The overlay needs the C-arm angles in such a file.")
+    with reading(path):
+        matrices = to_patient(read_c_arm(header, options), options.patient_axes or "LPS")
+        times_ms, r_peaks_ms = read_clock(header, options)
+        return Fluoroscopy(read_values(path, header)[0], matrices, times_ms, r_peaks_ms)
