@@ -9,6 +9,7 @@ import numpy as np
 
 from LVCommon.arrays import BoolArray, FloatArray, IntArray, unit
 from LVCommon.errors import InputError
+from LVDeformationLib.motion.clock import Clock
 
 Column = Any
 """An array with one entry for each row. One value may be given, and then stands for all rows."""
@@ -155,6 +156,10 @@ class Observations:
     def tables(self) -> tuple[Points, ...]:
         """Markers, borders and tags."""
         return self.markers, self.borders, self.tags
+
+    def study_times(self, clock: Clock) -> FloatArray:
+        """Every time at which something was seen, in rising order."""
+        return np.unique(np.concatenate([clock.study_time(table.time_ms, table.rr_ms) for table in self.tables]))
 
     def without_slices(self, names: Iterable[str]) -> Self:
         """Everything that was seen in other slices."""

@@ -1,0 +1,76 @@
+"""How a soft, nearly incompressible wall gives way when parts of it try to shorten or shear.
+
+This turns a belief about strain, which is what varies between hearts and regions, into one about displacement.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.linalg import solve
+
+from LVCommon.arrays import FloatArray, unit
+from LVDeformationLib.ventricle.mesh import Mesh
+
+COMPONENTS = ("cc", "ll", "rr", "cl", "cr", "lr")
+"""Of strain: circumferential, longitudinal and radial."""
+BULK_TO_SHEAR = 5.0
+TETHER_MM = 300.0
+"""A displacement of this length costs as much as a unit strain, which fixes rigid motion and damps bending."""
+
+
+@dataclass(frozen=True, eq=False)
+class ElasticWall:
+    """Small deformations of one shape. Its P unknowns are the mesh's free parameters, each with x, y and z.
+
+    Attributes
+    ----------
+    material, weights : (n, 3) and (n,) arrays
+        Mid-wall Gauss points, and their shares of the wall's volume.
+    response : (6, n, P) array
+        The displacement caused by a unit preferred strain of each component, at each point alone.
+    mass, stiffness : (P, P) arrays
+        Quadratic forms for the mean squared displacement and strain.
+    """
+
+    material: FloatArray
+    weights: FloatArray
+    response: FloatArray
+    mass: FloatArray
+    stiffness: FloatArray
+
+    @classmethod
+    def of(cls, mesh: Mesh, shape: FloatArray) -> Self:
+        """Assemble for `shape` (size, 3)."""
+        material, weights = mesh.quadrature(3, 2)
+        tangents = mesh.gradient_basis(material) @ mesh.free
+        jacobians = (tangents @ (mesh.free.T @ shape)).transpose(1, 2, 0)
+        weights = weights * np.abs(np.linalg.det(jacobians))
+        weights /= weights.sum()
+        around, outward = unit(jacobians[..., 0]), unit(np.cross(jacobians[..., 0], jacobians[..., 1]))
+        axes = np.stack([around, np.cross(outward, around), outward])
+        slopes = (np.linalg.pinv(jacobians) @ axes.transpose(1, 2, 0)).swapaxes(1, 2) @ tangents.swapaxes(0, 1)
+
+        def gradient(of: int, along: int) -> FloatArray:
+            return (slopes[:, along, :, None] * axes[of, :, None]).reshape(len(material), -1)
+
+        shears = [(gradient(a, b) + gradient(b, a)) / np.sqrt(2) for a, b in ((0, 1), (0, 2), (1, 2))]
+        strain = np.stack([*(gradient(a, a) for a in range(3)), *shears])
+        rooted = (strain * np.sqrt(weights)[:, None]).reshape(-1, strain.shape[-1])
+        stiffness = rooted.T @ rooted
+        values = mesh.basis(material) @ mesh.free
+        mass = np.kron(values.T @ (weights[:, None] * values), np.eye(3))
+
+        # Volume is held for each column through the wall, not for each point, or the linear elements would lock.
+        half = len(material) // 2
+        column_weights = weights[:half] + weights[half:]
+        loads = strain[:, :half] * weights[:half, None] + strain[:, half:] * weights[half:, None]
+        swelling = loads[:3].sum(axis=0)
+        loads[:3] += BULK_TO_SHEAR * swelling
+        energy = stiffness + BULK_TO_SHEAR * swelling.T @ (swelling / column_weights[:, None]) + mass / TETHER_MM**2
+        response = solve(energy, loads.reshape(-1, len(mass)).T, assume_a="pos", check_finite=False)
+        return cls(mesh.quadrature(3, 1)[0], column_weights, response.T.reshape(loads.shape), mass, stiffness)
+
+    def under(self, **strain: float) -> FloatArray:
+        """Response (n, P) to this mix of `COMPONENTS` at each point alone."""
+        return sum((amount * self.response[COMPONENTS.index(name)] for name, amount in strain.items()), np.zeros(()))

@@ -1,0 +1,208 @@
+"""Markers as plane constraints: two or three for each, repeated on every frame, with noise correlated in time.
+
+No frame is taken as exact, not even ED. Each marker's starting place is an unknown that is integrated out.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from LVCommon.arrays import BoolArray, FloatArray, IntArray
+from LVCommon.solver.posterior import term_blocks
+from LVDeformationLib.motion.model import Model
+from LVDeformationLib.motion.planes import along_normals
+from LVDeformationLib.motion.result import Motion, depth_change
+from LVDeformationLib.motion.track_noise import learned_levels, noise_shapes
+from LVDeformationLib.motion.tracks import Tracks
+from LVDeformationLib.ventricle.mesh import ENDO, EPI
+
+UNKNOWN_MM2 = 1e6
+MESH_SLIP_MM = 0.15
+"""Motion too fine for the mesh."""
+OUTSIDE_SLIP = 0.2
+"""Per mm beyond the wall, whose motion a marker out there follows only loosely."""
+FURTHEST = np.array([[-np.inf, -0.15, -1.0], [np.inf, 1.0, 1.6]])
+"""The wall's motion is extended to these material coordinates, and is constant beyond."""
+LEARNING_ROWS = 160
+
+# A marker is suspect from about this many standard deviations: on one frame, in its whole path, in its reach at ES.
+FRAME_LIMIT, PATH_LIMIT, REACH_LIMIT = 4.5, 6.0, 4.0
+DISEASE_MM = 1.0
+"""Allowed on top of noise in the last test, so that a marker on sick muscle is not taken for a mistracked one."""
+NAMED_DISTRUST = 3.0
+
+
+@dataclass(frozen=True, eq=False)
+class Anchors:
+    """The tissue that M markers follow: `material` (M, 3), its `basis` (M, size), and how far (M,) outside it lies."""
+
+    material: FloatArray
+    basis: FloatArray
+    outside_mm: FloatArray
+
+    @classmethod
+    def locate(cls, tracks: Tracks, motion: Motion) -> Self:
+        """From each marker's frame nearest to ED, taken back to ED by `motion`."""
+        ventricle, mesh = motion.ventricle, motion.ventricle.mesh
+        frame = np.arange(len(tracks)), tracks.nearest_to_ed(motion.clock)
+        seen, curves = tracks.position[frame], motion.curves(tracks.time_ms[frame])
+        start = seen
+        for _ in range(4 if np.abs(curves[:, 0]).max() > 0.05 else 1):
+            material = np.clip(ventricle.material_coordinates(ventricle.frame.to_patient(start)), *FURTHEST)
+            basis = mesh.basis(material)
+            start = seen - np.einsum("mj,jmc->mc", curves, basis @ motion.fields)
+        in_wall = mesh.basis(np.clip(material, [-np.inf, 0, ENDO], [np.inf, 1, EPI])) @ ventricle.parameters
+        return cls(material, basis, np.linalg.norm(start - in_wall, axis=1))
+
+
+@dataclass(frozen=True, eq=False)
+class Distrust:
+    """Variance `added` (M, T), mm², to single frames, and the `factor` (M,) on each marker's whole covariance."""
+
+    added: FloatArray
+    factor: FloatArray
+
+    @classmethod
+    def none(cls, tracks: Tracks) -> Self:
+        """Believe every marker."""
+        return cls(np.zeros(tracks.seen.shape), np.ones(len(tracks)))
+
+    def named(self, tracks: Tracks) -> BoolArray:
+        """Which markers (M,) count as mistracked."""
+        lost_frames = self.added > (FRAME_LIMIT * tracks.sd_mm[:, 1]) ** 2
+        return (self.factor > NAMED_DISTRUST) | lost_frames.any(axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class MarkerRows:
+    """R rows, one for each axis of each marker, linearized about `motion`, with noise `levels` of each kind."""
+
+    tracks: Tracks
+    anchors: Anchors
+    model: Model
+    motion: Motion
+    levels: FloatArray
+    distrust: Distrust
+
+    @cached_property
+    def _rows(self) -> tuple[IntArray, ...]:
+        """The marker and the axis of each row."""
+        return np.nonzero(self.tracks.axes.any(axis=2))
+
+    @cached_property
+    def _modes(self) -> FloatArray:
+        return along_normals(self.model, self.anchors.basis[self._rows[0]], self.tracks.axes[self._rows])
+
+    @cached_property
+    def _terms(self) -> FloatArray:
+        return self.model.curves(self.tracks.time_ms)[self._rows[0]]
+
+    @cached_property
+    def _distances(self) -> FloatArray:
+        """How far (R, T) the mesh should move, from the frame nearest ED: tissue also sinks through it a little."""
+        tracks, ventricle, material = self.tracks, self.motion.ventricle, self.anchors.material
+        shape = ventricle.parameters + self.motion.displacements(self.motion.es_ms)
+        across = ventricle.mesh.basis(material, (0, 0, 1)) @ shape
+        sunk = depth_change(ventricle.mesh, ventricle.parameters, shape, material)[:, None] * across
+        course = np.clip(self.model.curves(tracks.time_ms)[..., :1], 0, 1)
+        moved = tracks.position - tracks.position[:, :1] - course**1.5 * sunk[:, None]
+        return (tracks.axes @ moved.swapaxes(1, 2))[self._rows]
+
+    def _shapes(self, rows: IntArray | slice) -> FloatArray:
+        times, sd_mm = self.tracks.time_ms[self._rows[0][rows]], self.tracks.sd_mm[self._rows][rows]
+        return noise_shapes(self.model.timing.clock, times, self._terms[rows, :, 0], sd_mm)
+
+    @cached_property
+    def _trusting_precision(self) -> FloatArray:
+        """Of each row's frames (R, T, T), before `Distrust.factor`, and blind to a constant offset."""
+        marker, course = self._rows[0], self._terms[..., 0]
+        slip = MESH_SLIP_MM**2 + (OUTSIDE_SLIP * self.anchors.outside_mm[marker]) ** 2
+        slip += self.tracks.doubt_mm[self._rows] ** 2
+        covariance = np.einsum("k,rkab->rab", self.levels, self._shapes(slice(None)))
+        covariance += slip[:, None, None] * course[:, :, None] * course[:, None]
+        added = self.distrust.added + UNKNOWN_MM2 * ~self.tracks.seen
+        precision = np.linalg.inv(covariance + added[marker, None] * np.eye(course.shape[1]))
+        totals = precision.sum(axis=2, keepdims=True)
+        return precision - totals * totals.swapaxes(1, 2) / totals.sum(axis=1, keepdims=True)
+
+    def _summed(self) -> tuple[FloatArray, FloatArray]:
+        """Each row's precision (R, J, J) and information (R, J) for its amplitude on each curve."""
+        weighted = self._terms.swapaxes(1, 2) @ self._trusting_precision
+        weighted /= self.distrust.factor[self._rows[0], None, None]
+        return weighted @ self._terms, np.linalg.vecdot(weighted, self._distances[:, None])
+
+    def normal_equations(self) -> tuple[FloatArray, FloatArray]:
+        """Precision and information vector of the model's unknowns."""
+        grams, information = self._summed()
+        curve, mode = np.nonzero(self.model.used)
+        spread = self._modes[:, mode]
+        precision = np.empty((len(curve), len(curve)))
+        for index, block in enumerate(term_blocks(self.model.mode_counts)):
+            rest = slice(block.start, None)
+            precision[block, rest] = spread[:, block].T @ (spread[:, rest] * grams[:, index, curve[rest]])
+            precision[rest, block] = precision[block, rest].T
+        return precision, (information.T @ self._modes)[self.model.used]
+
+    def low_rank(self) -> tuple[FloatArray, FloatArray]:
+        """The same as `normal_equations`, but with the precision as ``root @ root.T``. For a few markers."""
+        grams, information = self._summed()
+        values, vectors = np.linalg.eigh(grams)
+        roots = vectors * np.sqrt(np.maximum(values, 0))[:, None]
+        curve, mode = np.nonzero(self.model.used)
+        root = (roots[:, curve] * self._modes[:, mode, None]).swapaxes(0, 1).reshape(len(curve), -1)
+        return root, (information.T @ self._modes)[self.model.used]
+
+    def errors(self, unknowns: FloatArray, rows: IntArray | slice = slice(None)) -> FloatArray:
+        """Residuals (R, T, S) from S sets of `unknowns` (S, Z), each up to a constant."""
+        amplitudes = np.tensordot(self._modes[rows], self.model.amplitudes(unknowns).T, 1)
+        return self._distances[rows, :, None] - self._terms[rows] @ amplitudes
+
+    def learned_levels(self, draws: FloatArray, distrust: Distrust) -> FloatArray:
+        """Better noise levels, from the markers that still fit `draws` (S, Z) of the unknowns."""
+        marker = self._rows[0]
+        rows = np.flatnonzero(
+            ~(distrust.named(self.tracks) & ~self.distrust.named(self.tracks))[marker]
+            & (distrust.factor[marker] < 2)
+            & (self.tracks.doubt_mm[self._rows] == 0)
+        )
+        rows = rows[:: len(rows) // LEARNING_ROWS + 1]
+        return learned_levels(self.levels, self._shapes(rows), self._trusting_precision[rows], self.errors(draws, rows))
+
+    def judged(self, unknowns: FloatArray) -> Distrust:
+        """Test every frame and marker against the fit, by the standard of the noise and of the other markers."""
+        tracks, marker, precision = self.tracks, self._rows[0], self._trusting_precision
+        errors, course = self.errors(unknowns[None])[..., 0], self._terms[..., 0]
+        pulled = np.linalg.vecdot(precision, errors[:, None])
+        axis_count = np.bincount(marker)
+
+        def by_marker(values: FloatArray) -> FloatArray:
+            return np.add.reduceat(values, np.cumsum(axis_count) - axis_count)
+
+        # What the marker's other frames predict for each frame, which distrusting that frame does not alter.
+        own_variance = 1 / np.maximum(precision.diagonal(axis1=1, axis2=2), 1 / UNKNOWN_MM2**2)
+        miss = (pulled * own_variance) ** 2 * tracks.seen[marker]
+        frame_score = by_marker(miss / np.maximum(own_variance - self.distrust.added[marker], 1e-9))
+        frame_score = _relative(frame_score, tracks.seen) / FRAME_LIMIT**2
+        added = by_marker(miss) * frame_score**4 / (1 + frame_score**4) * ~tracks.pinned
+
+        firmness = np.linalg.vecdot(np.linalg.vecdot(precision, course[:, None]), course) + 1 / UNKNOWN_MM2
+        reach = np.linalg.vecdot(pulled, course) / firmness
+        reach_score = _relative(by_marker(reach**2 / (1 / firmness + DISEASE_MM**2))) / REACH_LIMIT**2
+        freedom = axis_count * np.maximum(tracks.seen.sum(axis=1) - 2, 1)
+        path = by_marker(np.linalg.vecdot(pulled, errors) - reach**2 * firmness) / freedom
+        path_score = np.maximum(path / max(np.median(path), 1) - 1, 0) * np.sqrt(freedom / 2) / PATH_LIMIT
+        factor = 1 + np.minimum(np.maximum(reach_score, path_score), 10) ** 4
+        return Distrust(added, np.where(tracks.pinned.all(axis=1), 1.0, factor))
+
+    def of_markers(self, chosen: IntArray) -> Self:
+        """The rows of these markers only."""
+        anchors = Anchors(self.anchors.material[chosen], self.anchors.basis[chosen], self.anchors.outside_mm[chosen])
+        distrust = Distrust(self.distrust.added[chosen], self.distrust.factor[chosen])
+        return replace(self, tracks=self.tracks.select(chosen), anchors=anchors, distrust=distrust)
+
+
+def _relative(squares: FloatArray, counted: BoolArray | slice = slice(None)) -> FloatArray:
+    """Chi-squared scores, scaled down if even the typical one is larger than it should be."""
+    return squares / max(np.median(squares[counted]) / 1.4, 1)

@@ -1,0 +1,112 @@
+"""Borders and tags as planes that material points lie on, linearized about the present estimate of the motion."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from LVCommon.arrays import FloatArray, IntArray
+from LVCommon.solver.constraints import PlaneConstraints, modes_along
+from LVDeformationLib.motion.clock import Clock
+from LVDeformationLib.motion.model import Model
+from LVDeformationLib.motion.observations import Borders, Surface, Tags
+from LVDeformationLib.motion.result import Curves, Motion, depth_change
+from LVDeformationLib.ventricle.inverse import closest_on_layer, material_coordinates
+from LVDeformationLib.ventricle.mesh import ENDO, EPI
+
+BORDER_CORRELATION_MM, BORDER_CORRELATION_MS = 8.0, 80.0
+"""Border points closer together than this err together, and count as one."""
+SHAPES_PER_BEAT = 24
+"""Points are matched with the nearest of so many shapes. They still constrain the motion at their own time."""
+ABOVE_BASE = 0.03
+"""A border point this far above the base, in ``v``, may well lie on the atrium or the outflow tract."""
+TAG_DEPTH_MARGIN = 0.35
+
+Table = TypeVar("Table", Borders, Tags)
+
+
+@dataclass(frozen=True, eq=False)
+class Planes:
+    """N rows of `PlaneConstraints` at their own `time_ms` (N,), with each one's `constants` (N, Q) if it has any."""
+
+    modes: FloatArray
+    time_ms: FloatArray
+    distance_mm: FloatArray
+    sd_mm: FloatArray
+    constants: FloatArray
+
+    def constraints(self, curves: Curves) -> tuple[PlaneConstraints, FloatArray]:
+        """In the solver's terms, with the `curves` at the times they refer to."""
+        times, index = np.unique(self.time_ms, return_inverse=True)
+        rows = PlaneConstraints(self.modes, index, self.distance_mm, self.sd_mm, np.arange(len(index)), self.constants)
+        return rows, curves(times)
+
+
+def along_normals(model: Model, basis: FloatArray, normals: FloatArray) -> FloatArray:
+    """How far (N, K) each mode in use moves the points of `basis` (N, size) along their `normals` (N, 3)."""
+    modes = model.spatial.modes[: model.mode_counts[0]]
+    return modes_along(normals, basis) @ modes.reshape(len(modes), -1).T
+
+
+def thinned(table: Table, most: int) -> Table:
+    """At most `most` rows, the same ones on every run."""
+    return table.select(np.sort(np.random.default_rng(0).permutation(len(table))[:most]))
+
+
+def border_shares(borders: Borders, clock: Clock) -> FloatArray:
+    """What each point (n,) is worth, so that tracing a contour more densely does not make it more certain."""
+    times = clock.study_time(borders.time_ms, borders.rr_ms) / BORDER_CORRELATION_MS
+    slices = np.unique(borders.slice_id, return_inverse=True)[1]
+    cells = np.column_stack(
+        [np.floor(borders.position / BORDER_CORRELATION_MM), np.rint(times), borders.surface, slices]
+    )
+    _, cell, counts = np.unique(cells, axis=0, return_inverse=True, return_counts=True)
+    return 1 / counts[cell.ravel()]
+
+
+def border_planes(borders: Borders, model: Model, motion: Motion, slices: list[str], shifts: FloatArray) -> Planes:
+    """Each point lies on the plane that touches the wall nearest to it. The constants are the `slices`' `shifts`."""
+    ventricle, mesh = motion.ventricle, motion.ventricle.mesh
+    times, points = motion.clock.study_time(borders.time_ms, borders.rr_ms), ventricle.frame.to_heart(borders.position)
+    in_slice = borders.slice_id[:, None] == np.array(slices, dtype=str)
+    shifted, depth = points + in_slice @ shifts, np.where(borders.surface == Surface.EPI, EPI, ENDO)
+    material, normals = np.empty_like(points), np.empty_like(points)
+    for rows, shape in _by_shape(motion, times):
+        material[rows], _, normals[rows] = closest_on_layer(mesh, shape, shifted[rows], depth[rows], steps=2)
+    on_ring = borders.surface == Surface.BASE
+    material[on_ring, 1], normals[on_ring] = 0, [1, 0, 0]
+    basis = mesh.basis(material)
+    distances = np.linalg.vecdot(points - basis @ ventricle.parameters, normals)
+    sd_mm = borders.sd_mm * np.hypot(1, np.minimum(material[:, 1], 0) / ABOVE_BASE)
+    return Planes(along_normals(model, basis, normals), times, distances, sd_mm, -modes_along(normals, in_slice))
+
+
+def tag_planes(tags: Tags, model: Model, motion: Motion, trust_motion: bool) -> Planes:
+    """The tissue found at each point, by `motion` or else by the tag's origin, lies on its deformed tag plane."""
+    ventricle, mesh = motion.ventricle, motion.ventricle.mesh
+    times, rest = motion.clock.study_time(tags.time_ms, tags.rr_ms), ventricle.parameters
+    points, origins = ventricle.frame.to_heart(tags.position), ventricle.frame.to_heart(tags.origin)
+    material, deformed, sunk = np.empty_like(points), np.empty((len(tags), 3, 3)), np.empty_like(points)
+    for rows, shape in _by_shape(motion, times):
+        found = material_coordinates(mesh, *((shape, points[rows]) if trust_motion else (rest, origins[rows])))
+        material[rows] = np.clip(
+            found, [-np.inf, -0.1, ENDO - TAG_DEPTH_MARGIN], [np.inf, 0.999, EPI + TAG_DEPTH_MARGIN]
+        )
+        deformed[rows] = mesh.evaluate(shape, material[rows])[1]
+        sunk[rows] = depth_change(mesh, rest, shape, material[rows])[:, None] * deformed[rows, :, 2]
+    starts, undeformed = mesh.evaluate(rest, material)
+    normals = tags.normal @ ventricle.frame.axes.T
+    carried = np.linalg.solve(deformed.swapaxes(1, 2), undeformed.swapaxes(1, 2) @ normals[..., None])[..., 0]
+    distances = np.linalg.vecdot(points - starts - sunk, carried) + np.linalg.vecdot(starts - origins, normals)
+    crowding = np.linalg.norm(carried, axis=1)
+    modes = along_normals(model, mesh.basis(material), carried / crowding[:, None])
+    return Planes(modes, times, distances / crowding, tags.sd_mm, np.empty((len(tags), 0)))
+
+
+def _by_shape(motion: Motion, times: FloatArray) -> Iterator[tuple[IntArray, FloatArray]]:
+    """Groups of rows at about one time, each with the shape (size, 3) then."""
+    moments = np.rint(times / motion.clock.beat_ms * SHAPES_PER_BEAT)
+    for moment in np.unique(moments):
+        rows = np.flatnonzero(moments == moment)
+        yield rows, motion.ventricle.parameters + motion.displacements(times[rows].mean())

@@ -1,0 +1,81 @@
+"""The chance that one patch of wall barely contracts.
+
+A Gaussian prior wide enough for a scar anywhere would make every normal heart noisy, and a narrow one smooths scars
+away. So the prior is a mixture: no scar, or one of a few hundred. The observations weigh them all, exactly.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.spatial.distance import cdist
+from scipy.special import softmax
+
+from LVCommon.arrays import FloatArray
+from LVDeformationLib.motion.elasticity import ElasticWall
+
+SCAR_PROBABILITY = 0.3
+RADII_MM = (15.0, 21.0, 30.0)
+SPACING_SHARE = 0.45
+"""Of its radius: the distance between one candidate and the next."""
+DEFICIT, DEFICIT_SD = 0.3, 0.12
+"""Preferred strain of a scar, relative to its surroundings. They hold it back, so about half of this shows."""
+ANISOTROPY_SD = 0.12
+
+
+def scar_candidates(wall: ElasticWall, points: FloatArray) -> FloatArray:
+    """Displacements (L, D, P) for L patches centered on `points` (n, 3): the mean first, then ways it varies."""
+    distances = cdist(points, points)
+    patches = np.vstack([np.exp(-((distances[_spread(distances, SPACING_SHARE * r)] / r) ** 4)) for r in RADII_MM])
+    even, uneven = patches @ wall.under(cc=1, ll=1, rr=-2), patches @ wall.under(cc=1, ll=-1)
+    return np.stack([DEFICIT * even, DEFICIT_SD * even, ANISOTROPY_SD * uneven], axis=1)
+
+
+def _spread(distances: FloatArray, spacing: float) -> list[int]:
+    """Indices of points that leave none further than `spacing` from one of them."""
+    chosen, gaps = [0], distances[0]
+    while gaps.max() > spacing:
+        chosen.append(int(gaps.argmax()))
+        gaps = np.minimum(gaps, distances[chosen[-1]])
+    return chosen
+
+
+@dataclass(frozen=True, eq=False)
+class ScarBelief:
+    """How likely (L,) each candidate is, and the `mean` (L, K) and `spread` (L, K, D - 1) of its amplitudes if so."""
+
+    probability: FloatArray
+    mean: FloatArray
+    spread: FloatArray
+
+    @classmethod
+    def weigh(cls, candidates: FloatArray, pull: FloatArray, firmness: FloatArray) -> Self:
+        """Weigh `candidates` (L, K, D) by the evidence for adding them to the prior's mean.
+
+        `pull` (K,) and `firmness` (K, K) are the gradient and negative Hessian of the log evidence in that mean.
+        """
+        curvature, slope = candidates.swapaxes(1, 2) @ (firmness @ candidates), pull @ candidates
+        precision = np.eye(slope.shape[1] - 1) + curvature[:, 1:, 1:]
+        root = np.linalg.inv(np.linalg.cholesky(precision))
+        whitened = np.linalg.vecdot(root, (slope[:, 1:] - curvature[:, 1:, 0])[:, None])
+        log_factor = (
+            slope[:, 0] + (np.sum(whitened**2, axis=1) - curvature[:, 0, 0] - np.linalg.slogdet(precision)[1]) / 2
+        )
+        log_odds = log_factor + np.log(SCAR_PROBABILITY / (1 - SCAR_PROBABILITY) / len(candidates))
+        spread = candidates[..., 1:] @ root.swapaxes(1, 2)
+        mean = candidates[..., 0] + np.linalg.vecdot(spread, whitened[:, None])
+        return cls(softmax(np.append(log_odds, 0))[:-1], mean, spread)
+
+    @property
+    def expected(self) -> FloatArray:
+        """Amplitudes (K,), averaged over every candidate and none."""
+        return self.probability @ self.mean
+
+    def samples(self, count: int, rng: np.random.Generator) -> FloatArray:
+        """Draws (count, K) of the amplitudes, which are zero where there is no scar."""
+        chosen = np.searchsorted(np.cumsum(self.probability), rng.permutation((np.arange(count) + 0.5) / count))
+        scarred = chosen < len(self.probability)
+        noise = rng.standard_normal((scarred.sum(), 1, self.spread.shape[2]))
+        draws = np.zeros((count, self.mean.shape[1]))
+        draws[scarred] = self.mean[chosen[scarred]] + np.linalg.vecdot(self.spread[chosen[scarred]], noise)
+        return draws

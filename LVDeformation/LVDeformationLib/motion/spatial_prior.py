@@ -1,0 +1,152 @@
+"""Which displacements of one ventricle are likely: the PDM fitted to its size, plus all that a PDM may lack."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.linalg import cholesky, eigh, solve_triangular
+from scipy.spatial.distance import cdist
+
+from LVCommon.arrays import FloatArray
+from LVDeformationLib.motion.elasticity import ElasticWall
+from LVDeformationLib.motion.scars import scar_candidates
+from LVDeformationLib.population.pdm import ES_STEP, STEPS, Pdm, transfer
+from LVDeformationLib.ventricle.mesh import Mesh
+from LVDeformationLib.ventricle.model import Ventricle
+
+MODES = 300
+REFERENCE_LENGTH_MM = 88.0
+"""Lengths below are for a ventricle this long, and scale with it."""
+STRAIN_WORTH_MM = 6.0
+"""Modes are ranked as if a unit strain mattered as much as a displacement of this length."""
+TYPICAL_SHORTENING = 0.16
+
+# Standard deviations at ES of what any heart may do, whatever the PDM holds.
+VIGOR_SD = 0.35
+TWIST_SD_DEG = 5.0
+TURN_SD_DEG = 2.5
+SHIFT_SD_MM = 1.5
+STRETCH_SD = 0.025
+SWELLING_SD = 0.06
+
+# The regional remainder, as (standard deviation, correlation length in mm). The data choose its overall size.
+REGIONAL_STRAIN = ((0.02, 35.0), (0.012, 15.0))
+REGIONAL_SHEAR = ((0.06, 60.0), (0.03, 20.0))
+REGIONAL_DISPLACEMENT_MM = ((0.6, 45.0), (0.15, 18.0))
+
+
+@dataclass(frozen=True, eq=False)
+class SpatialPrior:
+    """K displacement fields, largest first, whose amplitudes at ES are independent with unit variance.
+
+    Attributes
+    ----------
+    modes : (K, size, 3) array
+        Heart frame, mm.
+    sizes_mm : (K,) array
+        Root-mean-square displacement of each, with an allowance for its strain.
+    regional_share : (K,) array
+        The part of each variance that is owed to the regional remainder.
+    typical : (STEPS, K) array
+        Amplitudes of the population's mean motion, at each normalized time. Zero with no PDM.
+    contraction : (K,) array
+        Amplitudes of an ordinary contraction, known even with no PDM.
+    scars : (L, K, D) array
+        Amplitudes of `scar_candidates`.
+    """
+
+    ventricle: Ventricle
+    modes: FloatArray
+    sizes_mm: FloatArray
+    regional_share: FloatArray
+    typical: FloatArray
+    contraction: FloatArray
+    scars: FloatArray
+
+    @classmethod
+    def of(cls, ventricle: Ventricle, pdm: Pdm | None) -> Self:
+        """Build the prior on the ventricle's own mesh."""
+        mesh, scale = ventricle.mesh, ventricle.length_mm / REFERENCE_LENGTH_MM
+        mean = np.zeros((STEPS, mesh.size, 3)) if pdm is None else resized(pdm.mean, pdm, ventricle)
+        # Hearts differ about a contracted shape, so that is the one whose mechanics matter.
+        wall = ElasticWall.of(mesh, ventricle.parameters + 0.7 * mean[ES_STEP])
+        points = mesh.basis(wall.material) @ ventricle.parameters / scale
+        general = [_free(mesh, _whole_heart_fields(ventricle, scale))]
+        if pdm is None:
+            contraction = TYPICAL_SHORTENING * wall.under(cc=-1, ll=-1, rr=2).sum(axis=0)
+            general = [3 * general[0], contraction[None]]
+        else:
+            contraction = _free(mesh, mean[ES_STEP])
+            general += [VIGOR_SD * contraction[None], _free(mesh, resized(pdm.modes[ES_STEP], pdm, ventricle))]
+        scars = scar_candidates(wall, points)
+        regional = _regional_covariance(ventricle, wall, points, scale)
+        rows = np.vstack([*general, SCAR_ROOM * scars[..., 0, :] / np.sqrt(len(scars))])
+        total = rows.T @ rows + regional + _covariance(wall.under(rr=1), points, ((SWELLING_SD, 25.0),))
+
+        root = cholesky(wall.mass + (scale * STRAIN_WORTH_MM) ** 2 * wall.stiffness, check_finite=False)
+        variances, vectors = eigh(root @ total @ root.T, driver="evd", check_finite=False)
+        sizes, vectors = np.sqrt(variances[::-1][:MODES]), vectors[:, ::-1][:, :MODES]
+        modes = solve_triangular(root, vectors * sizes, check_finite=False).T
+        analysis = root.T @ vectors / sizes
+        return cls(
+            ventricle,
+            modes=mesh.free @ modes.reshape(len(modes), -1, 3),
+            sizes_mm=sizes,
+            regional_share=np.sum(analysis * (regional @ analysis), axis=0),
+            typical=_free(mesh, mean) @ analysis,
+            contraction=contraction @ analysis,
+            scars=(scars @ analysis).swapaxes(1, 2),
+        )
+
+
+SCAR_ROOM = 0.3
+
+
+def resized(displacements: FloatArray, pdm: Pdm, ventricle: Ventricle) -> FloatArray:
+    """A PDM's `displacements` (..., size, 3) on the ventricle's mesh, stretched as its mean shape must be to fit.
+
+    Strain and wall volume are then about what they were in the population, whatever the size of the heart.
+    """
+    material, _ = pdm.mesh.quadrature(3, 1)
+    source = np.column_stack([pdm.mesh.basis(material) @ pdm.rest, np.ones(len(material))])
+    stretch = np.linalg.lstsq(source, ventricle.mesh.basis(material) @ ventricle.parameters)[0][:3]
+    return transfer(pdm.mesh, ventricle.mesh) @ displacements @ stretch
+
+
+def _free(mesh: Mesh, fields: FloatArray) -> FloatArray:
+    """Fields (..., size, 3) as vectors (..., P) of free parameters."""
+    return (mesh.free.T @ fields).reshape(*fields.shape[:-2], -1)
+
+
+def _whole_heart_fields(ventricle: Ventricle, scale: float) -> FloatArray:
+    """Shifts, turns, stretches and twist (n, size, 3), each one standard deviation large."""
+    mesh = ventricle.mesh
+    points = mesh.basis(mesh.samples) @ ventricle.parameters - [ventricle.length_mm / 2, 0, 0]
+    turns = [np.cross(axis, points) for axis in np.eye(3)]
+    fields = [
+        *(np.broadcast_to(SHIFT_SD_MM * scale * axis, points.shape) for axis in np.eye(3)),
+        np.radians(TURN_SD_DEG) * turns[0],
+        *(np.radians(TURN_SD_DEG / 2) * turn for turn in turns[1:]),
+        np.radians(TWIST_SD_DEG) * turns[0] * points[:, :1] / ventricle.length_mm,
+        STRETCH_SD * points * [1, 0, 0],
+        STRETCH_SD * points * [0, 1, 1],
+    ]
+    return mesh.project(np.stack(fields))
+
+
+def _regional_covariance(ventricle: Ventricle, wall: ElasticWall, points: FloatArray, scale: float) -> FloatArray:
+    in_plane = [wall.under(cc=1, rr=-1), wall.under(ll=1, rr=-1), wall.under(cl=1)]
+    total = sum(_covariance(response, points, REGIONAL_STRAIN) for response in in_plane)
+    total += sum(_covariance(response, points, REGIONAL_SHEAR) for response in (wall.under(cr=1), wall.under(lr=1)))
+    mesh = ventricle.mesh
+    projector = mesh.free.T @ mesh.project(np.tile(np.eye(len(mesh.samples) // 2), (2, 1)))
+    surface = mesh.basis(mesh.samples) @ ventricle.parameters / scale
+    smooth = _covariance(projector.T, np.mean(np.split(surface, 2), axis=0), REGIONAL_DISPLACEMENT_MM)
+    return total + scale**2 * np.kron(smooth, np.eye(3))
+
+
+def _covariance(response: FloatArray, points: FloatArray, scales: tuple[tuple[float, float], ...]) -> FloatArray:
+    """Of the `response` (n, P) to a smooth random field over `points` (n, 3)."""
+    squares = cdist(points, points, "sqeuclidean")
+    kernel = sum(sd**2 * np.exp(-squares / (2 * length**2)) for sd, length in scales)
+    return response.T @ kernel @ response
