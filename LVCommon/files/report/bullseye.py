@@ -5,7 +5,7 @@ import numpy as np
 from LVCommon.aha import SEGMENT_NAMES
 from LVCommon.arrays import FloatArray
 from LVCommon.bullseye import diverging_colours, segment_centre, segment_outline
-from LVCommon.files.report.markup import Markup, element, figure, path_data
+from LVCommon.files.report.markup import NOTE_GREY, Markup, drawing, element, path_data
 
 WIDTH, HEIGHT, RADIUS = 260, 290, 112
 CENTRE = np.array([130.0, 130.0])
@@ -13,16 +13,16 @@ SCALE_STEPS = 20
 DARKEST_UNDER_BLACK_TEXT = 0.5
 
 
-def bullseye(caption: str, values: FloatArray, low: float, high: float) -> Markup:
+def bullseye(values: FloatArray, low: float, high: float) -> Markup:
     """Draw `values` of segments 1 to 16 or 17 on a scale from `low` (blue) to `high` (red). NaN is left grey."""
     values = np.append(values, np.nan)[: len(SEGMENT_NAMES)]
     segments = [_segment(index + 1, value, (value - low) / (high - low)) for index, value in enumerate(values)]
     sides = [
-        element("text", name, x=CENTRE[0], y=12, class_="note", transform=f"rotate({turn} {CENTRE[0]} {CENTRE[1]})")
+        element("text", name, x=CENTRE[0], y=12, fill=NOTE_GREY, transform=f"rotate({turn} {CENTRE[0]} {CENTRE[1]})")
         for name, turn in (("anterior", 0), ("lateral", 90), ("septal", -90))
     ]
-    inferior = element("text", "inferior", x=CENTRE[0], y=CENTRE[1] + RADIUS + 13, class_="note")
-    return figure(caption, WIDTH, HEIGHT, *segments, *sides, inferior, *_scale(low, high), kind="bullseye")
+    inferior = element("text", "inferior", x=CENTRE[0], y=CENTRE[1] + RADIUS + 13, fill=NOTE_GREY)
+    return drawing(WIDTH, HEIGHT, *segments, *sides, inferior, *_scale(low, high))
 
 
 def _segment(segment: int, value: float, fraction: float) -> Markup:

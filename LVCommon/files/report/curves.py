@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from LVCommon.arrays import FloatArray
-from LVCommon.files.report.markup import Markup, element, figure, path_data
+from LVCommon.files.report.markup import NOTE_GREY, Markup, drawing, element, path_data
 
 WIDTH, HEIGHT = 330, 230
 LEFT, RIGHT, TOP, BOTTOM = 40, 316, 26, 194
@@ -14,7 +14,6 @@ MOST_TICK_STEPS = 5
 
 
 def curves(
-    caption: str,
     x_label: str,
     x: FloatArray,
     lines: Mapping[str, FloatArray],
@@ -33,17 +32,17 @@ def curves(
         colour = LINE_COLOURS[index]
         if name in bands:
             outline = np.vstack([place(x, bands[name][:, 0]), place(x, bands[name][:, 1])[::-1]])
-            shapes.append(element("path", d=path_data([outline]), fill=colour, class_="band"))
-        shapes.append(element("path", d=path_data([place(x, y)]), stroke=colour, class_="line"))
+            shapes.append(element("path", d=path_data([outline]), fill=colour, fill_opacity="0.18"))
+        shapes.append(element("path", d=path_data([place(x, y)]), stroke=colour, stroke_width=2, fill="none"))
         if len(lines) > 1:
             shapes.append(
                 element("text", name, x=LEFT + (index + 0.5) * (RIGHT - LEFT) / len(lines), y=14, fill=colour)
             )
-    return figure(caption, WIDTH, HEIGHT, *shapes, kind="curves")
+    return drawing(WIDTH, HEIGHT, *shapes)
 
 
 def _axes(x_label: str, x_ticks: FloatArray, y_ticks: FloatArray) -> list[Markup]:
-    shapes = [element("text", x_label, x=(LEFT + RIGHT) / 2, y=HEIGHT - 5, class_="note")]
+    shapes = [element("text", x_label, x=(LEFT + RIGHT) / 2, y=HEIGHT - 5, fill=NOTE_GREY)]
     for tick, x in zip(x_ticks, np.linspace(LEFT, RIGHT, len(x_ticks)), strict=True):
         shapes.append(element("text", f"{tick:g}", x=x, y=BOTTOM + 15))
     for tick, y in zip(y_ticks, np.linspace(BOTTOM, TOP, len(y_ticks)), strict=True):

@@ -6,6 +6,8 @@ import numpy as np
 
 from LVCommon.arrays import FloatArray
 
+NOTE_GREY = "#555"
+
 
 class Markup(str):
     """Text that is already HTML."""
@@ -26,7 +28,11 @@ def path_data(lines: FloatArray | list[FloatArray]) -> str:
     return "".join("M" + " ".join(f"{x:.1f},{y:.1f}" for x, y in np.asarray(line).tolist()) for line in lines)
 
 
-def figure(caption: str, width: int, height: int, *shapes: Markup, kind: str) -> Markup:
-    """A captioned SVG drawing. `kind` is its class in the style sheet."""
-    drawing = element("svg", *shapes, viewBox=f"0 0 {width} {height}", role="img", aria_label=caption)
-    return element("figure", element("figcaption", caption), drawing, class_=kind)
+def drawing(width: int, height: int, *shapes: Markup) -> Markup:
+    """An SVG drawing. Styles are attributes, since Qt shows these too and knows no style sheets."""
+    return element("svg", element("g", *shapes, font_size=12, text_anchor="middle"), viewBox=f"0 0 {width} {height}")
+
+
+def figure(caption: str, content: Markup, kind: str = "chart") -> Markup:
+    """A drawing under its caption. `kind` is its class in the style sheet."""
+    return element("figure", element("figcaption", caption), content, class_=kind)

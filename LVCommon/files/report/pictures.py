@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from LVCommon.arrays import FloatArray
-from LVCommon.files.report.markup import Markup, element, figure, path_data
+from LVCommon.files.report.markup import Markup, drawing, element, figure, path_data
 
 SIZE = 220
 MARGIN = 1.3
@@ -51,8 +51,12 @@ def picture(
         element("image", href=address, x=x, y=y, width=width, height=height, preserveAspectRatio="none"),
     ]
     for lines, colour in zip(outlines, OUTLINE_COLOURS, strict=False):
-        shapes.append(element("path", d=path_data(place(lines)), stroke=colour, class_="outline"))
-    return figure(caption, SIZE, SIZE, *shapes, kind="picture")
+        shapes.append(
+            element(
+                "path", d=path_data(place(lines)), stroke=colour, stroke_width=1.2, stroke_linecap="round", fill="none"
+            )
+        )
+    return figure(caption, drawing(SIZE, SIZE, *shapes), kind="picture")
 
 
 def _jpeg_address(image: FloatArray) -> str:
