@@ -16,80 +16,43 @@ REGIONS = APEX_SEGMENT + 3
 GLOBAL, BASAL, APICAL = range(APEX_SEGMENT, REGIONS)
 """A regional curve has a column for each segment, and then these: segments 1-16, 1-6 and 13-16."""
 MM_PER_CM = 10.0
+DIRECTIONS = ("circumferential", "longitudinal", "radial")
 
 
 class Gauges:
-    """Gauss points of every segment, with the circumferential and longitudinal directions that they have at ED."""
+    """Lines across the wall at ``material`` (n, 3), with the circumferential and longitudinal directions of ED."""
 
-    def __init__(self, ventricle: Ventricle) -> None:
-        mesh, rest = ventricle.mesh, ventricle.parameters
-        material, weights, segments = _gauss_points(ventricle)
-        positions, jacobians = mesh.evaluate(rest, material)
-        normals = np.cross(jacobians[..., 0], jacobians[..., 1])
-        areas = weights * np.linalg.norm(normals, axis=1)
-        circumferential = unit(np.cross([1, 0, 0], normals))
-        directions = np.stack([circumferential, np.cross(unit(normals), circumferential)], axis=2)
+    def __init__(self, ventricle: Ventricle, material: FloatArray) -> None:
+        mesh = ventricle.mesh
+        self.positions, jacobians = mesh.evaluate(ventricle.parameters, on_layer(material, MID_WALL))
+        self.normals = np.cross(jacobians[..., 0], jacobians[..., 1])
+        circumferential = unit(np.cross([1, 0, 0], self.normals))
+        directions = np.stack([circumferential, np.cross(unit(self.normals), circumferential)], axis=2)
         steps = np.linalg.pinv(jacobians[..., :2]) @ directions
         layers = [on_layer(material, w) for w in (ENDO, EPI)]
         slopes = [np.einsum("nkd,kns->dns", steps, mesh.gradient_basis(layer)[:2]) for layer in layers]
         places = [mesh.basis(layer)[None] - mesh.mitral_centre for layer in layers]
-        rows = np.concatenate([*slopes, *places]).reshape(-1, mesh.size)
-        self._rows = np.vstack([rows, mesh.mitral_centre]).T
-        self._rest = rest.T @ self._rows
-        regions = [segments == number for number in range(1, APEX_SEGMENT + 1)]
-        regions += [segments < APEX_SEGMENT, segments <= 6, (segments >= 13) & (segments < APEX_SEGMENT)]
-        shares = areas * np.array(regions)
-        self._averages = (shares / shares.sum(axis=1, keepdims=True)).T
-        self._areas = areas
-        levels, radii = np.stack([positions[:, 0], np.hypot(*positions[:, 1:].T)]) @ self._averages
-        self._distance_mm, self._radius_mm = levels[APICAL] - levels[BASAL], (radii[APICAL] + radii[BASAL]) / 2
-        self._rest_flare = flare(*self._face_areas(self._split(self._rest)))
-        self._rest_lengths, self._rest_arms, _ = self._sense(self._rest)
+        self._rows = np.concatenate([*slopes, *places]).transpose(0, 2, 1).astype(np.float32, order="C")
+        self._rest = ventricle.parameters.T.astype(np.float32) @ self._rows
+        self._rest_flare = flare(_length(_cross(*self._rest[:2])), _length(_cross(*self._rest[2:4])))
+        self._rest_lengths, self.rest_places, _ = self._sense(self._rest)
 
-    def read(self, fields: FloatArray, curves: FloatArray) -> tuple[dict[str, FloatArray], dict[str, FloatArray]]:
-        """Measure the displacements ``curves`` (T, J) times ``fields`` (S, J, size, 3), in the precision of the fields.
+    def read(self, fields: FloatArray, curves: FloatArray) -> tuple[dict[str, FloatArray], FloatArray, FloatArray]:
+        """Read the displacements ``curves`` (T, J) times ``fields`` (S, J, size, 3), in single precision.
 
-        Returns regional curves (S, T, REGIONS) and curves of the whole ventricle (S, T). The volume among those is a
-        coarse one, good for its changes.
+        Returns the stretches (S, T, n) by direction and layer; the mid-wall places (3, S, T, n), from the mitral
+        centre; and the volume (S, T, n) of the cone from there to each mm² of ED endocardium.
         """
-        precision = fields.dtype
-        by_field = np.moveaxis(fields, -1, 0).reshape(-1, fields.shape[2]) @ self._rows.astype(precision)
-        moves = curves.astype(precision) @ by_field.reshape(3, *fields.shape[:2], -1)
-        lengths, (y, z), volume = self._sense(moves + self._rest[:, None, None].astype(precision))
-        averages = self._averages.astype(precision)
-        regional = {}
-        for name, length in lengths.items():
-            stretch = length / self._rest_lengths[name].astype(precision)
-            regional[f"{name}_percent"] = 100 * ((stretch - 1) @ averages)
-            if "_" not in name:
-                regional[f"{name}_green_percent"] = 50 * ((stretch**2 - 1) @ averages)
-        rest_y, rest_z = self._rest_arms.astype(precision)
-        rotation = np.degrees(np.arctan2(rest_y * z - rest_z * y, rest_y * y + rest_z * z) @ averages)
-        twist = rotation[..., APICAL] - rotation[..., BASAL]
-        return {**regional, "rotation_deg": rotation}, {
-            "volume_ml": volume,
-            "basal_rotation_deg": rotation[..., BASAL],
-            "apical_rotation_deg": rotation[..., APICAL],
-            "twist_deg": twist,
-            "torsion_deg_per_cm": twist * MM_PER_CM / self._distance_mm,
-            "torsion_shear_deg": twist * self._radius_mm / self._distance_mm,
-            "mitral_descent_mm": moves[0, ..., -1],
-        }
+        by_field = np.moveaxis(fields, -1, 0).reshape(-1, fields.shape[2]).astype(np.float32) @ self._rows
+        vectors = curves.astype(np.float32) @ by_field.reshape(len(self._rows), 3, *fields.shape[:2], -1)
+        vectors += self._rest[:, :, None, None]
+        lengths, places, cones = self._sense(vectors)
+        return {name: length / self._rest_lengths[name] for name, length in lengths.items()}, places, cones
 
-    @staticmethod
-    def _split(sensed: FloatArray) -> list[FloatArray]:
-        """Vectors (3, ..., n): both tangents on the endocardium, both on the epicardium, and the two positions."""
-        return np.split(sensed[..., :-1], 6, axis=-1)
-
-    @staticmethod
-    def _face_areas(vectors: list[FloatArray]) -> tuple[FloatArray, FloatArray]:
-        return _length(_cross(*vectors[:2])), _length(_cross(*vectors[2:4]))
-
-    def _sense(self, sensed: FloatArray) -> tuple[dict[str, FloatArray], FloatArray, FloatArray]:
-        """Each gauge's lengths, its arm (2, ..., n) from the centre of its ring, and the cavity's volume."""
-        vectors = self._split(sensed)
+    def _sense(self, vectors: FloatArray) -> tuple[dict[str, FloatArray], FloatArray, FloatArray]:
         endo_round, endo_along, epi_round, epi_along, endo, epi = vectors
-        sinking = flare(*self._face_areas(vectors)) - self._rest_flare.astype(sensed.dtype)
+        endo_normals = _cross(endo_round, endo_along)
+        sinking = flare(_length(endo_normals), _length(_cross(epi_round, epi_along))) - self._rest_flare
         depth = MID_WALL + MID_WALL * (1 - MID_WALL) * sinking
         mid_round = endo_round + depth * (epi_round - endo_round)
         mid_along = endo_along + depth * (epi_along - endo_along)
@@ -103,10 +66,51 @@ class Gauges:
             "circumferential_epi": _length(epi_round),
             "longitudinal_epi": _length(epi_along),
         }
-        # As in the paper, each ring turns about its own centre, so that swinging sideways is no rotation.
-        rings = (endo[1:] + depth * across[1:]).reshape(2, *depth.shape[:-1], -1, COLUMNS)
-        arms = (rings - rings.mean(axis=-1, keepdims=True)).reshape(2, *depth.shape)
-        return lengths, arms, _dot(endo, _cross(endo_round, endo_along)) @ self._areas / (3 * MM3_PER_ML)
+        return lengths, endo + depth * across, _dot(endo, endo_normals) / 3
+
+
+class SegmentGauges:
+    """Gauges at the Gauss points of every segment, averaged by ED area."""
+
+    def __init__(self, ventricle: Ventricle) -> None:
+        material, weights, segments = _gauss_points(ventricle)
+        self._gauges, self._mitral_centre = Gauges(ventricle, material), ventricle.mesh.mitral_centre
+        self._areas = weights * np.linalg.norm(self._gauges.normals, axis=1)
+        regions = [segments == number for number in range(1, APEX_SEGMENT + 1)]
+        regions += [segments < APEX_SEGMENT, segments <= 6, (segments >= 13) & (segments < APEX_SEGMENT)]
+        shares = self._areas * np.array(regions)
+        self._averages = (shares / shares.sum(axis=1, keepdims=True)).T.astype(np.float32)
+        x, y, z = self._gauges.positions.T
+        levels, radii = np.stack([x, np.hypot(y, z)]) @ self._averages
+        self._distance_mm, self._radius_mm = levels[APICAL] - levels[BASAL], (radii[APICAL] + radii[BASAL]) / 2
+
+    def read(self, fields: FloatArray, curves: FloatArray) -> tuple[dict[str, FloatArray], dict[str, FloatArray]]:
+        """Regional curves (S, T, REGIONS) and whole-ventricle curves (S, T) of what ``Gauges.read`` takes.
+
+        The volume among them is a coarse one, good for its changes.
+        """
+        stretches, places, cones = self._gauges.read(fields, curves)
+        regional = {f"{name}_percent": 100 * ((stretch - 1) @ self._averages) for name, stretch in stretches.items()}
+        for name in DIRECTIONS:
+            regional[f"{name}_green_percent"] = 50 * ((stretches[name] ** 2 - 1) @ self._averages)
+        (y, z), (rest_y, rest_z) = _arms(places), _arms(self._gauges.rest_places)
+        rotation = np.degrees(np.arctan2(rest_y * z - rest_z * y, rest_y * y + rest_z * z) @ self._averages)
+        twist = rotation[..., APICAL] - rotation[..., BASAL]
+        return {**regional, "rotation_deg": rotation}, {
+            "volume_ml": cones @ self._areas / MM3_PER_ML,
+            "basal_rotation_deg": rotation[..., BASAL],
+            "apical_rotation_deg": rotation[..., APICAL],
+            "twist_deg": twist,
+            "torsion_deg_per_cm": twist * MM_PER_CM / self._distance_mm,
+            "torsion_shear_deg": twist * self._radius_mm / self._distance_mm,
+            "mitral_descent_mm": fields[..., 0] @ self._mitral_centre @ curves.T,
+        }
+
+
+def _arms(places: FloatArray) -> FloatArray:
+    """From each ring's own centre (2, ..., n), as in the paper, so that swinging sideways is no rotation."""
+    rings = places[1:].reshape(2, *places.shape[1:-1], -1, COLUMNS)
+    return (rings - rings.mean(axis=-1, keepdims=True)).reshape(2, *places.shape[1:])
 
 
 def _gauss_points(ventricle: Ventricle) -> tuple[FloatArray, FloatArray, FloatArray]:

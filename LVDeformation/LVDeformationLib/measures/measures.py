@@ -8,13 +8,14 @@ import numpy as np
 
 from LVCommon.aha import APEX_SEGMENT
 from LVCommon.arrays import FloatArray
-from LVDeformationLib.measures.gauge import GLOBAL, Gauges
+from LVDeformationLib.measures.gauge import GLOBAL, SegmentGauges
 from LVDeformationLib.measures.timing import Timing
 from LVDeformationLib.motion.result import Motion
 from LVDeformationLib.ventricle.volumes import cavity_volume_ml
 
 GLOBAL_NAMES = {"circumferential": "gcs", "longitudinal": "gls", "radial": "grs"}
 CONTRACTION_SIGNS = {"circumferential": -1.0, "longitudinal": -1.0, "radial": 1.0}
+GROUPS = ("totals", "curves", "segment_totals", "segment_curves")
 NORMAL_95 = 1.96
 POPULATION_SPREAD = 0.25
 """Relative standard deviation of EDV and mass among adults: what is known of them without a geometry."""
@@ -24,7 +25,7 @@ DRAWS_AT_ONCE = 8
 Numbers = dict[tuple[str, str], FloatArray]
 """By group and name. The first axis of each array runs over draws."""
 
-_gauges = lru_cache(maxsize=2)(Gauges)
+_gauges = lru_cache(maxsize=2)(SegmentGauges)
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,8 +93,7 @@ def measure(
             share = (1 - variance / np.maximum(prior_variance, 1e-8)).clip(0, 1)
             quantities[key] = Quantity(value, value - reach, value + reach, share)
     groups = (
-        {name: quantity for (group, name), quantity in quantities.items() if group == wanted}
-        for wanted in ("totals", "curves", "segment_totals", "segment_curves")
+        {name: quantity for (group, name), quantity in quantities.items() if group == wanted} for wanted in GROUPS
     )
     return Measures(survey.time_ms, motion.clock.ed_ms, motion.es_ms, *groups)
 
@@ -111,16 +111,16 @@ class _Survey:
     def exact(self) -> Numbers:
         """The numbers of the estimate itself."""
         motion, ventricle = self.motion, self.motion.ventricle
-        regional, whole = self.gauges.read(motion.fields[None].astype(float), motion.curves(self.all_ms))
+        regional, whole = self.gauges.read(motion.fields[None], motion.curves(self.all_ms))
         shapes = ventricle.parameters + motion.displacements(self.all_ms[self.output.start :])
         whole["volume_ml"][0, self.output.start :] = cavity_volume_ml(ventricle.mesh, shapes)
         return self._numbers(regional, whole)
 
     def draws(self, fields: FloatArray) -> Numbers:
-        """The numbers of many draws (S, J, size, 3), in single precision and interpolated from the grid."""
+        """The numbers of many draws (S, J, size, 3), interpolated from the grid."""
         curves = self.motion.curves(self.timing.grid_ms)
         starts = range(0, len(fields), DRAWS_AT_ONCE)
-        parts = [self.gauges.read(fields[start : start + DRAWS_AT_ONCE].astype(np.float32), curves) for start in starts]
+        parts = [self.gauges.read(fields[start : start + DRAWS_AT_ONCE], curves) for start in starts]
         regional, whole = (
             {name: np.concatenate([part[kind][name] for part in parts]) for name in parts[0][kind]} for kind in (0, 1)
         )

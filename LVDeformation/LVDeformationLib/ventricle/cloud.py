@@ -67,11 +67,6 @@ def _check(borders: Borders) -> None:
             f"Too few border points: {len(borders.endo)} endo and {len(borders.epi)} epi, {distinct} of them distinct. "
             "Place about 15, on both surfaces, from base to apex and all round the wall."
         )
-    if not len(borders.rv):
-        raise InputError(
-            "The geometry has no RV landmark, so the septum cannot be found. Add an rv point at mid-septum or at both "
-            "RV insertions; with a segmentation, choose the RV segment."
-        )
     _, _, widths = principal_axes(np.vstack([borders.endo, borders.epi, borders.apex, borders.base]))
     if widths[2] < LEAST_FLATNESS * widths[0] and not (len(borders.apex) and len(borders.base)):
         raise InputError(

@@ -69,11 +69,16 @@ def fit_ventricle(borders: Borders, mesh: Mesh | None = None) -> VentricleFit:
             "the left ventricle, and come from the same frame of the beat."
         )
     errors = _volume_errors(template, parameters, deviations, BASE_SD_MM[bool(len(borders.base))], cloud.scale)
-    warnings = _warnings(borders, misses, slices, cloud.scale)
+    warnings = _warnings(misses, slices, cloud.scale)
     return VentricleFit(ventricle, float(misses.mean()), *errors, slices, warnings)
 
 
 def _check_anatomy(ellipsoids: Ellipsoids, borders: Borders, scale: float) -> None:
+    if not len(borders.rv):
+        raise InputError(
+            "The geometry has no RV landmark, so the septum cannot be found. Add an rv point at mid-septum or at both "
+            "RV insertions; with a segmentation, choose the RV segment."
+        )
     if ellipsoids.wall < LEAST_WALL_MM * scale:
         raise InputError(
             "The endocardium lies on or outside the epicardium. Swap the endo and epi labels (with a segmentation, "
@@ -164,10 +169,8 @@ def _volume_errors(
     return float(np.hypot(cavity_error, base_error)), float(np.hypot(wall_error, base_error))
 
 
-def _warnings(borders: Borders, misses: FloatArray, slices: tuple[SliceShift, ...], scale: float) -> tuple[str, ...]:
+def _warnings(misses: FloatArray, slices: tuple[SliceShift, ...], scale: float) -> tuple[str, ...]:
     warnings = []
-    if not len(borders.base):
-        warnings.append("The geometry has no base points, so the mitral plane is taken from where the borders end.")
     if (strays := np.mean(misses > STRAY_MISS_MM * scale)) > STRAY_SHARE:
         warnings.append(f"{strays:.0%} of the border points lie far from the fitted wall and were all but ignored.")
     if (largest := max((np.linalg.norm(each.shift) for each in slices), default=0)) > LARGE_SHIFT_MM * scale:

@@ -4,7 +4,8 @@ import numpy as np
 
 from LVCommon.arrays import FloatArray
 from LVCommon.frames import HeartFrame
-from LVDeformationLib.ventricle.mesh import Mesh
+from LVDeformationLib.ventricle.geometry import Borders
+from LVDeformationLib.ventricle.mesh import ENDO, EPI, Mesh, material_grid
 from LVDeformationLib.ventricle.model import Ventricle
 
 WIDEST_LEVEL = 0.3
@@ -32,6 +33,19 @@ def ideal_ventricle(
     x, radius = endo + w * (epi - endo)
     points = np.column_stack([x, radius * np.cos(2 * np.pi * u), radius * np.sin(2 * np.pi * u)])
     return Ventricle(frame or HeartFrame(np.zeros(3), np.eye(3)), mesh.project(points), mesh)
+
+
+def borders_of(ventricle: Ventricle, around: int = 24, along: int = 12) -> Borders:
+    """Exact border points and landmarks of a known ventricle, as a user would give them."""
+    u, v = (np.arange(around) + 0.5) / around, (np.arange(along) + 0.5) / along
+    grids = (
+        (u, v, [ENDO]),
+        (u, v, [EPI]),
+        ([-1 / 6, 1 / 6], [0.4], [EPI]),
+        ([0.0], [1.0], [EPI]),
+        (u[::3], [0.0], [ENDO]),
+    )
+    return Borders(*(ventricle.positions(material_grid(*grid)) for grid in grids))  # type: ignore[arg-type]
 
 
 def _meridian(v: FloatArray, centre: float, semi_axis: float, radius: float) -> FloatArray:

@@ -1,0 +1,1 @@
+"""The steps that join input to estimator: settings, timing, slice names, checks and the result."""

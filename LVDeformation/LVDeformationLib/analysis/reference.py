@@ -1,0 +1,96 @@
+"""Which borders are those of ED. They give the mesh; the rest are observations of its motion."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.spatial import ConvexHull
+
+from LVCommon.errors import InputError
+from LVDeformationLib.analysis.schedule import Schedule
+from LVDeformationLib.motion import observations
+from LVDeformationLib.ventricle.cloud import LEAST_ENDO_POINTS
+from LVDeformationLib.ventricle.fit import VentricleFit, fit_ventricle
+from LVDeformationLib.ventricle.geometry import Borders, Geometry, pooled
+
+LEAST_EPI_POINTS = 3
+SAME_MOMENT_MS = 10.0
+"""Slices with different clocks show one moment of the beat at slightly different times."""
+NEAR_ED_MS = 50.0
+SHORTLIST = 3
+MOST_BORDER_POINTS = 400
+"""For each moment and surface. Denser contours only repeat their own errors."""
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """The ED borders, their fit and their time; and the borders of other times."""
+
+    borders: Borders
+    fit: VentricleFit
+    ed_ms: float
+    later: observations.Borders
+
+
+def find_reference(geometry: Geometry, schedule: Schedule, ed_ms: float | None) -> Reference:
+    """ED is ``ed_ms``, else the geometry's time with the largest cavity, else the first frame."""
+    times = [schedule.time_of(moment) for moment in geometry.moments]
+    untimed = [moment for moment, time in zip(geometry.moments, times, strict=True) if time is None]
+    timed = sorted(
+        ((time, moment) for moment, time in zip(geometry.moments, times, strict=True) if time is not None),
+        key=lambda pair: pair[0],
+    )
+
+    def gap(first: float, second: float) -> float:
+        rr_ms = schedule.rr_ms
+        return abs(first - second if rr_ms is None else (first - second + rr_ms / 2) % rr_ms - rr_ms / 2)
+
+    def borders_at(time: float) -> Borders:
+        borders = pooled([Borders(), *untimed, *(each for when, each in timed if gap(when, time) < SAME_MOMENT_MS)])
+        return borders if len(borders.rv) else replace(borders, rv=pooled(geometry.moments).rv)
+
+    if not timed or any(len(moment.endo) for moment in untimed):
+        candidates = [float(schedule.time_ms[0]) if ed_ms is None else ed_ms]
+    elif ed_ms is None:
+        outlined = {time: borders for time, _ in timed if _is_whole(borders := borders_at(time))}
+        candidates = sorted(outlined, key=lambda time: -_rough_volume(outlined[time]))[:SHORTLIST] or [timed[0][0]]
+    else:
+        candidates = [min((time for time, _ in timed), key=lambda time: gap(time, ed_ms))]
+        if gap(candidates[0], ed_ms) > NEAR_ED_MS:
+            raise InputError(
+                f"The geometry has no borders at ED ({ed_ms:g} ms); the nearest are at {candidates[0]:g} ms. "
+                "Outline the ED frame, or correct the time of ED."
+            )
+    fits = {time: _fit_whole(borders_at(time)) for time in candidates}
+    chosen = max(fits, key=lambda time: fits[time].ventricle.cavity_ml)
+    later = [_observed(moment, time) for time, moment in timed if gap(time, chosen) >= SAME_MOMENT_MS]
+    return Reference(
+        borders_at(chosen), fits[chosen], chosen if ed_ms is None else ed_ms, observations.Borders.join(later)
+    )
+
+
+def _is_whole(borders: Borders) -> bool:
+    return len(borders.endo) >= LEAST_ENDO_POINTS and len(borders.epi) >= LEAST_EPI_POINTS
+
+
+def _rough_volume(borders: Borders) -> float:
+    return ConvexHull(borders.endo, qhull_options="QJ").volume if np.isfinite(borders.endo).all() else np.inf
+
+
+def _fit_whole(borders: Borders) -> VentricleFit:
+    if not _is_whole(borders):
+        raise InputError(
+            f"Too few border points at ED: {len(borders.endo)} endo and {len(borders.epi)} epi. "
+            "Place about 15, on both surfaces, from base to apex and all round the wall."
+        )
+    return fit_ventricle(borders)
+
+
+def _observed(moment: Borders, time_ms: float) -> observations.Borders:
+    surfaces = observations.Surface
+    tables = []
+    for points, surface in ((moment.endo, surfaces.ENDO), (moment.epi, surfaces.EPI), (moment.base, surfaces.BASE)):
+        if len(points):
+            ordered = points[np.argsort(np.linalg.norm(points - points.mean(axis=0), axis=1))]
+            thinned = ordered[:: -(-len(points) // MOST_BORDER_POINTS)]
+            tables.append(observations.Borders(position=thinned, time_ms=time_ms, surface=surface))
+    return observations.Borders.join(tables)

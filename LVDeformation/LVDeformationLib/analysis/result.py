@@ -1,0 +1,66 @@
+"""The outcome of an analysis."""
+
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from LVDeformationLib.analysis.settings import Settings
+from LVDeformationLib.measures.maps import SurfaceMaps, surface_maps
+from LVDeformationLib.measures.measures import Measures
+from LVDeformationLib.motion.result import Motion
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """A motion, its measures, and how they came about.
+
+    Attributes
+    ----------
+    residual_mm
+        Mean distance of the ED border points from the mesh.
+    timed
+        False if the input had no times, so that those in ``measures`` are nominal.
+    pdm_provenance, pdm_simulated
+        Where the prior's subjects came from.
+    """
+
+    motion: Motion
+    measures: Measures
+    settings: Settings
+    residual_mm: float
+    timed: bool
+    pdm_provenance: tuple[str, ...]
+    pdm_simulated: bool
+    warnings: tuple[str, ...]
+    tagged_series: tuple[dict[str, object], ...] = ()
+
+    @cached_property
+    def surfaces(self) -> SurfaceMaps:
+        """Endocardium and epicardium at each output time."""
+        return surface_maps(self.motion, self.measures.time_ms)
+
+    def summary(self) -> dict[str, Any]:
+        """The contents of ``results.json``, as plain Python values."""
+        measures, motion = self.measures, self.motion
+        quantities = {**measures.totals, "volume_ml": measures.curves["volume_ml"]}
+        uncertain = {name: each for name, each in quantities.items() if each.low is not None}
+        return {
+            "method": self.settings.method,
+            **{name: each.value.tolist() for name, each in quantities.items()},
+            "time_ms": measures.time_ms.tolist(),
+            "ed_time_ms": measures.ed_ms,
+            "es_time_ms": measures.es_ms,
+            "rr_ms": motion.clock.rr_ms,
+            "times_are_nominal": not self.timed,
+            "intervals": {name: np.stack([each.low, each.high], -1).tolist() for name, each in uncertain.items()},
+            "data_share": {name: np.asarray(each.data_share).tolist() for name, each in uncertain.items()},
+            "geometry_residual_mm": self.residual_mm,
+            "mistracked_markers": list(motion.outliers),
+            "slice_shifts_mm": {name: shift.tolist() for name, shift in motion.slice_shifts.items()},
+            "pdm": {"simulated": self.pdm_simulated, "provenance": list(self.pdm_provenance)},
+            "tagged_series": list(self.tagged_series),
+            "warnings": list(self.warnings),
+            "settings": asdict(self.settings),
+        }

@@ -1,0 +1,40 @@
+"""Send each loop to the tracker that suits it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+
+from LVCommon.arrays import FloatArray
+from LVCommon.progress import Progress
+from LVDeformationLib.images.series import CineStudy
+from LVDeformationLib.motion.clock import Clock
+from LVDeformationLib.motion.observations import Observations
+from LVDeformationLib.motion.result import Motion
+from LVDeformationLib.tags.study import track_tagged_series
+from LVDeformationLib.tracking.study import track_study
+from LVDeformationLib.ventricle.model import Ventricle
+
+
+@dataclass(frozen=True, eq=False)
+class Tracked:
+    """What was seen, what the user should know about it, and a description of each tagged series."""
+
+    observations: Observations = field(default_factory=Observations)
+    warnings: tuple[str, ...] = ()
+    tagged_series: tuple[dict[str, object], ...] = ()
+
+
+def track_images(
+    study: CineStudy,
+    ventricle: Ventricle,
+    clock: Clock,
+    shifts: Mapping[str, FloatArray],
+    estimate: Callable[[Observations], Motion] | None,
+    progress: Progress,
+) -> Tracked:
+    """Follow tags, markers and borders. ``estimate`` is a quick fit to guide the search; None gives markers only."""
+    tagged = track_tagged_series(study, ventricle, clock, shifts, progress)
+    if not tagged.untagged.series and not tagged.untagged.volumes:
+        return Tracked(Observations(tags=tagged.tags), tagged.warnings, tuple(tagged.summary()))
+    plain = track_study(tagged.untagged, ventricle, clock, shifts, estimate, progress)
+    observations = replace(plain.observations, tags=tagged.tags)
+    return Tracked(observations, tagged.warnings + plain.warnings, tuple(tagged.summary()))

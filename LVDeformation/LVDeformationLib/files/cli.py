@@ -1,0 +1,70 @@
+"""The ``lvdeformation`` command. Only its arguments are here, so that ``--help`` imports nothing heavy."""
+
+import argparse
+import sys
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from pathlib import Path
+
+from LVCommon.files.command import add_batch_command, finite_number, new_parser, positive_number, run_command
+from LVDeformationLib.analysis.settings import METHODS
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command and return its exit status: 0, or 2 for bad input."""
+    parser = new_parser("lvdeformation", "3D strain and twist of the left ventricle from cine MR or echo.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    demo = commands.add_parser("demo", help="analyse a simulated study and compare with its known truth")
+    demo.add_argument("--out", type=Path, required=True, metavar="DIR", help="the result folder")
+    demo.set_defaults(run=_from_module("demo", "run_demo"))
+
+    analyze = commands.add_parser("analyze", help="estimate one study's motion and write a result folder")
+    _add_analyze_arguments(analyze)
+    analyze.set_defaults(run=_from_module("commands", "run_analyze"))
+
+    move = commands.add_parser("move", help="print where points given at ED are at another time")
+    move.add_argument("result", type=Path, metavar="DIR", help="a result folder")
+    move.add_argument("points", type=Path, metavar="POINTS.csv", help="label,l,p,s at ED; or a markups file")
+    move.add_argument("--time-ms", type=finite_number, required=True, metavar="T", help="since the R wave")
+    move.set_defaults(run=_from_module("commands", "run_move"))
+
+    add_batch_command(commands, "LVDeformation", analyze)
+    return run_command(parser, argv)
+
+
+def _add_analyze_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--geometry",
+        type=Path,
+        nargs="+",
+        required=True,
+        metavar="FILE",
+        help="the ventricle's borders: a table, segmentation, markups, surface models or biv-me guide points",
+    )
+    add("--images", type=Path, nargs="+", metavar="PATH", help="DICOM folders, or 3D or 4D image files")
+    add("--markers", type=Path, metavar="FILE", help="a table of markers (default: track them in the images)")
+    add("--out", type=Path, required=True, metavar="DIR", help="the result folder")
+    add("--method", choices=METHODS, default=METHODS[0], help="default: %(default)s")
+    add("--pdm", type=Path, metavar="FILE", help="your own population prior, or none (default: the simulated one)")
+    add("--exclude-slice", nargs="+", metavar="NAME", help="leave out these series or slices")
+
+    add = parser.add_argument_group("time, in ms since the R wave").add_argument
+    add("--rr-ms", type=positive_number, metavar="T", help="length of the beat (default: from the input)")
+    add("--ed-ms", type=finite_number, metavar="T", help="default: the geometry's largest cavity, or the first frame")
+    add("--es-ms", type=finite_number, metavar="T", help="default: the least volume")
+    add("--frame-ms", type=positive_number, metavar="T", help="time between frames, in place of the images' own")
+
+    add = parser.add_argument_group("segments of a segmentation, by name or label number").add_argument
+    add("--cavity-segment", metavar="NAME", help="the LV cavity")
+    add("--wall-segment", metavar="NAME", help="the LV myocardium")
+    add("--rv-segment", metavar="NAME", help="the right ventricle")
+
+
+def _from_module(module: str, function: str) -> Callable[[argparse.Namespace], None]:
+    return lambda arguments: getattr(import_module(f"LVDeformationLib.files.{module}"), function)(arguments)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

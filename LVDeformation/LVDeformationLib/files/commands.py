@@ -1,0 +1,100 @@
+"""What ``lvdeformation analyze`` and ``lvdeformation move`` do."""
+
+import argparse
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from LVCommon.errors import InputError
+from LVCommon.files.command import console_progress
+from LVCommon.files.folders import check_result_destination
+from LVCommon.files.tables import print_table
+from LVCommon.progress import Progress, part
+from LVDeformationLib.analysis.result import Result
+from LVDeformationLib.analysis.settings import Settings
+from LVDeformationLib.files.cine import read_cine
+from LVDeformationLib.files.geometry import read_geometry
+from LVDeformationLib.files.markers import read_markers, read_points
+from LVDeformationLib.files.pdm import read_pdm
+from LVDeformationLib.files.results import read_result, write_result
+from LVDeformationLib.measures.measures import Quantity
+from LVDeformationLib.pipeline import Pipeline
+
+HEADLINES = {
+    "edv_ml": "EDV (ml)",
+    "esv_ml": "ESV (ml)",
+    "ef_percent": "EF (%)",
+    "mass_g": "Mass (g)",
+    "gls_percent": "GLS (%)",
+    "gcs_percent": "GCS (%)",
+    "grs_percent": "GRS (%)",
+    "twist_deg": "Twist (deg)",
+    "mitral_descent_mm": "Mitral descent (mm)",
+}
+FURTHEST_POINT = 0.5
+"""From the wall, in cavity lengths."""
+
+
+def run_analyze(arguments: argparse.Namespace) -> None:
+    """Read the input, analyze it, write the result folder and print the main numbers."""
+    progress = console_progress()
+    check_result_destination(arguments.out)
+    excluded = tuple(arguments.exclude_slice or ())
+    times = arguments.rr_ms, arguments.ed_ms, arguments.es_ms, arguments.frame_ms
+    settings = Settings(arguments.method, *times, excluded)
+    geometry = read_geometry(arguments.geometry, arguments.cavity_segment, arguments.wall_segment, arguments.rv_segment)
+    markers = read_markers(arguments.markers) if arguments.markers else None
+    pdm = None if arguments.pdm and arguments.pdm.name.lower() == "none" else read_pdm(arguments.pdm)
+    study = read_cine(arguments.images, part(progress, 0, 0.1)) if arguments.images else None
+    result = analyze_into(arguments.out, Pipeline(geometry, pdm, study, markers, settings), part(progress, 0.1, 1))
+    for name, title in HEADLINES.items():
+        print(f"{title:20}{describe(result.measures.totals[name])}".rstrip())
+    print_notes(result, arguments.out)
+
+
+def analyze_into(folder: Path, pipeline: Pipeline, progress: Progress) -> Result:
+    """Run the pipeline and write its result folder."""
+    observations, result = pipeline.run(part(progress, 0, 0.9))
+    progress(0.9, "Writing the result")
+    write_result(folder, result, observations, pipeline.study)
+    return result
+
+
+def describe(quantity: Quantity) -> str:
+    """A number with its interval and the data's share in it, if it has them."""
+    if quantity.low is None:
+        return f"{quantity.value:7.1f}"
+    return (
+        f"{quantity.value:7.1f}   95%: {quantity.low:6.1f} to {quantity.high:6.1f}   data: {quantity.data_share:4.0%}"
+    )
+
+
+def print_notes(result: Result, folder: Path) -> None:
+    """What the numbers mean, the warnings, and where the rest is."""
+    prior = " The population prior is simulated." if result.pdm_simulated else ""
+    print(f"Strain is mid-wall engineering strain at ES ({result.measures.es_ms:.0f} ms).{prior}")
+    for warning in result.warnings:
+        print(f"Warning: {warning}")
+    print(f"Wrote {folder}")
+
+
+def run_move(arguments: argparse.Namespace) -> None:
+    """Print the table of where the ED points are at the given time."""
+    motion = read_result(arguments.result).motion
+    labels, points = read_points(arguments.points)
+    ventricle, time_ms = motion.ventricle, arguments.time_ms
+    first, last = motion.curves.knots_ms[[0, -1]]
+    if motion.clock.rr_ms is None and not first - 1 <= time_ms <= last + 1:
+        raise InputError(
+            f"This result has no RR interval, so it covers only {first:g} to {last:g} ms. Choose a time in that range."
+        )
+    material = ventricle.material_coordinates(points)
+    distances = np.linalg.norm(ventricle.positions(material.clip(0, 1)) - points, axis=1)
+    if distances.max() > FURTHEST_POINT * ventricle.length_mm:
+        raise InputError(
+            f"Point '{labels[distances.argmax()][:40]}' lies far from the ventricle, where its motion is unknown. "
+            "Check the units, and that the columns are named l,p,s or r,a,s as they really are."
+        )
+    moved = points + motion.move(material, time_ms) - ventricle.positions(material)
+    print_table(sys.stdout, ["label", "l", "p", "s"], ([label, *row] for label, row in zip(labels, moved, strict=True)))

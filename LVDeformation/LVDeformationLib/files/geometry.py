@@ -1,0 +1,113 @@
+"""Read whatever the user gives as geometry, and write it as a table."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from LVCommon.errors import InputError
+from LVCommon.files.tables import read_table, write_table
+from LVDeformationLib.files import markups
+from LVDeformationLib.files.cine import IMAGE_SUFFIXES
+from LVDeformationLib.files.guide_points import is_guide_point_file, read_guide_points
+from LVDeformationLib.ventricle.geometry import KINDS, Borders, Geometry, kind_in
+
+SURFACE_SUFFIXES = (".vtp", ".vtk", ".stl", ".ply", ".obj")
+MOST_MOMENTS = 5000
+KIND_LIST = ", ".join(KINDS)
+
+
+def read_geometry(
+    paths: Sequence[Path], cavity: str | None = None, wall: str | None = None, rv: str | None = None
+) -> Geometry:
+    """Pool tables, biv-me guide points, markups, surface models and a segmentation with the named segments.
+
+    A folder stands for the guide-point, markups and surface files in it.
+    """
+    files = [file for path in paths for file in _files(path)]
+    surfaces = [file for file in files if file.suffix.lower() in SURFACE_SUFFIXES]
+    parts = [_read_surfaces(surfaces)] if surfaces else []
+    for file in files:
+        if file.name.lower().endswith(IMAGE_SUFFIXES):
+            from LVDeformationLib.files.segmentation import read_segmentation  # SimpleITK is slow to import.
+
+            parts.append(read_segmentation(file, {"cavity": cavity, "wall": wall, "rv": rv}))
+        elif file.suffix.lower() in markups.SUFFIXES:
+            parts += _read_markups(file)
+        elif file not in surfaces:
+            parts += [read_guide_points(file)] if is_guide_point_file(file) else _read_table(file)
+    if not parts:
+        raise InputError("The geometry holds no placed points. Place border points and an RV landmark.")
+    return Geometry.of(parts)
+
+
+def write_geometry(path: Path, geometry: Geometry) -> None:
+    """Write the table that ``read_geometry`` reads."""
+    rows = (
+        [kind, *point, moment.time_ms, moment.rr_ms]
+        for moment in geometry.moments
+        for kind in KINDS
+        for point in getattr(moment, kind)
+    )
+    write_table(path, ["kind", "l", "p", "s", "time_ms", "rr_ms"], rows)
+
+
+def _files(path: Path) -> list[Path]:
+    if path.is_file():
+        return [path]
+    if not path.is_dir():
+        raise InputError(f"There is no file {path}. Check the path of the geometry.")
+    files = [
+        file
+        for file in sorted(path.iterdir())
+        if file.name.startswith("GPFile") or file.suffix.lower() in (*markups.SUFFIXES, *SURFACE_SUFFIXES)
+    ]
+    if not files:
+        raise InputError(f"The folder {path} holds no guide points, markups or surfaces. Name the geometry's file.")
+    return files
+
+
+def _read_table(path: Path) -> list[Borders]:
+    table = read_table(path, ["kind"])
+    points = table.points()
+    times, intervals = (
+        [None if np.isnan(value) else float(value) for value in table.numbers(column, optional=True)]
+        for column in ("time_ms", "rr_ms")
+    )
+    kinds = {text: kind_in(text) for text in set(table.text("kind"))}
+    groups = defaultdict(list)
+    for row, (text, time_ms, rr_ms) in enumerate(zip(table.text("kind"), times, intervals, strict=True)):
+        if kinds[text] is None:
+            raise InputError(f"{path.name}, line {table.lines[row]}: '{text[:40]}' is no kind. Use {KIND_LIST}.")
+        groups[str(kinds[text]), time_ms, rr_ms].append(row)
+    if len(groups) > MOST_MOMENTS:
+        raise InputError(f"{path.name} has over {MOST_MOMENTS} different times. Give all points of a frame one time.")
+    return [Borders.of_kind(kind, points[rows], time_ms, rr_ms) for (kind, time_ms, rr_ms), rows in groups.items()]
+
+
+def _read_markups(path: Path) -> list[Borders]:
+    """A point's kind is in its label, else in the name of its list, else in that of the file."""
+    parts = []
+    for markup in markups.read_markups(path):
+        kinds = [kind_in(label) or kind_in(markup.name) or kind_in(path.name) for label in markup.labels]
+        if None in kinds:
+            raise InputError(
+                f"{path.name}: point '{markup.labels[kinds.index(None)][:40]}' does not say what it marks. "
+                f"Put one of {KIND_LIST} in its label or in the file's name."
+            )
+        parts += [Borders.of_kind(kind, markup.points[np.array(kinds) == kind]) for kind in KINDS if kind in kinds]
+    return parts
+
+
+def _read_surfaces(paths: list[Path]) -> Borders:
+    from LVDeformationLib.files.segmentation import read_surface
+    from LVDeformationLib.ventricle.extraction import borders_of_surfaces
+
+    kinds = [str(kind_in(path.name)) for path in paths]
+    if sorted(kinds) not in (["endo", "epi"], ["endo", "epi", "rv"]):
+        raise InputError(
+            "Surface models are told apart by name. Give one file with 'endo' in its name, one with 'epi', and "
+            "either one with 'rv' or a table or markups file with an rv point."
+        )
+    return borders_of_surfaces(**{kind: read_surface(path) for kind, path in zip(kinds, paths, strict=True)})

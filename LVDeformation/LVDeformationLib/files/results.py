@@ -1,0 +1,128 @@
+"""The result folder: writing it, and opening it again."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from LVCommon.aha import APEX_SEGMENT, SEGMENT_NAMES
+from LVCommon.errors import InputError
+from LVCommon.files.arrays import read_arrays, write_arrays
+from LVCommon.files.folders import new_result_folder
+from LVCommon.files.results import read_results_json, write_results_json, write_surfaces
+from LVCommon.files.tables import write_table
+from LVCommon.frames import HeartFrame
+from LVDeformationLib.analysis.result import Result
+from LVDeformationLib.analysis.settings import Settings
+from LVDeformationLib.files.markers import write_markers
+from LVDeformationLib.images.series import CineStudy
+from LVDeformationLib.measures.measures import GROUPS, Measures, Quantity
+from LVDeformationLib.motion.clock import Clock
+from LVDeformationLib.motion.observations import Observations
+from LVDeformationLib.motion.result import Curves, Motion
+from LVDeformationLib.ventricle.mesh import Mesh
+from LVDeformationLib.ventricle.model import Ventricle
+
+MODULE = "LVDeformation"
+MOTION_NAME, MOTION_KIND, MOTION_VERSION = "motion.npz", "motion", 1
+TABLE_DECIMALS = 4
+_PLAIN_FIELDS = ("residual_mm", "timed", "pdm_provenance", "pdm_simulated", "warnings", "tagged_series")
+
+
+def write_result(
+    folder: Path, result: Result, observations: Observations | None = None, study: CineStudy | None = None
+) -> None:
+    """Write the whole folder or nothing. ``observations`` and ``study`` add the marker table and the pictures."""
+    measures, surfaces = result.measures, result.surfaces
+    segments, times = np.arange(1, APEX_SEGMENT + 1), measures.time_ms
+    with new_result_folder(folder) as staging:
+        write_results_json(staging, MODULE, result.summary())
+        keys = {"segment": segments.repeat(len(times)), "time_ms": np.tile(times, APEX_SEGMENT)}
+        _write_quantities(staging / "segments.csv", keys, measures.segment_curves)
+        keys = {"segment": segments, "name": np.array(SEGMENT_NAMES)}
+        _write_quantities(staging / "segment_summary.csv", keys, measures.segment_totals)
+        _write_quantities(staging / "curves.csv", {"time_ms": times}, measures.curves)
+        if observations is not None and len(observations.markers):
+            write_markers(staging / "markers.csv", observations.markers)
+        for name, vertices in (("endo", surfaces.endo), ("epi", surfaces.epi)):
+            write_surfaces(staging, name, vertices.astype(np.float32), surfaces.faces, surfaces.point_data)
+        write_arrays(staging / MOTION_NAME, MOTION_KIND, MOTION_VERSION, result_to_arrays(result))
+
+
+def read_result(folder: Path) -> Result:
+    """Open a result folder. Its measures keep their intervals, but its motion no longer has the random draws."""
+    read_results_json(folder, MODULE)
+    return result_from_arrays(read_arrays(folder / MOTION_NAME, MOTION_KIND, MOTION_VERSION))
+
+
+def result_to_arrays(result: Result) -> dict[str, Any]:
+    """A result as named numeric and string arrays, for a file or a scene."""
+    motion, measures, ventricle = result.motion, result.measures, result.motion.ventricle
+    about = {name: getattr(result, name) for name in _PLAIN_FIELDS} | {
+        "settings": asdict(result.settings),
+        "clock": asdict(motion.clock),
+        "mesh": asdict(ventricle.mesh),
+        "es_ms": measures.es_ms,
+        "outliers": motion.outliers,
+        "slice_shifts": {name: shift.tolist() for name, shift in motion.slice_shifts.items()},
+        "names": {group: list(getattr(measures, group)) for group in GROUPS},
+    }
+    arrays = {
+        "about": np.array(json.dumps(about)),
+        "origin": ventricle.frame.origin,
+        "axes": ventricle.frame.axes,
+        "parameters": ventricle.parameters,
+        "knots_ms": motion.curves.knots_ms,
+        "curves": motion.curves.values,
+        "fields": motion.fields,
+        "time_ms": measures.time_ms,
+    }
+    for group in GROUPS:
+        arrays[group] = np.array([[part for _, part in _parts(each)] for each in getattr(measures, group).values()])
+    return arrays
+
+
+def result_from_arrays(arrays: Mapping[str, Any]) -> Result:
+    """Undo ``result_to_arrays``."""
+    try:
+        about = json.loads(str(arrays["about"]))
+        clock, mesh = Clock(**about["clock"]), Mesh(**about["mesh"])
+        frame = HeartFrame(arrays["origin"].reshape(3), arrays["axes"].reshape(3, 3))
+        curves = Curves(arrays["knots_ms"], arrays["curves"], periodic=clock.rr_ms is not None)
+        motion = Motion(
+            Ventricle(frame, arrays["parameters"].reshape(mesh.size, 3), mesh),
+            clock,
+            curves,
+            arrays["fields"].reshape(len(curves(clock.ed_ms)), mesh.size, 3),
+            outliers=tuple(about["outliers"]),
+            slice_shifts={name: np.array(shift) for name, shift in about["slice_shifts"].items()},
+        )
+        groups = (
+            {name: Quantity(*parts) for name, parts in zip(about["names"][group], arrays[group], strict=True)}
+            for group in GROUPS
+        )
+        measures = Measures(arrays["time_ms"], clock.ed_ms, about["es_ms"], *groups)
+        plain = _with_tuples({name: about[name] for name in _PLAIN_FIELDS})
+        return Result(motion, measures, Settings(**_with_tuples(about["settings"])), **plain)
+    except (ValueError, TypeError, LookupError, AttributeError):
+        raise InputError("The stored result is damaged. Run the analysis again.") from None
+
+
+def _with_tuples(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
+
+
+def _parts(quantity: Quantity) -> Iterator[tuple[str, Any]]:
+    return ((each.name, part) for each in fields(quantity) if (part := getattr(quantity, each.name)) is not None)
+
+
+def _write_quantities(path: Path, keys: Mapping[str, Any], quantities: Mapping[str, Quantity]) -> None:
+    """All values first, then the ``_low``, ``_high`` and ``_data_share`` of each."""
+    columns = {name: each.value for name, each in quantities.items()}
+    for name, each in quantities.items():
+        columns |= {f"{name}_{role}": part for role, part in _parts(each) if role != "value"}
+    table = {**keys, **{name: values.T.ravel().astype(float).round(TABLE_DECIMALS) for name, values in columns.items()}}
+    write_table(path, list(table), zip(*(values.tolist() for values in table.values()), strict=True))

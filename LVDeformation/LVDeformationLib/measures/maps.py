@@ -1,0 +1,51 @@
+"""The beating surfaces, coloured by strain."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from LVCommon.arrays import FloatArray, IntArray
+from LVDeformationLib.measures.gauge import DIRECTIONS, Gauges
+from LVDeformationLib.motion.result import Motion
+from LVDeformationLib.ventricle.mesh import ENDO, EPI, MID_WALL, on_layer
+from LVDeformationLib.ventricle.model import Ventricle
+from LVDeformationLib.ventricle.triangles import close_base, triangulate
+
+LAST_GAUGE = 0.98
+"""In ``v``. The apex itself has no circumferential direction."""
+
+
+@dataclass(frozen=True, eq=False)
+class SurfaceMaps:
+    """Closed surfaces through time: ``endo`` and ``epi`` (T, V, 3) in LPS mm, sharing ``faces`` (F, 3).
+
+    ``point_data`` (T, V) holds the mid-wall engineering strains beneath each vertex, and its AHA ``segment``. The last
+    vertex is the centre of the base, where all are zero.
+    """
+
+    endo: FloatArray
+    epi: FloatArray
+    faces: IntArray
+    point_data: dict[str, FloatArray]
+
+
+def surface_maps(motion: Motion, time_ms: FloatArray) -> SurfaceMaps:
+    """Both surfaces at ``time_ms`` (T,)."""
+    ventricle = motion.ventricle
+    gauges, bases, segments = _layout(ventricle)
+    shapes = ventricle.parameters + motion.displacements(time_ms)
+    by_column = shapes.transpose(1, 0, 2).reshape(ventricle.mesh.size, -1)
+    cups = (bases @ by_column).reshape(2, -1, len(shapes), 3).swapaxes(1, 2)
+    (endo, epi), faces = close_base(ventricle.frame.to_patient(cups), triangulate(MID_WALL)[1])
+    stretches, _, _ = gauges.read(motion.fields[None], motion.curves(time_ms))
+    values = {f"{name}_percent": 100 * (stretches[name][0] - 1) for name in DIRECTIONS}
+    values["segment"] = np.tile(segments.astype(np.int16), (len(shapes), 1))
+    return SurfaceMaps(endo, epi, faces, {name: np.pad(array, [(0, 0), (0, 1)]) for name, array in values.items()})
+
+
+@lru_cache(maxsize=1)
+def _layout(ventricle: Ventricle) -> tuple[Gauges, FloatArray, IntArray]:
+    material, _ = triangulate(MID_WALL)
+    bases = np.stack([ventricle.mesh.basis(on_layer(material, w)) for w in (ENDO, EPI)])
+    return Gauges(ventricle, np.minimum(material, [1, LAST_GAUGE, 1])), bases, ventricle.segments(material)
