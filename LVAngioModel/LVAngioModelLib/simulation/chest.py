@@ -4,12 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.ndimage import gaussian_filter
-from scipy.spatial import KDTree
 
 from LVAngioModelLib.mesh.ventricle import AORTIC, MITRAL, BeatingMesh, VentricleMesh
 from LVAngioModelLib.simulation.heart import relaxed_mesh
+from LVAngioModelLib.simulation.raster import signed_distances
 from LVCommon.arrays import FloatArray, unit
-from LVCommon.surfaces import vertex_normals
 from LVCommon.volume import Volume
 
 WATER_PER_MM = 0.02
@@ -40,17 +39,9 @@ def chest_from_ct(hounsfield: Volume, descending_aorta: FloatArray, ventricle: B
 def _with_myocardium(density: Volume, ventricle: BeatingMesh) -> Volume:
     """Fill the relaxed ventricle and its wall with muscle."""
     mesh = relaxed_mesh(ventricle)
-    normals = vertex_normals(mesh.vertices, mesh.faces)
-    reach = density.to_index(mesh.vertices + (WALL_MM + 4) * normals)
-    box = tuple(
-        slice(max(int(low), 0), min(int(high) + 2, size))
-        for low, high, size in zip(reach.min(axis=0)[::-1], reach.max(axis=0)[::-1], density.voxels.shape, strict=True)
-    )
-    points = density.to_patient(np.moveaxis(np.mgrid[box][::-1], 0, -1))
-    distance, nearest = KDTree(mesh.vertices).query(points)
-    outside = np.sum((points - mesh.vertices[nearest]) * normals[nearest], axis=-1) > 0
+    box, outside_mm = signed_distances(mesh.vertices, mesh.faces, density, WALL_MM + 2 * VOXEL_MM)
     voxels = density.voxels.copy()
-    _paint(voxels[box], np.where(outside, distance, 0) - WALL_MM, MUSCLE)
+    _paint(voxels[box], outside_mm - WALL_MM, MUSCLE)
     return Volume(voxels, density.index_to_lps)
 
 

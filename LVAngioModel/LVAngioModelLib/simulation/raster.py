@@ -1,10 +1,29 @@
-"""Exact X-ray path lengths through closed triangle meshes."""
+"""Closed triangle meshes on grids: X-ray path lengths in a view, and signed distances in a volume."""
 
 import numpy as np
+from scipy.ndimage import distance_transform_edt
 
 from LVCommon.arrays import FloatArray, IntArray
+from LVCommon.surfaces import vertex_normals
+from LVCommon.volume import Volume
 
 LEAST_AREA_PIXELS = 1e-7
+
+
+def signed_distances(
+    vertices: FloatArray, faces: IntArray, volume: Volume, reach_mm: float
+) -> tuple[tuple[slice, ...], FloatArray]:
+    """The box of voxels within reach of a smooth surface, and how many mm outside of it each one lies."""
+    indices, margin = volume.to_index(vertices)[:, ::-1], reach_mm / volume.spacing_mm[::-1]
+    low = np.clip(indices.min(axis=0) - margin, 0, np.array(volume.voxels.shape) - 1).astype(int)
+    high = np.clip(indices.max(axis=0) + margin + 1, low + 1, volume.voxels.shape).astype(int)
+    box = tuple(map(slice, low, high))
+    owner = np.full(high - low, -1)
+    owner[tuple((np.rint(indices).astype(int).clip(low, high - 1) - low).T)] = np.arange(len(vertices))
+    seeds = distance_transform_edt(owner < 0, volume.spacing_mm[::-1], return_distances=False, return_indices=True)
+    nearest = owner[tuple(seeds)]
+    offsets = volume.to_patient(np.moveaxis(np.mgrid[box][::-1], 0, -1)) - vertices[nearest]
+    return box, np.einsum("...i,...i", offsets, vertex_normals(vertices, faces)[nearest])
 
 
 def path_integral(
