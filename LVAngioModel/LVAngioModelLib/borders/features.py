@@ -1,0 +1,103 @@
+"""Steerable features (Zheng 2008, as used in Chen 2011, section 2.2).
+
+A pattern of sample points is turned to the outline's normal at each candidate, and simple measures of the image are
+taken at each of them. Candidates 1 mm apart on one profile share most of their samples. So each measure is computed
+once along the whole profile, and a feature is a measure together with an offset along the profile.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+
+from LVAngioModelLib.borders.views import BorderViews
+from LVAngioModelLib.sweep.sampling import BilinearImage
+from LVCommon.arrays import FloatArray, IntArray
+
+STEP_MM = 1.0
+OFFSETS = np.array([-7, -5, -3, -2, -1, 0, 1, 2, 3, 5, 7])
+"""Of the pattern's points along the normal, in steps outwards."""
+MARGIN = 10
+"""Samples beyond the last candidate, for the pattern and the filters."""
+SIDEWAYS_MM = (-0.9, 0.9)
+MEASURE_COUNT = 26
+FEATURE_COUNT = MEASURE_COUNT * len(OFFSETS)
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """The features of K candidates on each of the N profiles of B views. Candidates are numbered in (K, B, N) order."""
+
+    measures: FloatArray
+    """(MEASURE_COUNT, K + 2 * MARGIN, B, N) float32."""
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """(K, B, N)"""
+        _, length, views, points = self.measures.shape
+        return length - 2 * MARGIN, views, points
+
+    def values(self, feature: int, candidates: IntArray | None = None) -> FloatArray:
+        """One feature of the numbered candidates, or of all."""
+        measure, offset = divmod(feature, len(OFFSETS))
+        start = MARGIN + OFFSETS[offset]
+        values = self.measures[measure, start : start + self.shape[0]].ravel()
+        return values if candidates is None else values.take(candidates)
+
+
+def steerable_features(
+    views: BorderViews, indices: IntArray, pixels: FloatArray, normals: FloatArray, reach: int
+) -> Features:
+    """Features up to `reach` steps either side of closed outlines: (B, N, 2) sweep pixels, in the views `indices`."""
+    distances = (STEP_MM * np.arange(-reach - MARGIN, reach + MARGIN + 1)).astype(np.float32)[:, None]
+    profiles = np.empty((2, len(SIDEWAYS_MM), len(distances), *pixels.shape[:2]), np.float32)
+    sideways = np.array(SIDEWAYS_MM, np.float32)[:, None, None]
+    for row, view in enumerate(indices):
+        x, y = ((pixels[row] - views.first_pixels[view]) / views.step).T.astype(np.float32)
+        across, down = (normals[row] / (views.mm_per_pixel[view] * views.step)).T.astype(np.float32)
+        columns, rows = x + distances * across - sideways * down, y + distances * down + sideways * across
+        for channel, images in enumerate((views.raw, views.subtracted)):
+            profiles[channel, :, :, row] = BilinearImage(images[view]).sample(columns, rows)
+    return Features(np.stack([measure for channel in profiles for measure in _measures(*channel)]))
+
+
+def _measures(left: FloatArray, right: FloatArray) -> list[FloatArray]:
+    """Measures of one image, from its (L, B, N) samples on either side of the profiles."""
+    along = (left + right) / 2
+    along -= along[len(along) // 2]
+    near = _round_outline(along, 1.0)
+    far = _round_outline(along, 3.0)
+    slope = _filtered(near, 1.0, 1)
+    tangential = np.abs(_filtered(right - left, 1.2, 0)) / np.float32(np.ptp(SIDEWAYS_MM))
+    magnitude = np.sqrt(slope**2 + tangential**2)
+    # The rim of a round body is a steep slope that ends at once, whatever the slope of the background.
+    rims = [_filtered(lines, 0.6, 1) - _filtered(lines, 4.0, 1) for lines in (along, near, far)]
+    bends = [
+        _filtered(lines, sigma, 2) for lines, sigma in ((along, 1.3), (near, 0.9), (near, 1.8), (far, 1.0), (far, 2.5))
+    ]
+    return [
+        slope,
+        tangential,
+        slope / (magnitude + np.float32(0.3)),
+        _filtered(far, 2.0, 1),
+        *rims,
+        *bends,
+        _filtered(near, 1.5, 3),
+    ]
+
+
+def _filtered(lines: FloatArray, sigma: float, order: int) -> FloatArray:
+    """A Gaussian derivative along the profiles."""
+    matrix = gaussian_filter1d(np.eye(len(lines)), sigma, axis=0, mode="nearest")
+    for _ in range(order % 2):
+        matrix = np.gradient(matrix, axis=0)
+    for _ in range(order // 2):
+        matrix = np.pad(np.diff(matrix, 2, axis=0), ((1, 1), (0, 0)))
+    return (matrix.astype(np.float32) @ lines.reshape(len(lines), -1)).reshape(lines.shape)
+
+
+def _round_outline(lines: FloatArray, sigma: float) -> FloatArray:
+    """The mean over neighboring profiles, which bends the pattern to the outline."""
+    count = lines.shape[-1]
+    matrix = gaussian_filter1d(np.eye(count, dtype=np.float32), sigma, mode="wrap")
+    return (lines.reshape(-1, count) @ matrix).reshape(lines.shape)

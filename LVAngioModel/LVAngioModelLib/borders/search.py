@@ -1,0 +1,95 @@
+"""The border of the blood pool near a model's silhouettes (Chen 2011, section 2.2)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from LVAngioModelLib.borders.features import STEP_MM, steerable_features
+from LVAngioModelLib.borders.tree import BoostingTree
+from LVAngioModelLib.borders.views import BorderViews
+from LVAngioModelLib.mesh.outlines import Outlines, Silhouettes
+from LVAngioModelLib.mesh.ventricle import AORTIC
+from LVCommon.arrays import BoolArray, FloatArray, IntArray
+from LVCommon.threads import thread_pool
+
+VIEWS_AT_ONCE = 24
+LONG_REACH_MM = 8.0
+"""A model that may be this far off may also lie askew, so the border may then cross its profiles twice as steeply."""
+DETECTOR_EDGE_MM = 4.0
+LEAST_PROBABILITY = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class DetectedBorders:
+    """A border finder that reads the views with a trained detector."""
+
+    views: BorderViews
+    detector: BoostingTree
+
+    def __call__(self, silhouettes: Silhouettes, reach_mm: float) -> Outlines:
+        reach = max(round(reach_mm / STEP_MM), 2)
+
+        def score(rows: slice) -> FloatArray:
+            outline = silhouettes.views[rows], silhouettes.pixels[rows], silhouettes.normals[rows]
+            features = steerable_features(self.views, *outline, reach)
+            return self.detector.probabilities(features.values).reshape(features.shape)
+
+        batches = [slice(first, first + VIEWS_AT_ONCE) for first in range(0, len(silhouettes.views), VIEWS_AT_ONCE)]
+        with thread_pool() as pool:
+            scores = np.concatenate(list(pool.map(score, batches)), axis=1)
+        # The blood runs on into the aorta, so any edge there is something else.
+        at_aorta = (silhouettes.mesh.parts[silhouettes.ends] == AORTIC).all(axis=-1)
+        scores[:, at_aorta] = 0
+        steps, confidence = _peaks(scores, best_closed_path(scores, 2 if reach_mm > LONG_REACH_MM else 1))
+        pixels = silhouettes.shifted((steps - reach) * STEP_MM)
+        return Outlines(silhouettes.views, pixels, confidence * on_detector(self.views, silhouettes.views, pixels))
+
+
+def on_detector(views: BorderViews, indices: IntArray, pixels: FloatArray) -> BoolArray:
+    """(B, N) whether (B, N, 2) pixels lie far enough from the edge of the image for a border to show."""
+    margin = (DETECTOR_EDGE_MM / views.mm_per_pixel[indices])[:, None, None]
+    return np.asarray(((pixels > margin) & (pixels < np.array(views.sweep_shape[::-1]) - 1 - margin)).all(axis=-1))
+
+
+def best_closed_path(scores: FloatArray, steepest: int) -> IntArray:
+    """Eq. 1, solved exactly: the (B, N) indices into (K, B, N) scores with the largest sum round each closed outline.
+
+    Neighboring indices, the last and the first included, differ by at most `steepest`, which is lambda - 1.
+    """
+    count, views, points = scores.shape
+    columns = np.ascontiguousarray(scores.transpose(2, 0, 1), np.float32)
+    barred = np.where(np.eye(count, dtype=bool), 0, -np.inf).astype(np.float32)
+    totals = np.broadcast_to(barred[:, :, None], (count, count, views))
+    for column in columns:
+        totals = _best_neighbor(totals, steepest) + column[:, None]
+    end = np.diagonal(totals).argmax(axis=1)
+
+    history = [barred[:, end]]
+    for column in columns[:-1]:
+        history.append(_best_neighbor(history[-1], steepest) + column)
+    path = np.empty((views, points), int)
+    path[:, -1] = end
+    for point in range(points - 2, -1, -1):
+        allowed = np.abs(np.arange(count)[:, None] - path[:, point + 1]) <= steepest
+        path[:, point] = np.where(allowed, history[point + 1], -np.inf).argmax(axis=0)
+    return path
+
+
+def _best_neighbor(totals: FloatArray, steepest: int) -> FloatArray:
+    best = totals.copy()
+    for shift in range(1, steepest + 1):
+        np.maximum(best[shift:], totals[:-shift], out=best[shift:])
+        np.maximum(best[:-shift], totals[shift:], out=best[:-shift])
+    return best
+
+
+def _peaks(scores: FloatArray, path: IntArray) -> tuple[FloatArray, FloatArray]:
+    """The (B, N) center of the probability round a path, in steps, and a confidence that rival edges lower."""
+    steps = np.arange(len(scores))[:, None, None]
+    near = scores * (np.abs(steps - path) <= 1)
+    mass = np.maximum(near.sum(axis=0), np.finfo(np.float32).tiny)
+    peak = near.max(axis=0)
+    rival = (scores * (np.abs(steps - path) > 2)).max(axis=0)
+    found = peak > LEAST_PROBABILITY
+    confidence = np.where(found, peak**2 / np.maximum(peak + rival, LEAST_PROBABILITY), 0)
+    return np.where(found, (near * steps).sum(axis=0) / mass, path), confidence

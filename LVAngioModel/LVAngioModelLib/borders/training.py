@@ -1,0 +1,133 @@
+"""Training the border detector on outlined views, simulated or the user's own."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.ndimage import gaussian_filter, gaussian_filter1d
+
+from LVAngioModelLib.borders.features import FEATURE_COUNT, STEP_MM, steerable_features
+from LVAngioModelLib.borders.search import on_detector
+from LVAngioModelLib.borders.tree import LEAST_SAMPLES, BoostingTree, train_tree
+from LVAngioModelLib.borders.views import BorderViews, prepare_views
+from LVAngioModelLib.mesh.outlines import offsets_to_polygon
+from LVAngioModelLib.mesh.silhouette import POINT_COUNT, extract_silhouettes
+from LVAngioModelLib.mesh.ventricle import AORTIC, VentricleMesh
+from LVAngioModelLib.reconstruction.fdk import reconstruct
+from LVAngioModelLib.reconstruction.grid import cubic_grid
+from LVAngioModelLib.simulation.cases import varied_sweep
+from LVAngioModelLib.static.finder import find_static_ventricle
+from LVAngioModelLib.static.pool import VOXEL_MM
+from LVAngioModelLib.sweep.projection import project
+from LVAngioModelLib.sweep.sweep import Sweep
+from LVCommon.arrays import BoolArray, FloatArray, unit
+from LVCommon.errors import InputError
+from LVCommon.progress import Progress, silent
+
+SIMULATED_SWEEPS = 24
+SIMULATED_SHAPE = (240, 310)
+REACH = 13
+PROFILES_PER_SWEEP = 3000
+NEGATIVES_PER_PROFILE = 4
+LEAST_NEGATIVE_MM = 1.3
+VALVE_CLEARANCE_MM = 13.0
+
+
+@dataclass(frozen=True, eq=False)
+class OutlinedSweep:
+    """A sweep with the border of the blood pool in some of its views."""
+
+    sweep: Sweep
+    outlines: Mapping[int, FloatArray]
+    """(M, 2) closed polygons in the sweep's pixels, by view."""
+    static: VentricleMesh | None = None
+    """Found automatically if None."""
+
+
+def simulated_sweeps(seed: int, count: int = SIMULATED_SWEEPS) -> Iterator[OutlinedSweep]:
+    """Procedural patients with their true outlines."""
+    for number in range(count):
+        simulated = varied_sweep(10_000 * (seed + 1) + number, SIMULATED_SHAPE)
+        truth = simulated.truth
+        silhouettes = extract_silhouettes(truth.mesh, simulated.matrices, truth.at(simulated.phases), point_count=200)
+        yield OutlinedSweep(
+            simulated.sweep, dict(enumerate(silhouettes.pixels)), truth.mesh.moved_to(truth.vertices.mean(axis=0))
+        )
+
+
+def train_detector(
+    sweeps: Iterable[OutlinedSweep], count: int, seed: int = 0, progress: Progress = silent
+) -> BoostingTree:
+    """Train on `count` sweeps, each of which weighs the same and is needed only once."""
+    random = np.random.default_rng(seed)
+    examples = []
+    for outlined in sweeps:
+        examples.append(examples_of(outlined, random))
+        progress(0.6 * len(examples) / count, "Collecting borders")
+    tables, labels = zip(*examples, strict=True)
+    positive = np.concatenate(labels)
+    if positive.sum() < LEAST_SAMPLES:
+        raise InputError("Too little of the outlines lies within the views to train on. Outline more views.")
+    return train_tree(np.hstack(tables), positive, lambda done, step: progress(0.6 + 0.4 * done, step))
+
+
+def examples_of(outlined: OutlinedSweep, random: np.random.Generator) -> tuple[FloatArray, BoolArray]:
+    """A (features, samples) table of points on and off the border, and which of them are on it."""
+    sweep = outlined.sweep
+    volume = reconstruct(sweep, cubic_grid(sweep, voxel_mm=VOXEL_MM))
+    static = outlined.static or find_static_ventricle(volume).mesh
+    views = _degraded(prepare_views(sweep, volume, static), random)
+    indices = np.resize(random.permutation(list(outlined.outlines)), max(len(outlined.outlines), 64))
+    guesses = [_first_guess(outlined.outlines[view], views.mm_per_pixel[view], random) for view in indices]
+    pixels, normals, offsets = (np.array(part) for part in zip(*guesses, strict=True))
+
+    scale = views.mm_per_pixel[indices, None]
+    borders = pixels + offsets[..., None] * normals
+    to_valve = np.linalg.norm(borders - project(sweep.matrices[indices], static.centre_of(AORTIC)[None]), axis=-1)
+    steps = offsets * scale / STEP_MM + REACH
+    usable = (
+        (np.abs(steps - REACH) < REACH) & (to_valve * scale > VALVE_CLEARANCE_MM) & on_detector(views, indices, borders)
+    )
+    profiles = random.permutation(np.flatnonzero(usable))[:PROFILES_PER_SWEEP]
+    true_steps = steps.ravel()[profiles]
+    # Near misses teach precision, and far ones the rival edges.
+    misses = random.choice([-1, 1], (NEGATIVES_PER_PROFILE, len(profiles)))
+    misses = misses * (LEAST_NEGATIVE_MM / STEP_MM + 0.5 + REACH * random.random(misses.shape) ** 1.5)
+    chosen = np.rint(true_steps + np.vstack([np.zeros(len(profiles)), misses])).astype(int)
+    within = (chosen >= 0) & (chosen <= 2 * REACH)
+    candidates = (chosen * steps.size + profiles)[within]
+    features = steerable_features(views, indices, pixels, normals, REACH)
+    return np.array([features.values(feature, candidates) for feature in range(FEATURE_COUNT)]), np.nonzero(within)[
+        0
+    ] == 0
+
+
+def _degraded(views: BorderViews, random: np.random.Generator) -> BorderViews:
+    """Vary sharpness, density and the success of the subtraction from view to view, as other scanners will."""
+    raw, subtracted = views.raw.copy(), views.subtracted.copy()
+    for images in zip(raw, subtracted, strict=True):
+        images[1][:] += max(random.normal(0, 0.25), 0) * (images[0] - images[1])
+        blur, gain = max(random.normal(0, 0.8), 0), random.lognormal(0, 0.2)
+        for image in images:
+            image[:] = gain * gaussian_filter(image, blur)
+    return replace(views, raw=raw, subtracted=subtracted)
+
+
+def _first_guess(polygon: FloatArray, mm_per_pixel: float, random: np.random.Generator) -> tuple[FloatArray, ...]:
+    """An outline as wrong as a model's may be: (N, 2) pixels and normals, and the (N,) pixels to the true border."""
+    closed = np.vstack([polygon, polygon[:1]])
+    if np.sum(closed[:-1, 0] * closed[1:, 1] - closed[:-1, 1] * closed[1:, 0]) < 0:
+        closed = closed[::-1]
+    along = np.append(0, np.cumsum(np.linalg.norm(np.diff(closed, axis=0), axis=1)))
+    even = (np.arange(POINT_COUNT) + random.random()) / POINT_COUNT * along[-1]
+    points = np.column_stack([np.interp(even, along, coordinate) for coordinate in closed.T])
+    points = gaussian_filter1d(points, random.uniform(0.7, 3), axis=0, mode="wrap")
+    wobble = gaussian_filter1d(random.normal(size=POINT_COUNT), 6, mode="wrap")
+    error_mm = random.uniform(0.5, 3.5) * (wobble / wobble.std() + random.normal())
+    points += (error_mm / mm_per_pixel)[:, None] * _normals(points)
+    normals = _normals(points)
+    return points, normals, offsets_to_polygon(points, normals, polygon)
+
+
+def _normals(points: FloatArray) -> FloatArray:
+    return unit(np.roll(points, -1, axis=0) - np.roll(points, 1, axis=0))[:, ::-1] * [1, -1]
