@@ -34,7 +34,8 @@ def track_images(
     """Follow tags, markers and borders. ``estimate`` is a quick fit to guide the search; None gives markers only."""
     tagged = track_tagged_series(study, ventricle, clock, shifts, progress)
     if not tagged.untagged.series and not tagged.untagged.volumes:
-        return Tracked(Observations(tags=tagged.tags), tagged.warnings, tuple(tagged.summary()))
+        return Tracked(tagged.observations, tagged.warnings, tuple(tagged.summary()))
     plain = track_study(tagged.untagged, ventricle, clock, shifts, estimate, progress)
-    observations = replace(plain.observations, tags=tagged.tags)
+    shifts = {**plain.observations.slice_shifts, **tagged.observations.slice_shifts}
+    observations = replace(plain.observations, tags=tagged.observations.tags, slice_shifts=shifts)
     return Tracked(observations, tagged.warnings + plain.warnings, tuple(tagged.summary()))
