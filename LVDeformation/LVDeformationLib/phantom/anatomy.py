@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.interpolate import griddata
-from scipy.ndimage import gaussian_filter
+from scipy.ndimage import gaussian_filter, maximum_filter
 
-from LVCommon.arrays import FloatArray
+from LVCommon.arrays import BoolArray, FloatArray, IntArray
 from LVDeformationLib.ventricle.mesh import ENDO, EPI, material_grid
 from LVDeformationLib.ventricle.model import Ventricle
 
@@ -24,20 +24,29 @@ PAPILLARY_GROWTH = 1.45
 class HeartTissue:
     """Brightness by ED position, on a 1 mm grid (x, y, z) that starts at `corner`; `OUTSIDE` beyond the pericardium.
 
-    `relaxed` is the look at ED and `squeezed` that in a normal end-systole.
+    `relaxed` is the look at ED and `squeezed` that in a normal end-systole. `lining` marks the voxels near the
+    endocardium, and `surroundings` those that the heart can reach.
     """
 
     corner: FloatArray
     relaxed: FloatArray
     squeezed: FloatArray
+    lining: BoolArray
+    surroundings: BoolArray
+
+    def cells(self, points: FloatArray) -> IntArray:
+        """Flat indices (...) of the voxels nearest to `points` (3, ...)."""
+        starts = (self.corner - 0.5).astype(np.float32)
+        indices = [(axis - start).astype(np.intp) for axis, start in zip(points, starts, strict=True)]
+        return np.ravel_multi_index(indices, self.relaxed.shape, mode="clip")
 
 
 def heart_tissue(ventricle: Ventricle, muscle: float, texture: float, rng: np.random.Generator) -> HeartTissue:
     """Both ventricles, the left atrium, papillary muscles, trabeculae and fat. Blood has brightness 1."""
     length = ventricle.length_mm
     radius = np.abs(ventricle.frame.to_heart(ventricle.surface(EPI)[0])[:, 1:]).max()
-    corner = np.floor([-ATRIUM_MM - 4, -radius - 7, -radius - 12])
-    far = [length + 18, radius + RV_MM + 4, radius + 12]
+    corner = np.floor([-ATRIUM_MM - 10, -radius - 14, -radius - 14])
+    far = [length + 22, radius + RV_MM + 9, radius + 14]
     x, y, z = np.ix_(*(np.arange(*ends, dtype=np.float32) for ends in zip(corner, far, strict=True)))
     endo, epi = _wall_distances(ventricle, x, y, z)
     wall = muscle * (1 + texture * smooth_noise(epi.shape, (3, 1.6, 1.6), rng))
@@ -63,7 +72,8 @@ def heart_tissue(ventricle: Ventricle, muscle: float, texture: float, rng: np.ra
         filled = _paint(image, BLOOD, np.maximum(cavity, -np.minimum(trabeculae, papillary)))
         return np.where(inside, filled, OUTSIDE).astype(np.float32)
 
-    return HeartTissue(corner, look(1.0), look(PAPILLARY_GROWTH))
+    lining, surroundings = (np.abs(endo) < 4) & (x > -4), maximum_filter(inside, 15)
+    return HeartTissue(corner, look(1.0), look(PAPILLARY_GROWTH), lining, surroundings)
 
 
 def chest(points: FloatArray, radius_mm: float) -> FloatArray:

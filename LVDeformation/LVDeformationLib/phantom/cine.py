@@ -21,9 +21,8 @@ from LVDeformationLib.ventricle.model import Ventricle
 
 USUAL_FRAME = HeartFrame.from_landmarks(base=[20, -10, 30], apex=[72, -62, -14], septum=[0, -52, 12])
 FIELD_OF_VIEW_MM = 150.0
-MOTION_GRID_MM = 4.0
-INVERSE_GRID_MM = 3.0
-INVERSE_STEPS = 6
+MOTION_GRID_MM = 5.0
+INVERSE_STEPS = 4
 SAMPLES_ACROSS_SLICE = 3
 NORMAL_CAVITY_SHRINKAGE = 0.3
 WHITE = 600.0
@@ -88,20 +87,20 @@ def cine_phantom(
     size = round(FIELD_OF_VIEW_MM / scan.pixel_mm)
     shifts = rng.normal(0, scan.shift_mm, (len(planes), 2))
     faces = ventricle.frame.to_heart([_faces(*pair, size) for pair in zip(planes, shifts, strict=True)])
-    spread = _spread(faces.shape[2], size)
+    faces = np.moveaxis(faces, -1, 0).astype(np.float32, order="C")
     radius_mm = np.abs(ventricle.frame.to_heart(ventricle.surface(EPI)[0])[:, 1:]).max()
-    places = _samples(faces, spread)
+    places = _samples(faces)
     still = chest(np.moveaxis(places, 0, -1), radius_mm)
     phases = np.arange(scan.frames) / scan.frames
     frames = []
     for phase, origins in zip(phases, _origins(heart, tissue, faces, phases * rr_ms), strict=True):
         progress(phase, "Generating cine images")
-        image = _look_up(tissue, _samples(origins, spread), _squeeze(heart, phase * rr_ms))
+        image = _look_up(tissue, _samples(origins), _squeeze(heart, phase * rr_ms))
         flow = scan.flow * smooth_noise((len(planes), size, size), (0.3, *[4 / scan.pixel_mm] * 2), rng)[:, None]
         outside = image < 0
         image = np.where(outside, still, image + flow * (np.abs(image - BLOOD) < 0.12))
         if prepare:
-            image = prepare(image, np.where(outside, places, _samples(origins, spread)), phase * rr_ms)
+            image = prepare(image, np.where(outside, places, _samples(origins)), phase * rr_ms)
         image = image.mean(axis=1)
         noise = scan.noise * rng.standard_normal((2, *image.shape), np.float32)
         frames.append(np.hypot(gaussian_filter(image, (0, 0.6, 0.6)) + noise[0], noise[1]))
@@ -134,39 +133,45 @@ def scan_planes(ventricle: Ventricle, scan: Scan = USUAL_SCAN) -> Iterator[tuple
 
 
 def _faces(plane: ImagePlane, shift_mm: FloatArray, size: int) -> FloatArray:
-    """A coarse grid (2, n, n, 3) on each face of the slice, where the breath-hold put it."""
-    knots = np.linspace(0, size - 1, round(FIELD_OF_VIEW_MM / INVERSE_GRID_MM))
-    middle = plane.to_lps(np.stack(np.meshgrid(knots, knots, indexing="ij"), axis=-1) + shift_mm / plane.spacing_mm)
+    """Each pixel's place (2, rows, columns, 3) on both faces of the slice, where the breath-hold put it."""
+    middle = plane.to_lps(np.moveaxis(np.indices((size, size)), 0, -1) + shift_mm / plane.spacing_mm)
     return np.stack([middle + side * plane.thickness_mm * plane.normal for side in (-0.5, 0.5)])
 
 
-def _spread(knots: int, size: int) -> FloatArray:
-    """The matrix (size, knots) that interpolates linearly from the coarse grid to pixels."""
-    return np.maximum(0, 1 - np.abs(np.linspace(0, knots - 1, size)[:, None] - np.arange(knots))).astype(np.float32)
-
-
-def _samples(faces: FloatArray, spread: FloatArray) -> FloatArray:
-    """From (slices, 2, n, n, 3) on the faces to (3, slices, samples across, rows, columns)."""
-    first, second = np.moveaxis(faces.astype(np.float32), (1, 4), (0, 1))[:, :, :, None]
+def _samples(faces: FloatArray) -> FloatArray:
+    """From (3, slices, 2, rows, columns) on the faces to (3, slices, samples across, rows, columns)."""
     across = (np.arange(SAMPLES_ACROSS_SLICE, dtype=np.float32) + 0.5) / SAMPLES_ACROSS_SLICE
-    return spread @ (first + across[:, None, None] * (second - first)) @ spread.T
+    return faces[:, :, :1] + across[:, None, None] * np.diff(faces, axis=2)
 
 
 def _origins(heart: MovingHeart, tissue: HeartTissue, places: FloatArray, times_ms: FloatArray) -> Iterator[FloatArray]:
-    """For each time, where the tissue now at `places` (..., 3) was at ED."""
-    frame, shape = heart.ventricle.frame, np.array(tissue.relaxed.shape)
-    counts = (shape / MOTION_GRID_MM).astype(int) + 2
-    grid = tissue.corner + MOTION_GRID_MM * np.indices(tuple(counts)).reshape(3, -1).T
-    near = ((places > tissue.corner - 5) & (places < tissue.corner + shape + 5)).all(axis=-1)
-    origins, targets = places.copy(), places[near].T.astype(np.float32)
+    """For each time, where the tissue now at `places` (3, ...) was at ED."""
+    frame, corner = heart.ventricle.frame, tissue.corner.astype(np.float32)[:, None]
+    counts = (np.array(tissue.relaxed.shape) / MOTION_GRID_MM).astype(int) + 2
+    grid = corner + MOTION_GRID_MM * np.indices(tuple(counts)).reshape(3, -1)
+    near = tissue.surroundings.take(tissue.cells(places))
+    origins, targets = places.copy(), places[:, near]
     found = targets.copy()
-    for time_ms in times_ms:
-        table = (frame.to_heart(heart.move(frame.to_patient(grid), time_ms)) - grid).T.reshape(3, *counts)
-        table = np.ascontiguousarray(table, np.float32)
+
+    def displacement(points: FloatArray, time_ms: float) -> FloatArray:
+        moved = frame.to_heart(heart.move(frame.to_patient(points.T), time_ms)).T
+        return np.ascontiguousarray(moved - points, np.float32)
+
+    def solve(table: FloatArray, points: FloatArray, goals: FloatArray) -> FloatArray:
         for _ in range(INVERSE_STEPS):
             # Damped, because the wall stretches up to twofold across its thickness.
-            found += 0.8 * (targets - found - interpolate(table, (found - tissue.corner[:, None]) / MOTION_GRID_MM))
-        origins[near] = found.T
+            points = points + 0.8 * (goals - points - interpolate(table, (points - corner) / MOTION_GRID_MM))
+        return points
+
+    for time_ms in times_ms:
+        table = displacement(grid, time_ms).reshape(3, *counts)
+        found = solve(table, found, targets)
+        # The table rounds off the kink at the endocardium, which would hide a millimeter of contraction.
+        kinked = tissue.lining.take(tissue.cells(found))
+        start = found[:, kinked]
+        error = displacement(start, time_ms) - interpolate(table, (start - corner) / MOTION_GRID_MM)
+        found[:, kinked] = solve(table, start, targets[:, kinked] - error)
+        origins[:, near] = found
         yield origins
 
 
@@ -178,8 +183,5 @@ def _squeeze(heart: MovingHeart, time_ms: float) -> float:
 
 
 def _look_up(tissue: HeartTissue, origins: FloatArray, squeeze: float) -> FloatArray:
-    indices = [
-        (axis - np.float32(start - 0.5)).astype(np.intp) for axis, start in zip(origins, tissue.corner, strict=True)
-    ]
-    cells = np.ravel_multi_index(indices, tissue.relaxed.shape, mode="clip")
+    cells = tissue.cells(origins)
     return (1 - squeeze) * tissue.relaxed.take(cells) + squeeze * tissue.squeezed.take(cells)
