@@ -1,0 +1,1 @@
+"""Tagged MR: recognise the stripes, follow them, and reconstruct motion from them (Remme, section II-C)."""
