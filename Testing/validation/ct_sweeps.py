@@ -4,8 +4,11 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+import SimpleITK
 from scipy.ndimage import binary_dilation
 
+from LVAngioModelLib.files.matrices import write_matrices
+from LVAngioModelLib.files.simulated import write_simulated_xa
 from LVAngioModelLib.simulation.cases import USUAL_SHAPE
 from LVAngioModelLib.simulation.chest import chest_from_ct
 from LVAngioModelLib.simulation.heart import with_ef, with_late_wall, with_scar
@@ -104,3 +107,25 @@ def _plain_ct(data):
     level = round(ct.to_index(CT_CHEST_FRAME.origin)[2])
     row, column = np.argwhere(labels.voxels[level - 8] == AORTA).mean(axis=0)
     return Volume(np.where(blood, BLOOD_HU, ct.voxels), ct.index_to_lps), ct.to_patient([column, row, level])
+
+
+def write_case(folder, case, simulated):
+    """Store a sweep as a scanner would. Returns the arguments of `lvangio analyze` that name it and its R waves."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if not case.calibrated:
+        write_simulated_xa(folder / "sweep.dcm", simulated)
+        return [str(folder / "sweep.dcm")], []
+    SimpleITK.WriteImage(SimpleITK.GetImageFromArray(simulated.intensities), folder / "stack.nrrd")
+    write_matrices(folder / "matrices.txt", simulated.matrices)
+    times, peaks = simulated.times_ms, simulated.r_peaks_ms
+    np.savetxt(folder / "r_peaks.txt", peaks[(peaks >= 0) & (peaks <= times[-1])], fmt="%.1f")
+    stack = [
+        folder / "stack.nrrd",
+        "--geometry",
+        folder / "matrices.txt",
+        "--patient-axes",
+        "LPS",
+        "--frame-ms",
+        times[1],
+    ]
+    return list(map(str, stack)), ["--r-peaks", str(folder / "r_peaks.txt")]
