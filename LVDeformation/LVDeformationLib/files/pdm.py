@@ -21,6 +21,7 @@ def write_pdm(path: Path, pdm: Pdm) -> None:
         "subject_count": pdm.subject_count,
         "provenance": np.array(pdm.provenance, str),
         "simulated": pdm.simulated,
+        "cautions": np.array(pdm.cautions, str),
     }
     write_arrays(path, KIND, VERSION, arrays | about)
 
@@ -28,13 +29,14 @@ def write_pdm(path: Path, pdm: Pdm) -> None:
 def read_pdm(path: Path | None = None) -> Pdm:
     """Read a PDM; by default the shipped one, which is simulated."""
     path, mesh = path or SHIPPED_PDM, Mesh()
-    stored = read_arrays(path, KIND, VERSION, (*_FIELDS, "subject_count", "provenance", "simulated"))
+    stored = read_arrays(path, KIND, VERSION, (*_FIELDS, "subject_count", "provenance", "simulated", "cautions"))
     damaged = InputError(f"{path.name} does not hold a usable PDM. Train it again with 'lvdeformation pdm train'.")
     try:
         rest = stored["rest"].astype(float).reshape(mesh.size, 3)
         mean = stored["mean"].astype(float).reshape(STEPS, mesh.size, 3)
         modes = stored["modes"].astype(float).reshape(STEPS, -1, mesh.size, 3)
-        about = int(stored["subject_count"]), tuple(map(str, stored["provenance"])), bool(stored["simulated"])
+        provenance, cautions = (tuple(map(str, stored[name])) for name in ("provenance", "cautions"))
+        about = int(stored["subject_count"]), provenance, bool(stored["simulated"]), cautions
     except (TypeError, ValueError):
         raise damaged from None
     if not all(np.isfinite(array).all() and array.size for array in (rest, mean, modes)):

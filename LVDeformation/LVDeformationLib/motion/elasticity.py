@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.linalg import solve
+from scipy.sparse import csr_array
 
 from LVCommon.arrays import FloatArray, unit
+from LVCommon.solver.posterior import Gaussian
 from LVDeformationLib.ventricle.mesh import Mesh
 
 COMPONENTS = ("cc", "ll", "rr", "cl", "cr", "lr")
@@ -68,8 +69,9 @@ class ElasticWall:
         swelling = loads[:3].sum(axis=0)
         loads[:3] += BULK_TO_SHEAR * swelling
         energy = stiffness + BULK_TO_SHEAR * swelling.T @ (swelling / column_weights[:, None]) + mass / TETHER_MM**2
-        response = solve(energy, loads.reshape(-1, len(mass)).T, assume_a="pos", check_finite=False)
-        return cls(mesh.quadrature(3, 1)[0], column_weights, response.T.reshape(loads.shape), mass, stiffness)
+        compliance = Gaussian.from_precision(energy, np.zeros(len(mass))).covariance()
+        response = csr_array(loads.reshape(-1, len(mass))) @ compliance
+        return cls(mesh.quadrature(3, 1)[0], column_weights, response.reshape(loads.shape), mass, stiffness)
 
     def under(self, **strain: float) -> FloatArray:
         """Response (n, P) to this mix of `COMPONENTS` at each point alone."""

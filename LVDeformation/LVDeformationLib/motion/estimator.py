@@ -17,8 +17,10 @@ from LVDeformationLib.motion.remme import filter_motion, fit_host
 from LVDeformationLib.motion.result import Curves, Motion
 from LVDeformationLib.motion.spatial_prior import SpatialPrior, resized
 from LVDeformationLib.motion.tracks import Tracks
+from LVDeformationLib.motion.update import Settled
 from LVDeformationLib.motion.wall import Wall
 from LVDeformationLib.population.pdm import STEPS, Pdm, transfer
+from LVDeformationLib.tags.reconstruction import reconstruct_from_tags
 from LVDeformationLib.ventricle.mesh import Mesh
 from LVDeformationLib.ventricle.model import Ventricle
 
@@ -30,31 +32,43 @@ LEAST_ELEMENTS_AROUND = 8
 class Estimator:
     """Estimates the motion of one ED ventricle. Keep it between fits: it holds what depends on the shape alone.
 
-    Only the posterior method works with no PDM.
+    With no PDM, the posterior method assumes only a smooth wall that keeps its volume, and `remme` needs tags.
     """
 
     def __init__(self, ventricle: Ventricle, pdm: Pdm | None, method: Method = "posterior") -> None:
         if method not in ("posterior", "remme", "prior-mean"):
             raise InputError(f"There is no method '{method}'. Choose posterior, remme or prior-mean.")
         self.ventricle, self.pdm, self.method = ventricle, pdm, method
+        self._last: Settled | None = None
 
     def fit(self, observations: Observations, clock: Clock, progress: Progress = silent, quick: bool = False) -> Motion:
         """The motion that best explains `observations`. A `quick` fit is coarser and has no samples."""
         if self.method == "posterior":
             fit = PosteriorFit(self._wall, observations, clock)
-            return fit.result(fit.run(QUICK_ROUNDS if quick else ROUNDS, progress), with_samples=not quick)
-        if self.pdm is None:
+            solution = fit.run(QUICK_ROUNDS if quick else ROUNDS, progress)
+            self._last = Settled(fit, solution, observations, self._cautioned(fit.result(solution, not quick)))
+            return self._last.motion
+        if self.method == "remme" and len(observations.tags):
+            motion = reconstruct_from_tags(self.ventricle, observations, clock)
+        elif self.pdm is None:
             raise InputError(f"The {self.method} method needs a PDM. Give one, or use the posterior method.")
-        if self.method == "remme":
+        elif self.method == "remme":
             tracks = Tracks.gather(observations.aligned().markers, self.ventricle.frame, clock)
-            motion = filter_motion(fit_host(self._host, tracks, clock), self.pdm)
+            motion = self._cautioned(filter_motion(fit_host(self._host, tracks, clock), self.pdm))
         else:
-            motion = self._prior_mean(self.pdm, observations, clock)
+            motion = self._cautioned(self._prior_mean(self.pdm, observations, clock))
         return replace(motion, slice_shifts=observations.slice_shifts)
 
     def refit(self, observations: Observations, clock: Clock) -> Motion:
-        """As `fit`, but fast."""
-        return self.fit(observations, clock, quick=True)
+        """Follow a marker as it is dragged. Call `fit` on its release, since timing, noise and spread are kept here.
+
+        If more than a few markers differ from the last `fit`, or anything else does, this is a quick fit.
+        """
+        updated = self._last and self._last.updated(observations, clock)
+        return updated or self.fit(observations, clock, quick=True)
+
+    def _cautioned(self, motion: Motion) -> Motion:
+        return motion if self.pdm is None else replace(motion, warnings=motion.warnings + self.pdm.cautions)
 
     @cached_property
     def _host(self) -> HostMesh:

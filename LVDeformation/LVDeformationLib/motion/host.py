@@ -1,7 +1,7 @@
 """Remme's host mesh: a coarse, thick cup that holds the ventricle and the markers round it (section II-E)."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -41,18 +41,6 @@ class HostMesh:
         return HOST.basis(material_coordinates(HOST, self.parameters, points)) @ HOST.free
 
     @cached_property
-    def roughness(self) -> FloatArray:
-        """The matrix of the smoothing term S: squared first and second derivatives in element coordinates."""
-        material, weights = HOST.quadrature(4, 2)
-        per_element = np.array([HOST.around, HOST.along, 1])
-        orders = [*_ONCE, *(_ONCE[a] + _ONCE[b] for a in range(3) for b in range(3))]
-        total = np.zeros((HOST.free.shape[1],) * 2)
-        for order in orders:
-            rows = HOST.basis(material, tuple(order)) @ HOST.free / np.prod(per_element**order)
-            total += rows.T @ (weights[:, None] * rows)
-        return total
-
-    @cached_property
     def carrier(self) -> FloatArray:
         """Matrix (size, free parameters) giving the ventricle's nodal values and derivatives, by the chain rule."""
         position, x1, x2, x12 = self.ventricle.parameters.reshape(-1, PARAMETERS_PER_NODE, 3).swapaxes(0, 1)
@@ -71,3 +59,13 @@ class HostMesh:
         rows = np.stack([HOST.basis(material), derivative(x1), derivative(x2), cross], axis=1).reshape(-1, HOST.size)
         free = self.ventricle.mesh.free
         return free @ (free.T @ rows @ HOST.free)
+
+
+@cache
+def roughness(mesh: Mesh) -> FloatArray:
+    """The smoothing term S of eqs. 1-3, over free parameters: squared first and second derivatives in xi."""
+    material, weights = mesh.quadrature(4, 2)
+    per_element = np.array([mesh.around, mesh.along, 1])
+    orders = [*_ONCE, *(first + second for first in _ONCE for second in _ONCE)]
+    rows = [mesh.basis(material, tuple(order)) @ mesh.free / np.prod(per_element**order) for order in orders]
+    return np.sum([each.T @ (weights[:, None] * each) for each in rows], axis=0)

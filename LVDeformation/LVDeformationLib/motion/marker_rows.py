@@ -9,8 +9,9 @@ from typing import Self
 
 import numpy as np
 
-from LVCommon.arrays import BoolArray, FloatArray, IntArray
+from LVCommon.arrays import FloatArray, IntArray
 from LVCommon.solver.posterior import term_blocks
+from LVDeformationLib.motion.distrust import UNKNOWN_MM2, Distrust
 from LVDeformationLib.motion.model import Model
 from LVDeformationLib.motion.planes import along_normals
 from LVDeformationLib.motion.result import Motion, depth_change
@@ -18,7 +19,6 @@ from LVDeformationLib.motion.track_noise import learned_levels, noise_shapes
 from LVDeformationLib.motion.tracks import Tracks
 from LVDeformationLib.ventricle.mesh import ENDO, EPI
 
-UNKNOWN_MM2 = 1e6
 MESH_SLIP_MM = 0.15
 """Motion too fine for the mesh."""
 OUTSIDE_SLIP = 0.2
@@ -26,12 +26,6 @@ OUTSIDE_SLIP = 0.2
 FURTHEST = np.array([[-np.inf, -0.15, -1.0], [np.inf, 1.0, 1.6]])
 """The wall's motion is extended to these material coordinates, and is constant beyond."""
 LEARNING_ROWS = 160
-
-# A marker is suspect from about this many standard deviations: on one frame, in its whole path, in its reach at ES.
-FRAME_LIMIT, PATH_LIMIT, REACH_LIMIT = 4.5, 6.0, 4.0
-DISEASE_MM = 1.0
-"""Allowed on top of noise in the last test, so that a marker on sick muscle is not taken for a mistracked one."""
-NAMED_DISTRUST = 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,24 +49,6 @@ class Anchors:
             start = seen - np.einsum("mj,jmc->mc", curves, basis @ motion.fields)
         in_wall = mesh.basis(np.clip(material, [-np.inf, 0, ENDO], [np.inf, 1, EPI])) @ ventricle.parameters
         return cls(material, basis, np.linalg.norm(start - in_wall, axis=1))
-
-
-@dataclass(frozen=True, eq=False)
-class Distrust:
-    """Variance `added` (M, T), mm², to single frames, and the `factor` (M,) on each marker's whole covariance."""
-
-    added: FloatArray
-    factor: FloatArray
-
-    @classmethod
-    def none(cls, tracks: Tracks) -> Self:
-        """Believe every marker."""
-        return cls(np.zeros(tracks.seen.shape), np.ones(len(tracks)))
-
-    def named(self, tracks: Tracks) -> BoolArray:
-        """Which markers (M,) count as mistracked."""
-        lost_frames = self.added > (FRAME_LIMIT * tracks.sd_mm[:, 1]) ** 2
-        return (self.factor > NAMED_DISTRUST) | lost_frames.any(axis=1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,49 +136,20 @@ class MarkerRows:
         return self._distances[rows, :, None] - self._terms[rows] @ amplitudes
 
     def learned_levels(self, draws: FloatArray, distrust: Distrust) -> FloatArray:
-        """Better noise levels, from the markers that still fit `draws` (S, Z) of the unknowns."""
-        marker = self._rows[0]
-        rows = np.flatnonzero(
-            ~(distrust.named(self.tracks) & ~self.distrust.named(self.tracks))[marker]
-            & (distrust.factor[marker] < 2)
-            & (self.tracks.doubt_mm[self._rows] == 0)
-        )
-        rows = rows[:: len(rows) // LEARNING_ROWS + 1]
+        """Better noise levels, from the markers that fit `draws` (S, Z) of the unknowns."""
+        sound = ~distrust.named(self.tracks)[self._rows[0]] & (self.tracks.doubt_mm[self._rows] == 0)
+        rows = np.flatnonzero(sound)[:: sound.sum() // LEARNING_ROWS + 1]
+        if not len(rows):
+            return self.levels
         return learned_levels(self.levels, self._shapes(rows), self._trusting_precision[rows], self.errors(draws, rows))
 
     def judged(self, unknowns: FloatArray) -> Distrust:
-        """Test every frame and marker against the fit, by the standard of the noise and of the other markers."""
-        tracks, marker, precision = self.tracks, self._rows[0], self._trusting_precision
+        """Test every frame and marker against the fit."""
         errors, course = self.errors(unknowns[None])[..., 0], self._terms[..., 0]
-        pulled = np.linalg.vecdot(precision, errors[:, None])
-        axis_count = np.bincount(marker)
-
-        def by_marker(values: FloatArray) -> FloatArray:
-            return np.add.reduceat(values, np.cumsum(axis_count) - axis_count)
-
-        # What the marker's other frames predict for each frame, which distrusting that frame does not alter.
-        own_variance = 1 / np.maximum(precision.diagonal(axis1=1, axis2=2), 1 / UNKNOWN_MM2**2)
-        miss = (pulled * own_variance) ** 2 * tracks.seen[marker]
-        frame_score = by_marker(miss / np.maximum(own_variance - self.distrust.added[marker], 1e-9))
-        frame_score = _relative(frame_score, tracks.seen) / FRAME_LIMIT**2
-        added = by_marker(miss) * frame_score**4 / (1 + frame_score**4) * ~tracks.pinned
-
-        firmness = np.linalg.vecdot(np.linalg.vecdot(precision, course[:, None]), course) + 1 / UNKNOWN_MM2
-        reach = np.linalg.vecdot(pulled, course) / firmness
-        reach_score = _relative(by_marker(reach**2 / (1 / firmness + DISEASE_MM**2))) / REACH_LIMIT**2
-        freedom = axis_count * np.maximum(tracks.seen.sum(axis=1) - 2, 1)
-        path = by_marker(np.linalg.vecdot(pulled, errors) - reach**2 * firmness) / freedom
-        path_score = np.maximum(path / max(np.median(path), 1) - 1, 0) * np.sqrt(freedom / 2) / PATH_LIMIT
-        factor = 1 + np.minimum(np.maximum(reach_score, path_score), 10) ** 4
-        return Distrust(added, np.where(tracks.pinned.all(axis=1), 1.0, factor))
+        return self.distrust.revised(self.tracks, self._rows[0], errors, self._trusting_precision, course)
 
     def of_markers(self, chosen: IntArray) -> Self:
         """The rows of these markers only."""
         anchors = Anchors(self.anchors.material[chosen], self.anchors.basis[chosen], self.anchors.outside_mm[chosen])
         distrust = Distrust(self.distrust.added[chosen], self.distrust.factor[chosen])
         return replace(self, tracks=self.tracks.select(chosen), anchors=anchors, distrust=distrust)
-
-
-def _relative(squares: FloatArray, counted: BoolArray | slice = slice(None)) -> FloatArray:
-    """Chi-squared scores, scaled down if even the typical one is larger than it should be."""
-    return squares / max(np.median(squares[counted]) / 1.4, 1)

@@ -113,9 +113,14 @@ class Surface(IntEnum):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Borders(Points):
-    """Points on a `Surface` of the wall, with no claim as to which tissue they are."""
+    """Points on a `Surface` of the wall, with no claim as to which tissue they are.
+
+    `slip_sd_mm` is the standard deviation at ES of an error that a whole surface shares, as when a tracker follows
+    trabeculae that close up.
+    """
 
     surface: Column = field(default=Surface.ENDO, metadata={"dtype": int})
+    slip_sd_mm: Column = 0.0
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -21,6 +21,8 @@ SHAPES_PER_BEAT = 24
 """Points are matched with the nearest of so many shapes. They still constrain the motion at their own time."""
 ABOVE_BASE = 0.03
 """A border point this far above the base, in ``v``, may well lie on the atrium or the outflow tract."""
+BORDER_SLIPS = 4
+"""Errors that a whole surface shares: of the endocardium and the epicardium, at the base and at the apex."""
 TAG_DEPTH_MARGIN = 0.35
 
 Table = TypeVar("Table", Borders, Tags)
@@ -66,7 +68,10 @@ def border_shares(borders: Borders, clock: Clock) -> FloatArray:
 
 
 def border_planes(borders: Borders, model: Model, motion: Motion, slices: list[str], shifts: FloatArray) -> Planes:
-    """Each point lies on the plane that touches the wall nearest to it. The constants are the `slices`' `shifts`."""
+    """Each point lies on the plane that touches the wall nearest to it.
+
+    The constants are the `BORDER_SLIPS`, in standard deviations, and then the `slices`' `shifts` (n, 3).
+    """
     ventricle, mesh = motion.ventricle, motion.ventricle.mesh
     times, points = motion.clock.study_time(borders.time_ms, borders.rr_ms), ventricle.frame.to_heart(borders.position)
     in_slice = borders.slice_id[:, None] == np.array(slices, dtype=str)
@@ -79,7 +84,12 @@ def border_planes(borders: Borders, model: Model, motion: Motion, slices: list[s
     basis = mesh.basis(material)
     distances = np.linalg.vecdot(points - basis @ ventricle.parameters, normals)
     sd_mm = borders.sd_mm * np.hypot(1, np.minimum(material[:, 1], 0) / ABOVE_BASE)
-    return Planes(along_normals(model, basis, normals), times, distances, sd_mm, -modes_along(normals, in_slice))
+    level, surfaces = material[:, 1:2].clip(0, 1), borders.surface[:, None] == [Surface.ENDO, Surface.EPI]
+    slips = (
+        np.hstack([surfaces * (1 - level), surfaces * level]) * borders.slip_sd_mm[:, None] * model.curves(times)[:, :1]
+    )
+    constants = np.hstack([slips, -modes_along(normals, in_slice)])
+    return Planes(along_normals(model, basis, normals), times, distances, sd_mm, constants)
 
 
 def tag_planes(tags: Tags, model: Model, motion: Motion, trust_motion: bool) -> Planes:

@@ -9,7 +9,7 @@ from LVCommon.errors import InputError
 from LVCommon.solver.constraints import modes_along
 from LVCommon.solver.posterior import Gaussian
 from LVDeformationLib.motion.clock import Clock
-from LVDeformationLib.motion.host import HostMesh
+from LVDeformationLib.motion.host import HOST, HostMesh, roughness
 from LVDeformationLib.motion.result import Motion
 from LVDeformationLib.motion.tracks import Tracks
 from LVDeformationLib.population.pdm import Pdm, transfer
@@ -34,7 +34,7 @@ def fit_host(host: HostMesh, tracks: Tracks, clock: Clock, smoothing: float = SM
     positions, seen, axes = positions[usable], seen[usable], tracks.axes[usable]
     rows = modes_along(axes.reshape(-1, 3), np.repeat(host.basis(positions[:, at_ed]), 3, axis=0))
     distances = (axes @ (positions - positions[:, at_ed, None]).swapaxes(1, 2)).reshape(len(rows), -1)
-    penalty = np.kron(smoothing * host.roughness, np.eye(3)) + RIDGE * np.eye(rows.shape[1])
+    penalty = np.kron(smoothing * roughness(HOST), np.eye(3)) + RIDGE * np.eye(rows.shape[1])
 
     fitted = np.empty((rows.shape[1], len(times)))
     patterns, pattern_of = np.unique(np.repeat(seen, 3, axis=0), axis=1, return_inverse=True)

@@ -13,7 +13,7 @@ from LVCommon.arrays import FloatArray
 from LVDeformationLib.motion.clock import Clock
 from LVDeformationLib.ventricle.mesh import ENDO, EPI, Mesh, on_layer
 from LVDeformationLib.ventricle.model import Ventricle
-from LVDeformationLib.ventricle.volumes import cavity_volume_ml
+from LVDeformationLib.ventricle.volumes import cavity_volume_ml, flare
 
 ES_SEARCH_STEPS = 100
 
@@ -126,8 +126,7 @@ def depth_change(mesh: Mesh, ed_parameters: FloatArray, shapes: FloatArray, mate
     inside = np.clip(material, [-np.inf, 0, ENDO], [np.inf, 0.98, EPI])
     tangents = [[mesh.basis(on_layer(inside, w), order) for order in ((1, 0, 0), (0, 1, 0))] for w in (ENDO, EPI)]
 
-    def flare(parameters: FloatArray) -> FloatArray:
-        inner, outer = (np.linalg.norm(np.cross(u @ parameters, v @ parameters), axis=-1) for u, v in tangents)
-        return (outer - inner) / (outer + inner)
+    def flare_of(parameters: FloatArray) -> FloatArray:
+        return flare(*(np.linalg.norm(np.cross(u @ parameters, v @ parameters), axis=-1) for u, v in tangents))
 
-    return (flare(shapes) - flare(ed_parameters)) * inside[:, 2] * (1 - inside[:, 2])
+    return (flare_of(shapes) - flare_of(ed_parameters)) * inside[:, 2] * (1 - inside[:, 2])

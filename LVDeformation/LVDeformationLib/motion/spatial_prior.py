@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.linalg import cholesky, eigh, solve_triangular
+from scipy.linalg import cholesky, eigh, lapack, solve_triangular
 from scipy.spatial.distance import cdist
 
 from LVCommon.arrays import FloatArray
@@ -17,6 +17,8 @@ from LVDeformationLib.ventricle.model import Ventricle
 MODES = 300
 REFERENCE_LENGTH_MM = 88.0
 """Lengths below are for a ventricle this long, and scale with it."""
+MERIDIAN_MM = 105.0
+KERNEL_TOLERANCE = 1e-3
 STRAIN_WORTH_MM = 6.0
 """Modes are ranked as if a unit strain mattered as much as a displacement of this length."""
 TYPICAL_SHORTENING = 0.16
@@ -25,14 +27,20 @@ TYPICAL_SHORTENING = 0.16
 VIGOR_SD = 0.35
 TWIST_SD_DEG = 5.0
 TURN_SD_DEG = 2.5
-SHIFT_SD_MM = 1.5
+SHIFT_SD_MM = (2.5, 1.5, 1.5)
 STRETCH_SD = 0.025
 SWELLING_SD = 0.06
+SCAR_ROOM = 0.3
+"""Of a scar somewhere: enough that the modes can show one."""
 
 # The regional remainder, as (standard deviation, correlation length in mm). The data choose its overall size.
 REGIONAL_STRAIN = ((0.02, 35.0), (0.012, 15.0))
 REGIONAL_SHEAR = ((0.06, 60.0), (0.03, 20.0))
 REGIONAL_DISPLACEMENT_MM = ((0.6, 45.0), (0.15, 18.0))
+RING_STRAIN = ((0.015, 12.0),)
+"""The same all round the wall, and varying along it."""
+END_FACTOR, END_REACH = 1.5, 0.15
+"""The remainder is larger by this share at the annulus and the thin apex, over this much of the wall's length."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +89,7 @@ class SpatialPrior:
         scars = scar_candidates(wall, points)
         regional = _regional_covariance(ventricle, wall, points, scale)
         rows = np.vstack([*general, SCAR_ROOM * scars[..., 0, :] / np.sqrt(len(scars))])
-        total = rows.T @ rows + regional + _covariance(wall.under(rr=1), points, ((SWELLING_SD, 25.0),))
+        total = rows.T @ rows + regional + _covariance([wall.under(rr=1)], _kernel(points, ((SWELLING_SD, 25.0),)))
 
         root = cholesky(wall.mass + (scale * STRAIN_WORTH_MM) ** 2 * wall.stiffness, check_finite=False)
         variances, vectors = eigh(root @ total @ root.T, driver="evd", check_finite=False)
@@ -97,9 +105,6 @@ class SpatialPrior:
             contraction=contraction @ analysis,
             scars=(scars @ analysis).swapaxes(1, 2),
         )
-
-
-SCAR_ROOM = 0.3
 
 
 def resized(displacements: FloatArray, pdm: Pdm, ventricle: Ventricle) -> FloatArray:
@@ -124,7 +129,7 @@ def _whole_heart_fields(ventricle: Ventricle, scale: float) -> FloatArray:
     points = mesh.basis(mesh.samples) @ ventricle.parameters - [ventricle.length_mm / 2, 0, 0]
     turns = [np.cross(axis, points) for axis in np.eye(3)]
     fields = [
-        *(np.broadcast_to(SHIFT_SD_MM * scale * axis, points.shape) for axis in np.eye(3)),
+        *(np.broadcast_to(scale * shift, points.shape) for shift in np.diag(SHIFT_SD_MM)),
         np.radians(TURN_SD_DEG) * turns[0],
         *(np.radians(TURN_SD_DEG / 2) * turn for turn in turns[1:]),
         np.radians(TWIST_SD_DEG) * turns[0] * points[:, :1] / ventricle.length_mm,
@@ -135,18 +140,29 @@ def _whole_heart_fields(ventricle: Ventricle, scale: float) -> FloatArray:
 
 
 def _regional_covariance(ventricle: Ventricle, wall: ElasticWall, points: FloatArray, scale: float) -> FloatArray:
+    """Of the free parameters (P, P), from smooth random strain, shear and displacement over mid-wall `points`."""
+    along = wall.material[:, 1]
+    ends = 1 + END_FACTOR * (np.exp(-along / END_REACH) + np.exp((along - 1) / END_REACH))
+    ends, rings = np.outer(ends, ends), _kernel(MERIDIAN_MM * along[:, None], RING_STRAIN)
     in_plane = [wall.under(cc=1, rr=-1), wall.under(ll=1, rr=-1), wall.under(cl=1)]
-    total = sum(_covariance(response, points, REGIONAL_STRAIN) for response in in_plane)
-    total += sum(_covariance(response, points, REGIONAL_SHEAR) for response in (wall.under(cr=1), wall.under(lr=1)))
+    total = _covariance(in_plane, ends * (_kernel(points, REGIONAL_STRAIN) + rings))
+    total += _covariance([wall.under(cr=1), wall.under(lr=1)], ends * (_kernel(points, REGIONAL_SHEAR) + rings))
     mesh = ventricle.mesh
-    projector = mesh.free.T @ mesh.project(np.tile(np.eye(len(mesh.samples) // 2), (2, 1)))
-    surface = mesh.basis(mesh.samples) @ ventricle.parameters / scale
-    smooth = _covariance(projector.T, np.mean(np.split(surface, 2), axis=0), REGIONAL_DISPLACEMENT_MM)
+    values = mesh.basis(wall.material) @ mesh.free
+    # The least-norm field through mid-wall values moves both surfaces alike.
+    fields = np.linalg.solve(values.T @ values + 1e-8 * np.eye(values.shape[1]), values.T).T
+    smooth = _covariance([fields], ends * _kernel(points, REGIONAL_DISPLACEMENT_MM))
     return total + scale**2 * np.kron(smooth, np.eye(3))
 
 
-def _covariance(response: FloatArray, points: FloatArray, scales: tuple[tuple[float, float], ...]) -> FloatArray:
-    """Of the `response` (n, P) to a smooth random field over `points` (n, 3)."""
+def _kernel(points: FloatArray, scales: tuple[tuple[float, float], ...]) -> FloatArray:
     squares = cdist(points, points, "sqeuclidean")
-    kernel = sum(sd**2 * np.exp(-squares / (2 * length**2)) for sd, length in scales)
-    return response.T @ kernel @ response
+    return np.sum([sd**2 * np.exp(-squares / (2 * length**2)) for sd, length in scales], axis=0)
+
+
+def _covariance(responses: list[FloatArray], kernel: FloatArray) -> FloatArray:
+    """Of the summed `responses` (n, P) to independent random fields with this `kernel` (n, n)."""
+    factor, order, rank, _ = lapack.dpstrf(kernel, tol=KERNEL_TOLERANCE * kernel.diagonal().min())
+    root = np.triu(factor)[:rank, np.argsort(order)]
+    rows = np.vstack([root @ response for response in responses])
+    return rows.T @ rows

@@ -1,6 +1,6 @@
 """What muscle does whatever the images say: it nearly keeps its volume, and never turns inside out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -16,6 +16,7 @@ SQUEEZE, SQUEEZE_SD = -0.02, 0.025
 LOCAL_SD = 0.08
 """Of the volume of one column through the wall, relative to ED, at one moment."""
 MOMENTS_PER_BEAT = 10
+LEAST_VOLUME = 0.02
 NEAR_FOLD, OPENED, OPENED_SD = 0.1, 0.3, 0.01
 """A point whose volume falls below the first share of that at ED is held at the second."""
 
@@ -110,3 +111,16 @@ class Wall:
         return Planes(
             gradient[held], times, OPENED - offset[held], np.full(len(times), OPENED_SD), np.empty((len(times), 0))
         )
+
+    def unfolded(self, motion: Motion) -> Motion:
+        """The last resort against observations that no wall can follow: less of the same motion, and a warning."""
+        share = 1.0
+        while self.near_folds(replace(motion, fields=share * motion.fields), margin=LEAST_VOLUME).any():
+            share *= 0.9
+        if share == 1:
+            return motion
+        warning = (
+            f"The observations would turn part of the wall inside out, so the motion was scaled down to {share:.0%}. "
+            "Check the markers, the borders and the ED geometry."
+        )
+        return replace(motion, fields=share * motion.fields, warnings=(*motion.warnings, warning))

@@ -1,8 +1,8 @@
 """A closed-form deformation of all space round a ventricle, which keeps the wall's volume.
 
 An ellipsoid through the mid-wall is shortened, narrowed, twisted and locally stretched. Every other point stays on its
-ray from the ellipsoid's center, at the distance that keeps the volume between it and that surface. Thickening and the
-gradient of strain across the wall follow from this alone.
+spoke, the normal from that surface to the long axis, at the depth that keeps the volume between it and the surface.
+Thickening and the gradient of strain across the wall follow from this alone.
 """
 
 from dataclasses import dataclass
@@ -17,6 +17,9 @@ from LVDeformationLib.ventricle.model import Ventricle
 
 DIFFERENCE_STEP = 1e-5
 LEAST_CAVITY_SHARE = 0.1
+NEWTON_STEPS = 7
+ANNULUS_LEVEL = 0.1
+LEAST_ELONGATION = 1.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +34,10 @@ class Pose:
         Radians at the base, half-way and at the apex.
     inner_rotation
         Radians by which the endocardium leads the mid-wall.
+    annulus
+        The share of that narrowing which the fibrous mitral ring resists.
+    lean : (2,) array
+        Mm by which the spokes' inner ends slide towards the apex, which shears the wall.
     skew : (3, 2) array
         Displacement per mm of y and z: its x row tilts the base, and the others flatten the cross-section.
     sway : (2, 3) array
@@ -46,6 +53,8 @@ class Pose:
     longitudinal: FloatArray
     rotation: FloatArray
     inner_rotation: float
+    annulus: float
+    lean: FloatArray
     skew: FloatArray
     sway: FloatArray
     volume_ratio: float
@@ -68,31 +77,53 @@ class Shell:
         """Along x, y and z, mm."""
         offsets = self._layer(MID_WALL) - self.center
         squares = np.column_stack([offsets[:, 0] ** 2, np.sum(offsets[:, 1:] ** 2, axis=1)])
-        return np.linalg.lstsq(squares, np.ones(len(squares)))[0][[0, 1, 1]] ** -0.5
+        length, radius = np.linalg.lstsq(squares, np.ones(len(squares)))[0] ** -0.5
+        return np.array([max(length, LEAST_ELONGATION * radius), radius, radius])
 
     def deform(self, points: FloatArray, pose: Pose) -> FloatArray:
-        """Where ED `points` (n, 3) go, in the heart frame. The cavity is squeezed evenly along each ray."""
-        scaled = (points - self.center) / self.semi_axes
-        radius = np.linalg.norm(scaled, axis=1)
-        wall_radius = np.maximum(radius, self._inner_radius)
-        lead = pose.inner_rotation * np.tanh((1 - wall_radius) / (1 - self._inner_radius))
-        direction = _turned(np.where(radius[:, None] > 0, unit(scaled), [1.0, 0, 0]), lead)
-
+        """Where ED `points` (n, 3) go, in the heart frame. The cavity is squeezed evenly along each spoke."""
+        direction, reach = self._spokes(points)
+        wall_reach = np.maximum(reach, self._inner_reach)
+        direction = _turned(direction, pose.inner_rotation * np.tanh((1 - wall_reach) / (1 - self._inner_reach)))
         first = unit(np.cross(direction, np.eye(3)[np.argmin(np.abs(direction), axis=1)]))
-        nearby = [unit(direction + DIFFERENCE_STEP * tangent) for tangent in (first, np.cross(direction, first))]
-        surface, *beside = (self._moved_surface(rays, pose) for rays in (direction, *nearby))
-        center = self._moved(self.center[None], pose)
-        cone = np.linalg.vecdot(surface - center, np.cross(beside[0] - surface, beside[1] - surface))
-        shrinkage = cone / (DIFFERENCE_STEP**2 * self.semi_axes.prod())
+        rays = unit(direction + DIFFERENCE_STEP * np.stack([0 * first, first, np.cross(direction, first)]))
+        rays = rays.reshape(-1, 3)
 
-        share = 1 + (wall_radius**3 - 1) * pose.volume_ratio / shrinkage
+        length, radius, _ = self.semi_axes
+        narrowing = (1 + pose.circumferential.mean()) / (1 + pose.longitudinal.mean())
+        hubs, new_hubs = (rays * [length - (scale * radius) ** 2 / length, 0, 0] for scale in (1, narrowing))
+        new_hubs[:, 0] += pose.lean @ [1 - rays[:, 0], 1 + rays[:, 0]] / 2
+        surface, new_hubs = self._moved_surface(rays, pose), self._moved(self.center + new_hubs, pose)
+
+        # The volume round a spoke, from its hub to a reach r, is cubic * r^3 + square * r^2.
+        cubic, square = _volume_terms(rays * self.semi_axes, hubs)
+        beneath = pose.volume_ratio * (cubic * (wall_reach**3 - 1) + square * (wall_reach**2 - 1))
+        cubic, square = _volume_terms(surface, new_hubs)
+        share = 1 + beneath / (cubic + square)
         # A cavity that would close gives way smoothly instead.
-        softened = LEAST_CAVITY_SHARE * np.exp(np.minimum(share / LEAST_CAVITY_SHARE - 1, 0))
-        return center + (np.cbrt(np.maximum(share, softened)) * radius / wall_radius)[:, None] * (surface - center)
+        share = np.maximum(share, LEAST_CAVITY_SHARE * np.exp(np.minimum(share / LEAST_CAVITY_SHARE - 1, 0)))
+        bend, new_reach = np.clip(cubic / (cubic + square), 0, 1), np.sqrt(share)
+        for _ in range(NEWTON_STEPS):
+            excess = new_reach**2 * (bend * new_reach + 1 - bend) - share
+            new_reach -= excess / (new_reach * (3 * bend * new_reach + 2 * (1 - bend)))
+        hub, rim = new_hubs[: len(points)], surface[: len(points)]
+        return hub + (new_reach * reach / wall_reach)[:, None] * (rim - hub)
+
+    def _spokes(self, points: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Each point's foot, as a direction (n, 3) on the unit sphere, and its reach (n,): 0 on the axis, 1 there."""
+        length, radius, _ = self.semi_axes
+        offsets, tip = points - self.center, radius**2 / length
+        along, across = np.abs(offsets[:, 0]), np.maximum(np.hypot(*offsets[:, 1:].T), 1e-9) / radius
+        reach = np.maximum(across, 1 + (along - length) / tip)
+        for _ in range(NEWTON_STEPS):
+            span = length + (reach - 1) * tip
+            sine_squared, cosine_squared = (across / reach) ** 2, (along / span) ** 2
+            reach += (sine_squared + cosine_squared - 1) / (2 * (sine_squared / reach + cosine_squared * tip / span))
+        return unit(offsets / np.column_stack([length + (reach - 1) * tip, reach * radius, reach * radius])), reach
 
     @cached_property
-    def _inner_radius(self) -> float:
-        return float(np.linalg.norm((self._layer(ENDO) - self.center) / self.semi_axes, axis=1).min())
+    def _inner_reach(self) -> float:
+        return float(self._spokes(self._layer(ENDO))[1].min())
 
     def _layer(self, w: float) -> FloatArray:
         mesh = self.ventricle.mesh
@@ -114,10 +145,19 @@ class Shell:
         level = points[:, 0] / length
         ends = np.column_stack([1 - level, level])
         moved = points + ends @ pose.sway + points[:, 1:] @ pose.skew.T * np.where([1, 0, 0], ends[:, :1], 1)
-        moved[:, 1:] += points[:, 1:] * (ends @ pose.circumferential)[:, None]
+        free = 1 - pose.annulus * np.exp(-np.hypot(level, ANNULUS_LEVEL / 3) / ANNULUS_LEVEL + 1 / 3)
+        moved[:, 1:] += points[:, 1:] * (free * (ends @ pose.circumferential))[:, None]
         moved[:, 0] -= length / 2 * np.column_stack([(1 - level) ** 2, 1 - level**2]) @ pose.longitudinal
         base, middle, apex = pose.rotation
         return _turned(moved, ends @ [base, apex] + 4 * ends.prod(axis=1) * (middle - (base + apex) / 2))
+
+
+def _volume_terms(rims: FloatArray, hubs: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """From the two ends (3 * n, 3) of n spokes, followed by those of their neighbors in two directions."""
+    (spoke, *beside), (hub, *hubs_beside) = np.split(rims - hubs, 3), np.split(hubs, 3)
+    (first, second), (hub_first, hub_second) = beside - spoke, hubs_beside - hub
+    square = np.linalg.vecdot(spoke, np.cross(first, hub_second) + np.cross(hub_first, second)) / 2
+    return np.linalg.vecdot(spoke, np.cross(first, second)) / 3, square
 
 
 def _turned(points: FloatArray, angle: FloatArray) -> FloatArray:

@@ -36,6 +36,8 @@ class Pdm:
         A line for each source of subjects.
     simulated
         Whether any subject was. Say so wherever the PDM is named.
+    cautions
+        What the subjects lack, such as twist. Every motion estimated with this PDM repeats them as warnings.
     """
 
     mesh: Mesh
@@ -45,6 +47,7 @@ class Pdm:
     subject_count: int
     provenance: tuple[str, ...]
     simulated: bool
+    cautions: tuple[str, ...] = ()
 
     def variances(self, step: int = ES_STEP) -> FloatArray:
         """Of each mode (K,), mm²."""

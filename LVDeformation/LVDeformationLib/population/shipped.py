@@ -5,7 +5,7 @@ import numpy as np
 from LVDeformationLib.population.pdm import Pdm, build_pdm
 from LVDeformationLib.population.simulator import Kind, simulate_heart
 
-HEARTS: dict[Kind, int] = {"normal": 200, "weak": 40, "scarred": 40, "dyssynchronous": 20}
+HEARTS: dict[Kind, int] = {"normal": 140, "weak": 25, "scarred": 20, "dyssynchronous": 15}
 FIRST_SEED = 10_000
 
 

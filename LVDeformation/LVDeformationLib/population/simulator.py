@@ -81,6 +81,8 @@ class SimulatedHeart:
             longitudinal=contraction * peak.longitudinal,
             rotation=twisting * peak.rotation + self.early_turn * np.sin(np.pi * min(time / NORMALIZED_ES, 1)) ** 2,
             inner_rotation=twisting * peak.inner_rotation,
+            annulus=peak.annulus,
+            lean=contraction * peak.lean,
             skew=contraction * peak.skew,
             sway=contraction * peak.sway,
             volume_ratio=1 + contraction * (peak.volume_ratio - 1),
@@ -114,10 +116,12 @@ def _draw_peak(rng: np.random.Generator, vigor: float) -> Pose:
     strength = vigor * rng.normal(1, 0.08)
     twist = strength * rng.normal(16, 4) - (1 - vigor) * rng.normal(3, 6)
     return Pose(
-        circumferential=strength * (rng.normal([-0.165, -0.2], [0.015, 0.025]) + rng.normal(0, 0.01)),
-        longitudinal=strength * (rng.normal(-0.155, 0.025, 2) + rng.normal(0, 0.012)),
+        circumferential=strength * (rng.normal([-0.175, -0.2], [0.015, 0.025]) + rng.normal(0, 0.01)),
+        longitudinal=strength * (rng.normal(-0.15, 0.025, 2) + rng.normal(0, 0.012)),
         rotation=np.radians(twist * np.array([-0.3, 0.2, 0.75]) + rng.normal(0, 2) + rng.normal(0, 0.8, 3)),
         inner_rotation=np.radians(rng.normal(0.5, 1)),
+        annulus=rng.uniform(0, 0.7),
+        lean=strength * rng.normal(0, 2.5, 2),
         skew=strength * rng.normal([[-0.03, 0.02], [0, 0], [0, 0]], [[0.03], [0.012], [0.012]]),
         sway=rng.normal(0, [0.4, 0.9, 0.9], (2, 3)) + rng.normal(0, [1.0, 0.7, 0.7]),
         volume_ratio=rng.normal(0.98, 0.015),
