@@ -9,12 +9,15 @@ from LVCommon.errors import InputError
 STEP_MS = 2.0
 COARSEST_SAMPLING_MS = 20.0
 LONGEST_TRACE_MS = 2 * 3600e3
-QRS_BAND_MS = (6.0, 18.0)
+QRS_BAND_MS = (7.0, 28.0)
 """Widths of two Gaussians whose difference keeps the QRS complex, and drops mains hum, T waves and drift."""
 QRS_MS = 30.0
 REFRACTORY_MS = 220.0
 LONGEST_BEAT_MS = 2000.0
-THRESHOLD = 0.4
+THRESHOLD = 0.35
+T_WAVE_MS = 450.0
+T_WAVE_SHARE = 0.6
+"""A peak this soon after a beat, and this much weaker, is its T wave."""
 LEAST_PROMINENCE = 2.5
 """Of a typical beat over the trace's median activity; noise alone gives about 1.8."""
 
@@ -36,6 +39,8 @@ def find_r_peaks(times_ms: FloatArray, trace: FloatArray) -> FloatArray:
     typical = np.repeat(ndimage.median_filter(strongest, 17, mode="mirror"), longest // 4)[: len(clock)]
     is_highest = activity == ndimage.maximum_filter1d(activity, 2 * refractory + 1)
     beats = np.flatnonzero(is_highest & (activity > THRESHOLD * typical))
+    is_t_wave = (np.diff(clock[beats]) < T_WAVE_MS) & (activity[beats[1:]] < T_WAVE_SHARE * activity[beats[:-1]])
+    beats = np.delete(beats, 1 + np.flatnonzero(is_t_wave))
     if len(beats) < 2 or np.median(activity[beats]) < LEAST_PROMINENCE * np.median(activity) + 1e-9:
         raise InputError("The ECG trace shows no heartbeats. Give another lead, or none to find beats in the images.")
 

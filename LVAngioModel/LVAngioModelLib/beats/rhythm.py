@@ -1,5 +1,7 @@
 """Phases from R peaks, and the beats that are not the patient's own regular ones."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from LVAngioModelLib.beats.beats import Beats
@@ -10,6 +12,7 @@ LATE = 1.25
 """Beats shorter or longer than these parts of the median are irregular."""
 FEWEST_BEATS = 2.0
 """With less than this, each phase is seen from one direction only."""
+SPARE_BEATS = 0.5
 CONTEXT_BEATS = 10
 
 CUT_SHORT = "beat cut short by an ectopic beat"
@@ -19,10 +22,10 @@ PAUSE = "unusually long beat"
 NO_ECG = "no R peak near this view"
 
 
-def beats_from_peaks(times: FloatArray, peaks: FloatArray) -> Beats:
+def beats_from_peaks(times: FloatArray, peaks: FloatArray, unusable: Mapping[int, str] | None = None) -> Beats:
     """Phase each view within its own beat. ``times`` and two or more sorted ``peaks`` share a unit, ms as a rule.
 
-    Beyond the first and last peak, the median beat is repeated.
+    Beyond the first and last peak, the median beat is repeated. ``unusable`` views are left out in any case.
     """
     first, last = np.searchsorted(peaks, times[[0, -1]])
     peaks = peaks[max(first - CONTEXT_BEATS, 0) : last + CONTEXT_BEATS]
@@ -32,8 +35,8 @@ def beats_from_peaks(times: FloatArray, peaks: FloatArray) -> Beats:
     count = np.interp(times, peaks, np.arange(len(peaks))) + beyond
     numbers = np.floor(count).astype(int)
 
-    left_out = dict.fromkeys(np.flatnonzero(np.abs(beyond) > LATE).tolist(), NO_ECG)
-    views_needed = FEWEST_BEATS * usual / np.median(np.diff(times))
+    left_out = dict.fromkeys(np.flatnonzero(np.abs(beyond) > LATE).tolist(), NO_ECG) | dict(unusable or {})
+    views_needed = (FEWEST_BEATS + SPARE_BEATS) * usual / np.median(np.diff(times))
     short = lengths < PREMATURE * usual
     irregular = {
         int(beat): reason

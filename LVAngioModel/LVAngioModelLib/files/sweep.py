@@ -90,7 +90,7 @@ def read_clock(header: Dataset, options: SweepOptions) -> tuple[FloatArray | Non
     """The times of an XA file's frames and its R peaks in ms, each None if unknown; ``options`` go first."""
     recorded = read_times(header) if options.frame_ms is None else None
     times_ms, r_peaks_ms = _given_clock(frame_count(header), recorded, options)
-    if r_peaks_ms is None and times_ms is not None:
+    if r_peaks_ms is None and times_ms is not None and not options.no_ecg:
         r_peaks_ms = read_embedded_r_peaks(header, times_ms)
         if r_peaks_ms is not None:
             checks.check_r_peaks(r_peaks_ms, times_ms)

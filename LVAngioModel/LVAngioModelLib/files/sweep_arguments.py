@@ -15,6 +15,7 @@ def add_sweep_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--geometry", type=Path, metavar="FILE", help="RTK XML, CONRAD or plain projection matrices")
     group.add_argument("--patient-axes", metavar="XYZ", help="where the geometry's x, y and z point, such as LPS")
     group.add_argument("--r-peaks", type=Path, metavar="FILE", help="R peaks in ms from the first view, or an ECG")
+    group.add_argument("--no-ecg", action="store_true", help="ignore the file's ECG: find the beats in the images")
     group.add_argument("--frame-ms", type=positive_number, metavar="T", help="time between views")
     group.add_argument("--pixel-mm", type=positive_number, metavar="S", help="pixel size at the detector")
     group.add_argument("--source-isocenter-mm", type=positive_number, metavar="D", help="from source to isocenter")

@@ -11,7 +11,7 @@ from LVAngioModelLib.sweep.intensity import Encoding
 from LVCommon.arrays import BoolArray, FloatArray
 from LVCommon.files.dicom import frame_value, read_pixels
 
-RELATIONSHIPS = {"LIN": "linear", "LOG": "logarithmic", "DISP": "display", "OTHER": "display"}
+RELATIONSHIPS = {"LIN": "linear", "LOG": "logarithmic"}
 
 # For the display shutter and the collimator: functional group, shape, then the keywords that describe each shape.
 _SCREENS = (
@@ -38,7 +38,7 @@ def read_values(path: Path, header: Dataset) -> tuple[FloatArray, Encoding]:
         linear = np.stack([values.take(frame.astype(np.intp) - first, mode="clip") for frame in pixels])
         return linear, Encoding("linear", dense_is_high=False)
     properties = "FramePixelDataPropertiesSequence"
-    intensity = RELATIONSHIPS.get(str(frame_value(header, 0, properties, "PixelIntensityRelationship")))
+    intensity = RELATIONSHIPS.get(str(frame_value(header, 0, properties, "PixelIntensityRelationship")), "display")
     sign = frame_value(header, 0, properties, "PixelIntensityRelationshipSign")
     slope, intercept = numbers(header.get("RescaleSlope")), numbers(header.get("RescaleIntercept"))
     if intensity == "linear" and intercept.any() and slope.all():

@@ -99,18 +99,18 @@ class _Motion:
         system = np.r_[at_mesh, np.c_[at_mesh[:, count:].T, np.zeros((4, 4))]]
         # A little smoothing keeps the system regular where vertices meet.
         system[:count, :count] -= 0.1 * np.eye(count)
-        self._displacements = (vertices_by_view - mesh.vertices).astype(np.float32)
+        displacements = (vertices_by_view - mesh.vertices).transpose(1, 0, 2).reshape(count, -1)
+        coefficients = np.linalg.solve(system, np.pad(displacements, ((0, 4), (0, 0))))
+        self._coefficients = coefficients.reshape(count + 4, -1, 3).astype(np.float32)
         fade = np.cos(np.pi / 2 * ((_outside_mm(mesh, points) - FOLLOWS_MM) / (STILL_MM - FOLLOWS_MM)).clip(0, 1)) ** 2
-        inverse = np.linalg.inv(system)[:, :count]
         chunks = np.array_split(points, len(points) // 2048 + 1)
-        self._weights = np.concatenate([(basis(chunk) @ inverse).astype(np.float32) for chunk in chunks])
-        self._weights *= fade[:, None]
+        self._basis = np.concatenate([basis(chunk).astype(np.float32) for chunk in chunks])
+        self._basis *= fade.astype(np.float32)[:, None]
         self._points = points
 
     def at(self, views: range) -> FloatArray:
         """(views, n, 3) where the points were in those views."""
-        moved = np.tensordot(self._weights, self._displacements[views], (1, 1))
-        return self._points + moved.transpose(1, 0, 2)
+        return self._points + np.tensordot(self._basis, self._coefficients[:, views], 1).transpose(1, 0, 2)
 
 
 def _sum_moving(views: FilteredViews, motion: _Motion, corners: IntArray, side: int, progress: Progress) -> FloatArray:

@@ -63,8 +63,6 @@ def line_integrals(pixels: FloatArray, encoding: Encoding) -> Images:
     """Line integrals (views, rows, columns) of stored values whose encoding is fully known."""
     values = pixels.astype(np.float32)
     low, high = float(values.min()), float(values.max())
-    if not (np.isfinite(low) and np.isfinite(high)):
-        raise InputError("The views hold NaN or infinite values. Replace them, or export the raw intensities.")
     if low == high:
         raise InputError("The views are blank. Export the run again.")
     if encoding.intensity == "line-integrals":

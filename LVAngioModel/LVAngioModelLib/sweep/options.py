@@ -15,6 +15,8 @@ class SweepOptions:
     """Projection matrices: RTK XML, a CONRAD table or configuration, or plain text."""
     r_peaks: Path | None = None
     """A list of R peaks in ms from the first view, or an ECG trace."""
+    no_ecg: bool = False
+    """Ignore the R peaks in the file, and find the beats in the images."""
     frame_ms: float | None = None
     patient_axes: str | None = None
     """Where the geometry's x, y and z point in the patient, such as "LPS"."""

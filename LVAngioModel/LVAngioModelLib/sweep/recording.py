@@ -14,6 +14,8 @@ from LVAngioModelLib.sweep.sweep import Sweep
 from LVCommon.arrays import BoolArray, FloatArray
 from LVCommon.errors import InputError
 
+LARGEST_VALUE = 1e15
+
 
 @dataclass(frozen=True, eq=False)
 class Recording:
@@ -32,6 +34,8 @@ class Recording:
 
 def develop(recording: Recording, options: SweepOptions) -> Sweep:
     """The sweep of a recording whose orbit has been checked, cropped to its shutters."""
+    if not max(-float(recording.pixels.min()), float(recording.pixels.max())) < LARGEST_VALUE:
+        raise InputError("The views hold NaN or infinite values. Replace them, or export the raw intensities.")
     exposed = live_pixels(recording.pixels)
     if recording.exposed is not None:
         exposed &= recording.exposed
