@@ -13,7 +13,7 @@ from LVDeformationLib.analysis.result import Result
 from LVDeformationLib.analysis.schedule import Schedule, make_schedule
 from LVDeformationLib.analysis.settings import Settings
 from LVDeformationLib.analysis.slice_names import SliceNames
-from LVDeformationLib.analysis.tracking import Tracked, track_images
+from LVDeformationLib.analysis.tracking import Tracked, track_echo, track_images
 from LVDeformationLib.images.series import CineStudy
 from LVDeformationLib.measures.measures import measure
 from LVDeformationLib.motion.clock import Clock
@@ -87,7 +87,10 @@ class Pipeline:
 
         guide = estimate if self.settings.method == "posterior" else None
         study = replace(self.study, series=kept)
-        self._tracked = track_images(study, self.ventricle, self.clock, self._slices.shifts, guide, progress)
+        if self.settings.speckle:
+            self._tracked = track_echo(study, self.ventricle, self.clock, guide, progress)
+        else:
+            self._tracked = track_images(study, self.ventricle, self.clock, self._slices.shifts, guide, progress)
         return self._tracked.observations
 
     def analyze(self, observations: Observations, progress: Progress = silent) -> Result:

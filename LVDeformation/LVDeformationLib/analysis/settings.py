@@ -13,7 +13,8 @@ LEAST_FRAME_MS = 0.5
 class Settings:
     """Times are in ms since the R wave. What is None is taken from the input.
 
-    ``excluded_slices`` are names of image series, or of slices in the marker table.
+    ``excluded_slices`` are names of image series, or of slices in the marker table. ``speckle`` says that the
+    images are echo.
     """
 
     method: str = METHODS[0]
@@ -22,6 +23,7 @@ class Settings:
     es_ms: float | None = None
     frame_ms: float | None = None
     excluded_slices: tuple[str, ...] = ()
+    speckle: bool = False
 
     def __post_init__(self) -> None:
         if self.method not in METHODS:

@@ -29,6 +29,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     move.add_argument("--time-ms", type=finite_number, required=True, metavar="T", help="since the R wave")
     move.set_defaults(run=_from_module("commands", "run_move"))
 
+    pdm = commands.add_parser("pdm", help="make your own population prior")
+    train = pdm.add_subparsers(required=True, metavar="COMMAND").add_parser("train", help="train a PDM on your studies")
+    train.add_argument("sources", type=Path, nargs="+", metavar="DIR", help="result folders, cohorts or .exnode models")
+    train.add_argument("--out", type=Path, required=True, metavar="FILE", help="the PDM, for 'analyze --pdm'")
+    train.set_defaults(run=_from_module("training", "run_training"))
+
     add_batch_command(commands, "LVDeformation", analyze)
     return run_command(parser, argv)
 
@@ -39,7 +45,6 @@ def _add_analyze_arguments(parser: argparse.ArgumentParser) -> None:
         "--geometry",
         type=Path,
         nargs="+",
-        required=True,
         metavar="FILE",
         help="the ventricle's borders: a table, segmentation, markups, surface models or biv-me guide points",
     )
@@ -49,6 +54,12 @@ def _add_analyze_arguments(parser: argparse.ArgumentParser) -> None:
     add("--method", choices=METHODS, default=METHODS[0], help="default: %(default)s")
     add("--pdm", type=Path, metavar="FILE", help="your own population prior, or none (default: the simulated one)")
     add("--exclude-slice", nargs="+", metavar="NAME", help="leave out these series or slices")
+
+    add = parser.add_argument_group("echo").add_argument
+    add(
+        "--echo-views", type=Path, metavar="FILE", help="a table of 2D loops and their clicks, in place of the geometry"
+    )
+    add("--modality", choices=("mr", "ct", "echo"), default="mr", help="echo follows speckle in --images (default: mr)")
 
     add = parser.add_argument_group("time, in ms since the R wave").add_argument
     add("--rr-ms", type=positive_number, metavar="T", help="length of the beat (default: from the input)")

@@ -13,13 +13,18 @@ from LVCommon.files.tables import print_table
 from LVCommon.progress import Progress, part
 from LVDeformationLib.analysis.result import Result
 from LVDeformationLib.analysis.settings import Settings
+from LVDeformationLib.echo.placement import place_views
 from LVDeformationLib.files.cine import read_cine
+from LVDeformationLib.files.echo import read_echo_views
 from LVDeformationLib.files.geometry import read_geometry
 from LVDeformationLib.files.markers import read_markers, read_points
 from LVDeformationLib.files.pdm import read_pdm
 from LVDeformationLib.files.results import read_result, write_result
+from LVDeformationLib.images.series import CineStudy
 from LVDeformationLib.measures.measures import Quantity
+from LVDeformationLib.motion.observations import Markers
 from LVDeformationLib.pipeline import Pipeline
+from LVDeformationLib.ventricle.geometry import Geometry
 
 HEADLINES = {
     "edv_ml": "EDV (ml)",
@@ -42,15 +47,34 @@ def run_analyze(arguments: argparse.Namespace) -> None:
     check_result_destination(arguments.out)
     excluded = tuple(arguments.exclude_slice or ())
     times = arguments.rr_ms, arguments.ed_ms, arguments.es_ms, arguments.frame_ms
-    settings = Settings(arguments.method, *times, excluded)
-    geometry = read_geometry(arguments.geometry, arguments.cavity_segment, arguments.wall_segment, arguments.rv_segment)
-    markers = read_markers(arguments.markers) if arguments.markers else None
+    speckle = arguments.modality == "echo" or arguments.echo_views is not None
+    settings = Settings(arguments.method, *times, excluded, speckle)
     pdm = None if arguments.pdm and arguments.pdm.name.lower() == "none" else read_pdm(arguments.pdm)
-    study = read_cine(arguments.images, part(progress, 0, 0.1)) if arguments.images else None
+    geometry, study, markers = (
+        _read_echo(arguments) if arguments.echo_views else _read(arguments, part(progress, 0, 0.1))
+    )
+    if arguments.markers:
+        markers = read_markers(arguments.markers)
     result = analyze_into(arguments.out, Pipeline(geometry, pdm, study, markers, settings), part(progress, 0.1, 1))
     for name, title in HEADLINES.items():
         print(f"{title:20}{describe(result.measures.totals[name])}".rstrip())
     print_notes(result, arguments.out)
+
+
+def _read(arguments: argparse.Namespace, progress: Progress) -> tuple[Geometry, CineStudy | None, Markers | None]:
+    if not arguments.geometry:
+        raise InputError("The ventricle's borders are missing. Give --geometry or, for 2D echo, --echo-views.")
+    geometry = read_geometry(arguments.geometry, arguments.cavity_segment, arguments.wall_segment, arguments.rv_segment)
+    return geometry, read_cine(arguments.images, progress) if arguments.images else None, None
+
+
+def _read_echo(arguments: argparse.Namespace) -> tuple[Geometry, CineStudy | None, Markers | None]:
+    if arguments.geometry or arguments.images or arguments.ed_ms:
+        raise InputError(
+            "--echo-views gives the images, the geometry and ED. Leave out --images, --geometry and --ed-ms."
+        )
+    placed = place_views(read_echo_views(arguments.echo_views, arguments.frame_ms))
+    return placed.geometry, placed.study, placed.markers
 
 
 def analyze_into(folder: Path, pipeline: Pipeline, progress: Progress) -> Result:

@@ -18,6 +18,7 @@ from LVCommon.frames import HeartFrame
 from LVDeformationLib.analysis.result import Result
 from LVDeformationLib.analysis.settings import Settings
 from LVDeformationLib.files.markers import write_markers
+from LVDeformationLib.files.report import write_report
 from LVDeformationLib.images.series import CineStudy
 from LVDeformationLib.measures.measures import GROUPS, Measures, Quantity
 from LVDeformationLib.motion.clock import Clock
@@ -49,6 +50,7 @@ def write_result(
             write_markers(staging / "markers.csv", observations.markers)
         for name, vertices in (("endo", surfaces.endo), ("epi", surfaces.epi)):
             write_surfaces(staging, name, vertices.astype(np.float32), surfaces.faces, surfaces.point_data)
+        write_report(staging, result, study)
         write_arrays(staging / MOTION_NAME, MOTION_KIND, MOTION_VERSION, result_to_arrays(result))
 
 

@@ -1,0 +1,168 @@
+"""Give 2D echo, which has no position in space, one: the views are put round a heart that lies as hearts usually do."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from LVCommon.arrays import FloatArray, unit
+from LVCommon.errors import InputError
+from LVCommon.frames import HeartFrame
+from LVDeformationLib.analysis.plausibility import USUAL_APEX, USUAL_SEPTUM
+from LVDeformationLib.echo.borders import apical_guess, find_borders, short_axis_guess
+from LVDeformationLib.echo.views import PRESETS, EchoView
+from LVDeformationLib.images.plane import ImagePlane
+from LVDeformationLib.images.series import CineSeries, CineStudy
+from LVDeformationLib.motion.observations import Markers
+from LVDeformationLib.tracking.markers import track_marker
+from LVDeformationLib.ventricle.geometry import Borders, Geometry
+
+ECHO_FRAME = HeartFrame.from_landmarks(np.zeros(3), USUAL_APEX, USUAL_SEPTUM)
+ADULT_LENGTH_MM = 88.0
+LENGTH_RANGE_MM = (20.0, 140.0)
+RING_RANGE = (0.12, 1.0)
+"""The distance between the hinges, or between the RV insertions and the centre, over the cavity's length."""
+FORESHORTENED = 0.9
+BEAM_WIDTH_MM = 4.0
+LEAST_FRAMES = 3
+
+
+@dataclass(frozen=True, eq=False)
+class PlacedEcho:
+    """What ``Pipeline`` takes, with ``Settings(speckle=True)``. The series are in the order of the views.
+
+    Each series starts at its ED frame and keeps its loop's pixel grid.
+    """
+
+    study: CineStudy
+    geometry: Geometry
+    markers: Markers
+
+
+def place_views(views: Sequence[EchoView]) -> PlacedEcho:
+    """Cut one beat from each loop, place it by its clicks, and find its ED borders, which then centre it."""
+    for view in views:
+        _check(view)
+    lengths = {number: _length_mm(view) for number, view in enumerate(views) if PRESETS[view.preset].level is None}
+    if not lengths:
+        raise InputError("Short-axis views alone do not show the ventricle's length. Add an apical view.")
+    length = float(np.median(list(lengths.values())))
+    names = [view.preset for view in views]
+    names = [f"{name}-{number + 1}" if names.count(name) > 1 else name for number, name in enumerate(names)]
+    series, parts, markers = [], [], []
+    for name, view in zip(names, views, strict=True):
+        plane, borders = _place(view, length)
+        series.append(_one_beat(name, view, plane))
+        parts.append(borders)
+        markers += [_marker(series[-1], view, label) for label in view.markers]
+    warnings = [
+        f"View {names[number]} is {own:.0f} mm long against {max(lengths.values()):.0f} mm in another, so it is "
+        "foreshortened. Check its apex click, or leave it out."
+        for number, own in lengths.items()
+        if own < FORESHORTENED * max(lengths.values())
+    ]
+    warnings += [
+        f"View {each.name} ends before the next ED, so its beat is not closed." for each in series if not each.rr_ms
+    ]
+    septum = Borders(rv=ECHO_FRAME.to_patient([[length / 2, length / 2, 0]]))
+    study = CineStudy(tuple(series), warnings=tuple(warnings))
+    return PlacedEcho(study, Geometry.of([*parts, septum]), Markers.join(markers))
+
+
+def _spacing(view: EchoView) -> FloatArray:
+    if view.mm_per_pixel is not None:
+        if not 0 < view.mm_per_pixel < np.inf:
+            raise InputError(f"View {view.preset}: the scale must be a positive number of mm per pixel.")
+        return np.full(2, view.mm_per_pixel)
+    if view.loop.spacing_mm is None:
+        raise InputError(
+            f"View {view.preset} states no scale, or one for another picture size. Give mm per pixel: 10 mm over the "
+            "number of pixels between two centimetre marks at the side of the sector."
+        )
+    return view.loop.spacing_mm
+
+
+def _check(view: EchoView) -> None:
+    if view.preset not in PRESETS:
+        raise InputError(f"There is no echo view '{view.preset[:40]}'. Choose one of {', '.join(PRESETS)}.")
+    count, *size = view.loop.frames.shape
+    end = count if view.next_ed_frame is None else view.next_ed_frame
+    if not (view.ed_frame >= 0 and view.ed_frame + LEAST_FRAMES <= end <= count):
+        raise InputError(
+            f"View {view.preset} has frames 0 to {count - 1}, which hold no beat from frame {view.ed_frame} to {end}. "
+            "Place the clicks on an ED frame that has systole after it."
+        )
+    if view.clicks.shape != (3, 2) or not ((view.clicks > -1) & (view.clicks < size)).all():
+        raise InputError(
+            f"View {view.preset} needs three clicks inside the picture: {', '.join(PRESETS[view.preset].clicks)}."
+        )
+
+
+def _length_mm(view: EchoView) -> float:
+    first, second, apex = view.clicks * _spacing(view)
+    length = float(np.linalg.norm(apex - (first + second) / 2))
+    if not RING_RANGE[0] * length < np.linalg.norm(first - second) < RING_RANGE[1] * length:
+        raise InputError(f"The clicks of view {view.preset} are not two mitral hinges and an apex. Check their order.")
+    if not LENGTH_RANGE_MM[0] <= length <= LENGTH_RANGE_MM[1]:
+        raise InputError(
+            f"At its scale, view {view.preset} shows a ventricle {length:.0f} mm long. Give the right mm per pixel."
+        )
+    return length
+
+
+def _place(view: EchoView, length: float) -> tuple[ImagePlane, Borders]:
+    preset, spacing, scale = PRESETS[view.preset], _spacing(view), length / ADULT_LENGTH_MM
+    clicks, short_axis = view.clicks * spacing, preset.level is not None
+    guess = short_axis_guess(clicks, scale) if short_axis else apical_guess(clicks)
+    found = find_borders(view.loop.frames[view.ed_frame], spacing, guess, short_axis, scale)
+    endo, epi = (
+        own if drawn is None else drawn * spacing for own, drawn in zip(found, (view.endo, view.epi), strict=True)
+    )
+    first, second, third = clicks
+    if preset.level is None:
+        anchor, angle = (first + second) / 2, np.radians(preset.angle_deg)
+        image_axes = _axes(third - anchor, first - anchor, view.preset)
+        heart_axes = np.array([[1, 0, 0], [0, np.cos(angle), np.sin(angle)]])
+        # The apex of a foreshortened view is not the heart's, so views meet at the mitral ring.
+        place = np.zeros(3)
+    else:
+        anchor = (endo.mean(axis=0) + epi.mean(axis=0)) / 2
+        image_axes = _axes(unit(first - anchor) + unit(second - anchor), second - anchor, view.preset)
+        heart_axes, place = np.eye(3)[1:], np.array([preset.level * length, 0, 0])
+    per_mm = image_axes.T @ heart_axes @ ECHO_FRAME.axes
+    origin = ECHO_FRAME.to_patient(place) - anchor @ per_mm
+    borders = Borders(origin + endo @ per_mm, origin + epi @ per_mm)
+    if not short_axis:
+        borders = replace(borders, base=origin + clicks[:2] @ per_mm, apex=origin + epi[[len(epi) // 2]] @ per_mm)
+        if view.epi is not None:
+            borders = replace(borders, apex=origin + epi[[np.argmax(epi @ image_axes[0])]] @ per_mm)
+    return ImagePlane(origin, spacing[:, None] * per_mm, BEAM_WIDTH_MM), borders
+
+
+def _axes(first: FloatArray, side: FloatArray, name: str) -> FloatArray:
+    """Rows: the unit ``first`` direction, and the one at right angles to it on the given ``side``."""
+    across = side - (side @ unit(first)) * unit(first)
+    if np.linalg.norm(first) < 0.2 or np.linalg.norm(across) < 1:
+        raise InputError(
+            f"The clicks of view {name} lie on one line. Place them again: {', '.join(PRESETS[name].clicks)}."
+        )
+    return unit([first, across])
+
+
+def _one_beat(name: str, view: EchoView, plane: ImagePlane) -> CineSeries:
+    loop, start = view.loop, view.ed_frame
+    end = loop.next_ed(start) if view.next_ed_frame is None else view.next_ed_frame
+    series = CineSeries(name=name, frames=loop.frames[start:end], plane=plane)
+    if loop.time_ms is None:
+        return series
+    times = np.append(loop.time_ms, 2 * loop.time_ms[-1] - loop.time_ms[-2])[start:] - loop.time_ms[start]
+    return replace(
+        series, time_ms=times[: len(series.frames)], rr_ms=None if end is None else float(times[end - start])
+    )
+
+
+def _marker(series: CineSeries, view: EchoView, label: str) -> Markers:
+    clicks = {frame - view.ed_frame: series.plane.to_lps(point) for frame, point in view.markers[label].items()}
+    if not all(0 <= frame < len(series.frames) for frame in clicks):
+        raise InputError(f"Marker '{label[:40]}' is placed outside the chosen beat of view {series.name}. Move it.")
+    return track_marker(series, f"{series.name} {label}", clicks)
