@@ -24,6 +24,8 @@ from LVDeformationLib.population.pdm import Pdm
 from LVDeformationLib.ventricle.geometry import Geometry
 from LVDeformationLib.ventricle.model import Ventricle
 
+ECHO_GEOMETRY_ERROR = 0.07
+"""Relative, in volumes: echo's borders are blurred and its views only roughly placed, which no fit to them can see."""
 NOMINAL_TIMES = "The input states no times, so those given are nominal, and rates and times to peak are left out."
 
 
@@ -55,7 +57,7 @@ class Pipeline:
         self._pdm, self._estimator = pdm, Estimator(self.ventricle, pdm, cast(Method, self.settings.method))
         self._slices = SliceNames(self.study.series, self.reference.fit.slices)
         self._outlined = self._slices.of_borders(self.reference.later)
-        self._tracked = Tracked()
+        self.tracked = Tracked()
 
     @property
     def ventricle(self) -> Ventricle:
@@ -88,10 +90,10 @@ class Pipeline:
         guide = estimate if self.settings.method == "posterior" else None
         study = replace(self.study, series=kept)
         if self.settings.speckle:
-            self._tracked = track_echo(study, self.ventricle, self.clock, guide, progress)
+            self.tracked = track_echo(study, self.ventricle, self.clock, guide, progress)
         else:
-            self._tracked = track_images(study, self.ventricle, self.clock, self._slices.shifts, guide, progress)
-        return self._tracked.observations
+            self.tracked = track_images(study, self.ventricle, self.clock, self._slices.shifts, guide, progress)
+        return self.tracked.observations
 
     def analyze(self, observations: Observations, progress: Progress = silent) -> Result:
         """Estimate and measure the motion, from ``observations`` and from the geometry's borders away from ED."""
@@ -102,11 +104,11 @@ class Pipeline:
             self._check_evidence(completed)
         motion = self._estimator.fit(completed, self.clock, part(progress, 0, 0.8))
         progress(0.8, "Measuring strain")
-        return self._result(motion, intervals=True)
+        return self._result(motion)
 
-    def refit(self, observations: Observations) -> Result:
-        """As ``analyze`` after a few markers have moved, fast enough to follow a drag, but with no intervals."""
-        return self._result(self._estimator.refit(self._completed(observations), self.clock), intervals=False)
+    def refit(self, observations: Observations) -> Motion:
+        """The motion after a few markers have moved since ``analyze``, fast enough to follow a drag."""
+        return self._estimator.refit(self._completed(observations), self.clock)
 
     def _completed(self, observations: Observations) -> Observations:
         completed = Observations(
@@ -133,25 +135,20 @@ class Pipeline:
                 "frames, or borders at a second time; or choose the prior-mean method."
             )
 
-    def _result(self, motion: Motion, intervals: bool) -> Result:
+    def _result(self, motion: Motion) -> Result:
         fit, timed = self.reference.fit, self.schedule.timed
-        measures = measure(
-            motion,
-            self.schedule.time_ms,
-            timed=timed,
-            intervals=intervals,
-            cavity_error=fit.cavity_error,
-            mass_error=fit.mass_error,
-        )
+        extra = ECHO_GEOMETRY_ERROR if self.settings.speckle else 0.0
+        cavity_error, mass_error = np.hypot([fit.cavity_error, fit.mass_error], extra)
+        measures = measure(motion, self.schedule.time_ms, timed=timed, cavity_error=cavity_error, mass_error=mass_error)
         warnings = (
             *self.study.warnings,
             *(() if timed else (NOMINAL_TIMES,)),
             *fit.warnings,
             *mirror_warnings(self.ventricle),
-            *self._tracked.warnings,
+            *self.tracked.warnings,
             *motion.warnings,
             *motion_warnings(measures),
         )
         provenance, simulated = (self._pdm.provenance, self._pdm.simulated) if self._pdm else ((), False)
-        about = fit.residual_mm, timed, provenance, simulated, warnings, self._tracked.tagged_series
+        about = fit.residual_mm, timed, provenance, simulated, warnings, self.tracked.tagged_series
         return Result(motion, measures, self.settings, *about)

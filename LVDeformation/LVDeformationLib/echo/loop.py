@@ -110,9 +110,16 @@ def _sector(frames: FloatArray) -> BoolArray:
     if not count:
         raise InputError("Nothing moves in the echo loop. Export a cine loop, not a frozen picture.")
     largest = ndimage.maximum_filter(parts == np.bincount(parts[parts > 0]).argmax(), width)
-    rim = np.argwhere(largest & ~ndimage.binary_erosion(largest))
-    sector = np.ones(largest.shape, bool)
-    rows, columns = np.ogrid[: len(sector), : sector.shape[1]]
+    return convex_hull(largest) & ~ndimage.binary_dilation(~flickers & (frames.min(axis=0) > STATIC_BRIGHTNESS))
+
+
+def convex_hull(mask: BoolArray) -> BoolArray:
+    """The pixels inside the convex hull of a 2D mask."""
+    rim = np.argwhere(mask & ~ndimage.binary_erosion(mask))
+    if len(rim) < 4:
+        return mask
+    hull = np.ones(mask.shape, bool)
+    rows, columns = np.ogrid[: mask.shape[0], : mask.shape[1]]
     for along_rows, along_columns, offset in ConvexHull(rim, qhull_options="QJ").equations:
-        sector &= along_rows * rows + along_columns * columns + offset < 0.5
-    return sector & ~ndimage.binary_dilation(~flickers & (frames.min(axis=0) > STATIC_BRIGHTNESS))
+        hull &= along_rows * rows + along_columns * columns + offset < 0.5
+    return hull

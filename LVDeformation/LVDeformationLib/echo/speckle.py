@@ -5,6 +5,7 @@ from scipy.ndimage import distance_transform_edt
 
 from LVCommon.errors import InputError
 from LVCommon.progress import Progress
+from LVDeformationLib.echo.loop import convex_hull
 from LVDeformationLib.images.series import CineSeries, CineStudy
 from LVDeformationLib.motion.clock import Clock
 from LVDeformationLib.motion.observations import Markers
@@ -24,12 +25,12 @@ PLANE_REACH_MM = 1.0
 
 
 def speckle_tracks(series: CineSeries, ventricle: Ventricle, clock: Clock, guide: Motion | None) -> Tracks | None:
-    """Mid-wall patches through the loop, or None if the wall does not show in it. Black pixels are out of sight."""
+    """Mid-wall patches through the loop, or None if the wall does not show in it."""
     scale, plane = ventricle.length_mm / ADULT_LENGTH_MM, series.plane
     material = material_grid(np.arange(180) / 180, np.linspace(0.02, 0.99, 60), [MID_WALL])
     points = ventricle.frame.to_patient(ventricle.mesh.evaluate(ventricle.parameters, material)[0])
     indices = plane.to_indices(points)
-    seen = np.pad(series.frames.any(axis=0), 1)
+    seen = np.pad(convex_hull(series.frames.any(axis=0)), 1)
     room = distance_transform_edt(seen, plane.spacing_mm)[
         *(indices.round().astype(int) + 1).clip(0, np.subtract(seen.shape, 1)).T
     ]

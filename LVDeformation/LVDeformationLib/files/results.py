@@ -78,7 +78,7 @@ def result_to_arrays(result: Result) -> dict[str, Any]:
         "axes": ventricle.frame.axes,
         "parameters": ventricle.parameters,
         "knots_ms": motion.curves.knots_ms,
-        "curves": motion.curves.values,
+        "knot_values": motion.curves.values,
         "fields": motion.fields,
         "time_ms": measures.time_ms,
     }
@@ -93,7 +93,7 @@ def result_from_arrays(arrays: Mapping[str, Any]) -> Result:
         about = json.loads(str(arrays["about"]))
         clock, mesh = Clock(**about["clock"]), Mesh(**about["mesh"])
         frame = HeartFrame(arrays["origin"].reshape(3), arrays["axes"].reshape(3, 3))
-        curves = Curves(arrays["knots_ms"], arrays["curves"], periodic=clock.rr_ms is not None)
+        curves = Curves(arrays["knots_ms"], arrays["knot_values"], periodic=clock.rr_ms is not None)
         motion = Motion(
             Ventricle(frame, arrays["parameters"].reshape(mesh.size, 3), mesh),
             clock,

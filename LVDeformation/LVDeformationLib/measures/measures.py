@@ -69,7 +69,6 @@ def measure(
     time_ms: FloatArray,
     *,
     timed: bool = True,
-    intervals: bool = True,
     cavity_error: float = 0.0,
     mass_error: float = 0.0,
 ) -> Measures:
@@ -81,7 +80,7 @@ def measure(
     survey = _Survey(motion, np.asarray(time_ms, dtype=float), timed)
     values = survey.exact()
     quantities = {key: Quantity(value[0]) for key, value in values.items()}
-    if intervals and motion.posterior_fields is not None and motion.prior_fields is not None:
+    if motion.posterior_fields is not None and motion.prior_fields is not None:
         centre = survey.draws(motion.fields[None])
         posterior, prior = survey.draws(motion.posterior_fields), survey.draws(motion.prior_fields)
         for key, (value,) in values.items():
