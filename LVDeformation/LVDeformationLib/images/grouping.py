@@ -6,7 +6,7 @@ File names and instance numbers mean different things to different scanners, so 
 import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,7 @@ from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
 from LVDeformationLib.images.plane import ImagePlane
 from LVDeformationLib.images.series import FULL_LOOP_FRAMES, CineSeries, CineStudy
+from LVDeformationLib.tags.pattern import same_tagging
 
 SAME_PLANE_MM = 0.2  # How far the corners of two frames of one slice may differ, through rounding.
 LEAST_LOOP_MS = 150.0  # Frames closer together than this show one moment of many beats: perfusion, or a T1 map.
@@ -56,17 +57,19 @@ def group_frames(frames: Iterable[LooseFrame]) -> CineStudy:
         )
     is_cine = _cine_test(candidates)
     slices = [kept for loops in slices if (kept := [loop for loop in loops if is_cine(loop)])]
-    chosen = sorted((_last_complete(loops) for loops in slices), key=lambda loop: _position(loop[0].plane))
-    check_size(max(map(len, chosen)), sum(len(loop) * math.prod(loop[0].shape) for loop in chosen))
-    repeats = sum(len(loops) > 1 for loops in slices)
-    others = len(ordered) - sum(len(loop) for loops in slices for loop in loops)
-    untimed = sum(_times(loop) is None for loop in chosen)
+    cines = [loop for loops in slices for loop in loops]
+    check_size(max(map(len, cines)), sum(len(loop) * math.prod(loop[0].shape) for loop in cines))
+    kinds = [kind for loops in slices for kind in _by_tagging([_series(loop) for loop in loops])]
+    chosen = sorted(map(_last_complete, kinds), key=lambda series: _position(series.plane))
+    repeats = sum(len(kind) > 1 for kind in kinds)
+    others = len(ordered) - sum(map(len, cines))
+    untimed = sum(series.time_ms is None for series in chosen)
     notes = {
         f"{repeats} slices were acquired more than once; the last complete loop of each is used.": repeats,
         f"{others} images that are copies or belong to no cine loop were left out.": others,
         f"{untimed} slices have no trigger times; their frames are taken as evenly spaced over one beat.": untimed,
     }
-    series = tuple(_series(f"slice-{number}", loop) for number, loop in enumerate(chosen, 1))
+    series = tuple(replace(one, name=f"slice-{number}").with_clock() for number, one in enumerate(chosen, 1))
     return CineStudy(series, warnings=tuple(note for note, count in notes.items() if count))
 
 
@@ -150,10 +153,21 @@ def _cine_test(candidates: list[Frames]) -> Callable[[Frames], bool]:
     return is_cine
 
 
-def _last_complete(loops: list[Frames]) -> Frames:
+def _by_tagging(loops: list[CineSeries]) -> list[list[CineSeries]]:
+    """Tell a plain loop from a tagged one in its plane, and line tags from those across them, which headers may not."""
+    kinds: list[list[CineSeries]] = []
+    for loop in loops:
+        if kind := next((kind for kind in kinds if same_tagging(kind[0], loop)), None):
+            kind.append(loop)
+        else:
+            kinds.append([loop])
+    return kinds
+
+
+def _last_complete(loops: list[CineSeries]) -> CineSeries:
     """The last of a slice's loops that was not cut short."""
-    longest = max(map(len, loops))
-    return [loop for loop in loops if len(loop) >= 0.75 * longest][-1]
+    longest = max(len(loop.frames) for loop in loops)
+    return [loop for loop in loops if len(loop.frames) >= 0.75 * longest][-1]
 
 
 def _position(plane: ImagePlane) -> tuple[float, ...]:
@@ -162,15 +176,15 @@ def _position(plane: ImagePlane) -> tuple[float, ...]:
     return (*np.round(normal, 2), float(plane.origin @ normal))
 
 
-def _series(name: str, loop: Frames) -> CineSeries:
+def _series(loop: Frames) -> CineSeries:
     times = _times(loop)
     # A stated interval that the loop outlasts is the operator's guess before the scan, not the patient's beat.
     least_ms = LEAST_LOOP_MS if times is None else np.ptp(times)
     intervals = [frame.rr_ms for frame in loop if frame.rr_ms and frame.rr_ms > least_ms]
     return CineSeries(
-        name=name,
+        name="",
         frames=np.stack([frame.read_pixels() for frame in loop]),
         plane=loop[0].plane,
         time_ms=times,
         rr_ms=float(np.median(intervals)) if intervals else None,
-    ).with_clock()
+    )

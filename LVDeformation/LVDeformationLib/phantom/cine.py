@@ -16,6 +16,7 @@ from LVDeformationLib.images.series import CineSeries, CineStudy
 from LVDeformationLib.motion.clock import Clock
 from LVDeformationLib.phantom.anatomy import BLOOD, HeartTissue, chest, heart_tissue, smooth_noise
 from LVDeformationLib.population.simulator import Kind, SimulatedHeart, simulate_heart
+from LVDeformationLib.tracking.reslicing import standard_planes
 from LVDeformationLib.ventricle.mesh import ENDO, EPI, MID_WALL, material_grid
 from LVDeformationLib.ventricle.model import Ventricle
 
@@ -24,6 +25,7 @@ FIELD_OF_VIEW_MM = 150.0
 MOTION_GRID_MM = 5.0
 INVERSE_STEPS = 4
 SAMPLES_ACROSS_SLICE = 3
+GAUSS_POINT = 0.2887  # Motion is solved on two layers of each slice; here, a line through them has no bias.
 NORMAL_CAVITY_SHRINKAGE = 0.3
 WHITE = 600.0
 
@@ -86,14 +88,14 @@ def cine_phantom(
     names, planes = zip(*scan_planes(ventricle, scan), strict=True)
     size = round(FIELD_OF_VIEW_MM / scan.pixel_mm)
     shifts = rng.normal(0, scan.shift_mm, (len(planes), 2))
-    faces = ventricle.frame.to_heart([_faces(*pair, size) for pair in zip(planes, shifts, strict=True)])
-    faces = np.moveaxis(faces, -1, 0).astype(np.float32, order="C")
+    layers = ventricle.frame.to_heart([_layers(*pair, size) for pair in zip(planes, shifts, strict=True)])
+    layers = np.moveaxis(layers, -1, 0).astype(np.float32, order="C")
     radius_mm = np.abs(ventricle.frame.to_heart(ventricle.surface(EPI)[0])[:, 1:]).max()
-    places = _samples(faces)
+    places = _samples(layers)
     still = chest(np.moveaxis(places, 0, -1), radius_mm)
     phases = np.arange(scan.frames) / scan.frames
     frames = []
-    for phase, origins in zip(phases, _origins(heart, tissue, faces, phases * rr_ms), strict=True):
+    for phase, origins in zip(phases, _origins(heart, tissue, layers, phases * rr_ms), strict=True):
         progress(phase, "Generating cine images")
         image = _look_up(tissue, _samples(origins), _squeeze(heart, phase * rr_ms))
         flow = scan.flow * smooth_noise((len(planes), size, size), (0.3, *[4 / scan.pixel_mm] * 2), rng)[:, None]
@@ -116,32 +118,22 @@ def cine_phantom(
 
 def scan_planes(ventricle: Ventricle, scan: Scan = USUAL_SCAN) -> Iterator[tuple[str, ImagePlane]]:
     """The name and plane of each slice."""
-
-    def plane(middle: list[float], down: list[float], across: list[float]) -> ImagePlane:
-        axes = np.array([down, across]) @ ventricle.frame.axes
-        origin = ventricle.frame.to_patient(middle) - FIELD_OF_VIEW_MM / 2 * axes.sum(axis=0)
-        return ImagePlane(origin, scan.pixel_mm * axes, scan.thickness_mm)
-
     levels = np.arange(-scan.slice_step_mm / 2, ventricle.length_mm + 2, scan.slice_step_mm)
-    for number, level in enumerate(levels, 1):
-        yield f"short-axis-{number}", plane([level, 10, 0], [0, 0, 1], [0, -1, 0])
-    for number, angle in enumerate(np.radians(scan.long_axis_degrees), 1):
-        yield (
-            f"long-axis-{number}",
-            plane([0.4 * ventricle.length_mm, 0, 0], [1, 0, 0], [0, np.cos(angle), np.sin(angle)]),
-        )
+    for name, plane in standard_planes(ventricle, levels, scan.long_axis_degrees, scan.pixel_mm, FIELD_OF_VIEW_MM):
+        yield name, replace(plane, thickness_mm=scan.thickness_mm)
 
 
-def _faces(plane: ImagePlane, shift_mm: FloatArray, size: int) -> FloatArray:
-    """Each pixel's place (2, rows, columns, 3) on both faces of the slice, where the breath-hold put it."""
+def _layers(plane: ImagePlane, shift_mm: FloatArray, size: int) -> FloatArray:
+    """Each pixel's place (2, rows, columns, 3) on two layers of the slice, where the breath-hold put it."""
     middle = plane.to_lps(np.moveaxis(np.indices((size, size)), 0, -1) + shift_mm / plane.spacing_mm)
-    return np.stack([middle + side * plane.thickness_mm * plane.normal for side in (-0.5, 0.5)])
+    return np.stack([middle + side * plane.thickness_mm * plane.normal for side in (-GAUSS_POINT, GAUSS_POINT)])
 
 
-def _samples(faces: FloatArray) -> FloatArray:
-    """From (3, slices, 2, rows, columns) on the faces to (3, slices, samples across, rows, columns)."""
-    across = (np.arange(SAMPLES_ACROSS_SLICE, dtype=np.float32) + 0.5) / SAMPLES_ACROSS_SLICE
-    return faces[:, :, :1] + across[:, None, None] * np.diff(faces, axis=2)
+def _samples(layers: FloatArray) -> FloatArray:
+    """From (3, slices, 2, rows, columns) on the layers to (3, slices, samples across, rows, columns)."""
+    depths = (np.arange(SAMPLES_ACROSS_SLICE, dtype=np.float32) + 0.5) / SAMPLES_ACROSS_SLICE - 0.5
+    across = 0.5 + depths / (2 * GAUSS_POINT)
+    return layers[:, :, :1] + across[:, None, None] * np.diff(layers, axis=2)
 
 
 def _origins(heart: MovingHeart, tissue: HeartTissue, places: FloatArray, times_ms: FloatArray) -> Iterator[FloatArray]:

@@ -78,6 +78,11 @@ def markers_of(images: Images, labels: Sequence[str], tracks: Tracks, pinned: Bo
     )
 
 
+def numbered(prefix: str, kinds: list[str]) -> list[str]:
+    """Labels such as ``slice-3 trabecula 2``."""
+    return [f"{prefix} {kind} {kinds[: index + 1].count(kind)}" for index, kind in enumerate(kinds)]
+
+
 def expected_indices(images: Images, guide: Motion, material: FloatArray) -> FloatArray:
     """Where (T, n, D), up to a constant, `guide` puts the tissue nearest to `material` (n, 3) in each frame."""
     inside = np.clip(material, [-np.inf, 0, 0], [np.inf, 1, 1])

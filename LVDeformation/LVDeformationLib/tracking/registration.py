@@ -1,6 +1,7 @@
 """Follow the picture of the wall through one slice loop, by warping each frame onto the ED frame."""
 
 from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.linalg.lapack import spotrf, spotrs
@@ -64,7 +65,7 @@ class Registration:
     """
 
     def __init__(self, view: View) -> None:
-        self._view, scale = view, view.wall.scale
+        self.view, scale = view, view.wall.scale
         self.axes = unit(view.plane.steps)
         grid = view.grid(SAMPLE_MM * scale).reshape(-1, 3)
         depths = view.wall.depths(grid)
@@ -75,11 +76,11 @@ class Registration:
         self._modes = self.warp.modes(self.depths)
         self._levels = self._pyramid()
 
-    def closest(self, displacements: FloatArray) -> FloatArray:
-        """The amplitudes (T, modes) that come closest to moving `points` by `displacements` (T, n, 3)."""
-        modes = self._modes.reshape(-1, self._modes.shape[2])
+    def closest(self, displacements: FloatArray, stride: int) -> FloatArray:
+        """The amplitudes (T, modes) that best move every `stride`-th of `points` by `displacements` (T, n, 3)."""
+        modes = self._modes[:, ::stride].reshape(-1, self._modes.shape[2])
         targets = (self.axes @ displacements.transpose(0, 2, 1)).reshape(len(displacements), -1)
-        ridge = len(self.points) / 100 * self._view.wall.scale**2 * np.eye(modes.shape[1])
+        ridge = len(modes) / 200 * self.view.wall.scale**2 * np.eye(modes.shape[1])
         return np.linalg.solve(modes.T @ modes + ridge, (targets @ modes).T).T.astype(np.float32)
 
     def follow(self, guide: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -88,38 +89,54 @@ class Registration:
         A whole beat is followed both ways round. Each frame trusts the way that has moved less to reach it, so the
         result closes. The doubt is the difference between the two ways, and zero if there is only one.
         """
-        count, start = len(guide), self._view.ed_frame
-        if not self._view.series.covers_beat:
-            before, after = self._sweep(np.arange(start, -1, -1), guide), self._sweep(np.arange(start, count), guide)
+        count, start = len(guide), self.view.ed_frame
+        sweep = partial(self._sweep, guide)
+        if not self.view.series.covers_beat:
+            before, after = sweep(np.arange(start, -1, -1)), sweep(np.arange(start, count))
             return np.vstack([before[:0:-1], after]), np.zeros_like(guide)
         order = (start + np.arange(count)) % count
-        ahead, behind = self._sweep(order, guide), self._sweep(np.roll(order[::-1], 1), guide)
+        ahead, behind = sweep(order), sweep(np.roll(order[::-1], 1))
         behind = np.roll(behind[::-1], 1, axis=0)
         moves = sum(np.linalg.norm(way - np.roll(way, -1, axis=0), axis=1) for way in (ahead, behind)) + 1e-6
         share = ((np.cumsum(moves) - moves) / np.sum(moves))[:, None]
         gap = behind - ahead
         return np.roll(ahead + share * gap, start, axis=0), np.roll(np.sqrt(share * (1 - share)) * gap, start, axis=0)
 
-    def brightness(self, amplitudes: FloatArray) -> FloatArray:
-        """What the samples show (T, n) as they move by `amplitudes` (T, modes): 0 for muscle, 1 for blood."""
-        rows = amplitudes.astype(np.float32)
-        return np.stack([self._levels[-1].brightness(frame, row) for frame, row in enumerate(rows)])
+    def carry(self, points: FloatArray, amplitudes: FloatArray) -> FloatArray:
+        """Where (T, ..., 3) `amplitudes` (T, modes) take ED `points` (..., 3)."""
+        modes = self.warp.modes(self.view.wall.depths(points.reshape(-1, 3)))
+        return points + ((modes @ amplitudes.T).T @ self.axes).reshape(-1, *points.shape)
 
-    def covariance(self) -> FloatArray:
-        """How uncertain the ED frame's edges and texture leave the amplitudes (modes, modes)."""
+    def brightness(self, points: FloatArray) -> FloatArray:
+        """What each frame shows (T, ...) at its own `points` (T, ..., 3): 0 for muscle, 1 for blood."""
+        images = self._levels[-1].images
+        indices = np.moveaxis(self.view.plane.to_indices(points) - self._corner, -1, 0)
+        frames = images.shape[1] * np.arange(len(images)).reshape(-1, *[1] * (points.ndim - 2))
+        return interpolate(images.reshape(-1, *images.shape[2:]), indices, frames)
+
+    @cached_property
+    def uncertainty(self) -> tuple[FloatArray, FloatArray]:
+        """What the ED frame's edges and texture allow, as two matrices (modes, modes).
+
+        They are the covariance of the amplitudes, and the share of a step away from the guide that is followed.
+        """
         level, still = self._levels[-1], np.zeros(self._modes.shape[2], np.float32)
-        *_, slopes = level.linearized(self._view.ed_frame, still, level.brightness(self._view.ed_frame, still))
-        return np.linalg.inv(slopes.T @ slopes + np.eye(len(still)))
+        *_, slopes = level.linearized(self.view.ed_frame, still, level.brightness(self.view.ed_frame, still))
+        firmness, vectors = np.linalg.eigh(slopes.T @ slopes)
+        return vectors / (firmness + 1) @ vectors.T, vectors * (firmness / (firmness + self._stiffness)) @ vectors.T
 
-    def _sweep(self, order: FloatArray, guide: FloatArray) -> FloatArray:
+    @cached_property
+    def _stiffness(self) -> float:
+        return float(SYSTOLE_MS / min(np.diff(self.view.times_ms).max(), SYSTOLE_MS)) ** 2
+
+    def _sweep(self, guide: FloatArray, order: FloatArray) -> FloatArray:
         found = np.zeros((len(order), guide.shape[1]), np.float32)
         at_ed = templates = [level.brightness(order[0], found[0]) for level in self._levels]
-        stiffness = (SYSTOLE_MS / min(np.diff(self._view.times_ms).max(), SYSTOLE_MS)) ** 2
         for step, frame in enumerate(order[1:], 1):
             start = found[step - 1] + guide[frame] - guide[order[step - 1]]
-            expected = (float(stiffness) * start + guide[frame]) / float(stiffness + 1)
+            expected = (self._stiffness * start + guide[frame]) / (self._stiffness + 1)
             for level, template in zip(self._levels, templates, strict=True):
-                start = _descend(level, frame, template, start, expected, float(stiffness + 1))
+                start = _descend(level, frame, template, start, expected, self._stiffness + 1)
             found[step] = start
             templates = [
                 (1 - ED_MEMORY) * level.brightness(frame, start) + ED_MEMORY * first
@@ -128,9 +145,9 @@ class Registration:
         return found
 
     def _pyramid(self) -> list[_Level]:
-        view, scale = self._view, self._view.wall.scale
+        view, scale = self.view, self.view.wall.scale
         indices, spacing = view.plane.to_indices(self.points), view.plane.spacing_mm
-        low = np.maximum(indices.min(axis=0) - CROP_MARGIN_MM * scale / spacing, 0).astype(int)
+        self._corner = low = np.maximum(indices.min(axis=0) - CROP_MARGIN_MM * scale / spacing, 0).astype(int)
         high = (indices.max(axis=0) + CROP_MARGIN_MM * scale / spacing).astype(int)
         cavity, wall = view.cavity_and_wall()
         muscle = np.median(wall)

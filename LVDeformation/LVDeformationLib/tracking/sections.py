@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 
 from LVCommon.arrays import FloatArray, IntArray, unit
 from LVDeformationLib.images.plane import ImagePlane
@@ -56,7 +57,7 @@ class Depths:
         with np.errstate(invalid="ignore"):
             return self.past_endo / np.fmax(self.past_endo - self.past_epi, 0.1)
 
-    def select(self, rows: IntArray) -> "Depths":
+    def select(self, rows: IntArray | slice) -> "Depths":
         """These points."""
         return Depths(*(getattr(self, column.name)[rows] for column in fields(self)))
 
@@ -105,6 +106,13 @@ class WallLattice:
     @cached_property
     def _tree(self) -> KDTree:
         return KDTree(self.surfaces.mean(axis=0).reshape(-1, 3), leafsize=32, compact_nodes=False, balanced_tree=False)
+
+
+def nearness(sources: FloatArray, targets: FloatArray, width_mm: float) -> FloatArray:
+    """Gaussian weights (m, n), each column summing to 1, that average values at `sources` (m, 3) round `targets`."""
+    squares = cdist(sources, targets, "sqeuclidean")
+    weights = np.exp((squares.min(axis=0) - squares) / (2 * width_mm**2))
+    return weights / weights.sum(axis=0)
 
 
 def spread_out(points: FloatArray, spacing_mm: float) -> IntArray:

@@ -3,21 +3,22 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-import numpy as np
-
 from LVCommon.arrays import FloatArray
-from LVCommon.errors import InputError
 from LVCommon.progress import Progress, silent
 from LVDeformationLib.images.series import CineStudy
 from LVDeformationLib.motion.clock import Clock
 from LVDeformationLib.motion.observations import Borders, Markers, Observations
 from LVDeformationLib.motion.result import Motion
-from LVDeformationLib.tracking.borders import track_borders
-from LVDeformationLib.tracking.landmarks import track_ends, track_features
+from LVDeformationLib.tracking.alignment import aligned_views
+from LVDeformationLib.tracking.borders import borders_of_slice
+from LVDeformationLib.tracking.ends import track_ends
+from LVDeformationLib.tracking.landmarks import landmarks_of_slice
 from LVDeformationLib.tracking.sections import WallLattice
-from LVDeformationLib.tracking.view import View
+from LVDeformationLib.tracking.slice_motion import SliceMotion
 from LVDeformationLib.tracking.volumes import track_volume
 from LVDeformationLib.ventricle.model import Ventricle
+
+RING_SHARE = 0.3  # Of the work.
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,18 +44,23 @@ def track_study(
     it only markers are tracked, unguided, which is all that Remme's method takes.
     """
     wall = WallLattice(ventricle)
-    views = [View(series, wall, clock, slice_shifts.get(series.name, np.zeros(3))) for series in study.series]
-    views = [view if view.series.name in slice_shifts else view.aligned() for view in views if view.cuts_wall]
-    if not views and not study.volumes:
-        raise InputError("The geometry misses the images.")
+    views, warnings = aligned_views(study, wall, clock, slice_shifts)
     shifts = {view.series.name: view.shift for view in views}
+    progress(0, "Tracking the mitral ring")
     ends = Markers.join(map(track_ends, views))
     guide = estimate(Observations(ends, slice_shifts=shifts)) if estimate else None
     markers, borders = [ends], []
     for number, view in enumerate(views):
-        progress(number / len(views), "Tracking the wall")
-        markers.append(track_features(view, guide))
-        if estimate:
-            borders.append(track_borders(view, guide))
+        progress(RING_SHARE + (1 - RING_SHARE) * number / len(views), "Tracking the wall")
+        motion = SliceMotion.track(view, guide)
+        borders.append(borders_of_slice(motion))
+        if view.series in study.series:
+            markers.append(landmarks_of_slice(motion))
     markers += [track_volume(volume, wall, clock, guide) for volume in study.volumes]
-    return Tracking(Observations(Markers.join(markers), Borders.join(borders), slice_shifts=shifts))
+    observations = Observations(Markers.join(markers), Borders.join(borders if estimate else ()), slice_shifts=shifts)
+    return Tracking(observations, warnings)
+
+
+def check_geometry_on_images(study: CineStudy, ventricle: Ventricle, clock: Clock) -> tuple[str, ...]:
+    """Refuse an ED `ventricle` that does not lie on the wall in these untagged images. Returns lesser doubts."""
+    return aligned_views(study, WallLattice(ventricle), clock, {})[1]

@@ -12,7 +12,7 @@ from LVDeformationLib.images.sampling import interpolate
 from LVDeformationLib.images.series import CineSeries
 from LVDeformationLib.motion.clock import Clock
 from LVDeformationLib.tracking.markers import ed_frame, study_times
-from LVDeformationLib.tracking.sections import Outline, WallLattice
+from LVDeformationLib.tracking.sections import Outline, WallLattice, spread_out
 
 LEAST_OUTLINE_POINTS = 20
 LEAST_STEEPNESS = 0.55  # Sine of the angle between slice and wall. A more grazing cut shows no sharp border.
@@ -21,8 +21,7 @@ ANY_DIRECTION = np.array([1.0, 0.31, 0.17])  # In the heart frame, and in no sta
 # For an adult, mm.
 INTO_CAVITY_MM = 4.0
 MARGIN_MM = 6.0
-LARGEST_SHIFT_MM = 10.0
-LEAST_SHIFT_GAIN = 1.15
+PROBE_SPACING_MM = 2.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,22 +74,28 @@ class View:
         """Whether the wall with these `normals` (n, 3) crosses the slice squarely."""
         return np.linalg.norm(self.in_plane(normals), axis=-1) > LEAST_STEEPNESS
 
+    def steep_outline(self, surface: int, spacing_mm: float) -> Outline:
+        """Points of the endocardium (0) or epicardium (1) where it is steep, `spacing_mm` apart in an adult."""
+        steep = self.outlines[surface].select(self.is_steep(self.outlines[surface].normal))
+        return steep.select(spread_out(steep.position, spacing_mm * self.wall.scale))
+
     def in_plane(self, vectors: FloatArray) -> FloatArray:
         """The parts of `vectors` (..., 3) that lie in the slice."""
         return vectors - (vectors @ self.plane.normal)[..., None] * self.plane.normal
 
-    def grid(self, step_mm: float) -> FloatArray:
-        """A square grid (rows, columns, 3) over the section of the wall.
-
-        It hangs on the heart's own axes, so it does not matter how the pixels are stored.
-        """
+    @cached_property
+    def axes(self) -> FloatArray:
+        """Unit vectors (2, 3) in the slice. They hang on the heart, so it does not matter how the pixels are stored."""
         heart_axes, normal = self.wall.ventricle.frame.axes, self.plane.normal
         first = unit(self.in_plane(heart_axes[0 if self.is_long_axis else 1]))
-        axes = np.stack([first, np.cross(normal * np.sign(normal @ (ANY_DIRECTION @ heart_axes)), first)])
+        return np.stack([first, np.cross(normal * np.sign(normal @ (ANY_DIRECTION @ heart_axes)), first)])
+
+    def grid(self, step_mm: float) -> FloatArray:
+        """A square grid (rows, columns, 3) along `axes`, over the section of the wall."""
         outline = np.vstack([outline.position for outline in self.outlines])
         middle = outline.mean(axis=0)
-        reach = np.ceil((np.abs((outline - middle) @ axes.T).max(axis=0) + MARGIN_MM * self.wall.scale) / step_mm)
-        return middle + step_mm * (np.moveaxis(np.indices((2 * reach + 1).astype(int)), 0, -1) - reach) @ axes
+        reach = np.ceil((np.abs((outline - middle) @ self.axes.T).max(axis=0) + MARGIN_MM * self.wall.scale) / step_mm)
+        return middle + step_mm * (np.moveaxis(np.indices((2 * reach + 1).astype(int)), 0, -1) - reach) @ self.axes
 
     def at_ed(self, points: FloatArray) -> FloatArray:
         """The ED frame's slightly smoothed brightness (...) at `points` (..., 3)."""
@@ -98,25 +103,15 @@ class View:
 
     def cavity_and_wall(self, offsets: FloatArray | float = 0.0) -> tuple[FloatArray, FloatArray]:
         """ED brightness (..., n) just inside the endocardium and in the wall behind, moved by `offsets` (..., 1, 3)."""
-        endo = self.outlines[0].select(self.is_steep(self.outlines[0].normal))
+        inner, mid_wall = self._probes
+        return self.at_ed(inner + offsets), self.at_ed(mid_wall + offsets)
+
+    @cached_property
+    def _probes(self) -> tuple[FloatArray, FloatArray]:
+        endo = self.steep_outline(0, PROBE_SPACING_MM)
         outwards = unit(self.in_plane(endo.normal))
         thickness = -self.wall.depths(endo.position).past_epi[:, None]
-        inner = endo.position - INTO_CAVITY_MM * self.wall.scale * outwards
-        return self.at_ed(inner + offsets), self.at_ed(endo.position + 0.45 * thickness * outwards + offsets)
-
-    def aligned(self) -> "View":
-        """This view shifted so that the wall lies on the image's, if it clearly does not yet."""
-        steps = np.arange(-LARGEST_SHIFT_MM, LARGEST_SHIFT_MM + 0.5) * self.wall.scale
-        offsets = np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2) @ unit(self.plane.steps)
-        cavity, wall = self.cavity_and_wall(offsets[:, None])
-        middle = len(offsets) // 2
-        contrast = np.mean(cavity - wall, axis=1)
-        distance = np.linalg.norm(offsets, axis=1) / steps[-1]
-        score = (np.sign(contrast[middle]) * contrast - wall.std(axis=1) / 2) * (1 - 0.25 * distance**2)
-        best = int(score.argmax())
-        if score[best] < LEAST_SHIFT_GAIN * max(score[middle], 0):
-            return self
-        return replace(self, shift=self.shift - offsets[best])
+        return endo.position - INTO_CAVITY_MM * self.wall.scale * outwards, endo.position + 0.45 * thickness * outwards
 
     @cached_property
     def _ed_image(self) -> FloatArray:

@@ -1,0 +1,77 @@
+"""Lay the ED ventricle over each slice, and refuse a geometry that does not belong to the images."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from LVCommon.arrays import FloatArray
+from LVCommon.errors import InputError
+from LVDeformationLib.images.series import CineStudy
+from LVDeformationLib.motion.clock import Clock
+from LVDeformationLib.tracking.reslicing import resliced
+from LVDeformationLib.tracking.sections import WallLattice
+from LVDeformationLib.tracking.view import View
+
+LARGEST_SHIFT_MM = 10.0  # For an adult.
+LEAST_SHIFT_GAIN = 1.15
+# Agreement is the share of the endocardium that has blood inside it and muscle outside. Chance gives one half.
+LEAST_AGREEMENT, GOOD_AGREEMENT = 0.72, 0.85
+DARK_BLOOD_AGREEMENT = 0.25
+BASAL_SHARE = 0.2  # Of the wall's length. Slices there show valves and outflow tract, so a missing wall is no surprise.
+
+
+def aligned_views(
+    study: CineStudy, wall: WallLattice, clock: Clock, shifts: Mapping[str, FloatArray]
+) -> tuple[list[View], tuple[str, ...]]:
+    """The slices that show the wall, and warnings. Breath-hold shifts that are not in `shifts` come from the images."""
+    slices = [(series, series.name in shifts) for series in study.series]
+    slices += [(series, True) for volume in study.volumes for series in resliced(volume, wall)]
+    placed = [(View(series, wall, clock, shifts.get(series.name, np.zeros(3))), known) for series, known in slices]
+    placed = [(view, known) for view, known in placed if view.cuts_wall]
+    if not placed:
+        raise InputError(
+            "The geometry misses the images: no slice passes through the ventricle. Check that both belong to the "
+            "same study, and that the geometry's coordinates are what its columns say (l,p,s or r,a,s)."
+        )
+    polarity = -1 if _agreement([view for view, _ in placed], 1) < DARK_BLOOD_AGREEMENT else 1
+    views = [view if known else _aligned(view, polarity) for view, known in placed]
+    agreement = _agreement([view for view in views if not _is_basal(view)] or views, polarity)
+    shown = [view for view in views if _agreement([view], polarity) >= LEAST_AGREEMENT]
+    if agreement < LEAST_AGREEMENT or not shown:
+        raise InputError(
+            "The geometry misses the wall in the images: at ED they show no border between blood and muscle where it "
+            "has one. Check that it was drawn on this study, in the right coordinates (LPS or RAS), and give the time "
+            "of the frame that it was drawn on as ED."
+        )
+    lost = [view.series.name for view in views if view not in shown and not _is_basal(view)]
+    notes = {
+        f"The wall was not found in {', '.join(lost)}, which did not count towards the motion.": bool(lost),
+        f"Only {agreement:.0%} of the ED endocardium lies on a border in the images. Check the geometry, and the time "
+        "of ED.": agreement < GOOD_AGREEMENT,
+    }
+    return shown, tuple(note for note, applies in notes.items() if applies)
+
+
+def _agreement(views: list[View], polarity: int) -> float:
+    steps = np.concatenate([np.subtract(*view.cavity_and_wall()) for view in views])
+    return float(1 + np.mean(np.sign(polarity * steps))) / 2
+
+
+def _is_basal(view: View) -> bool:
+    return bool(np.median(view.outlines[0].material[:, 1]) < BASAL_SHARE)
+
+
+def _aligned(view: View, polarity: int) -> View:
+    """The view shifted so that the wall lies on the image's, if it clearly does so only then."""
+    steps = np.arange(-LARGEST_SHIFT_MM, LARGEST_SHIFT_MM + 0.5) * view.wall.scale
+    offsets = np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2) @ view.axes
+    cavity, wall = view.cavity_and_wall(offsets[:, None])
+    distance = np.linalg.norm(offsets, axis=1) / steps[-1]
+    score = (polarity * np.mean(cavity - wall, axis=1) - wall.std(axis=1) / 2) * (1 - 0.25 * distance**2)
+    best = int(score.argmax())
+    clearly_better = score[best] > LEAST_SHIFT_GAIN * max(score[len(offsets) // 2], 0)
+    if not clearly_better or np.mean(polarity * (cavity - wall)[best] > 0) < GOOD_AGREEMENT:
+        return view
+    shifted = replace(view, shift=view.shift - offsets[best])
+    return shifted if shifted.cuts_wall else view
