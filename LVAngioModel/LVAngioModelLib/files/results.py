@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from LVAngioModelLib.files.report import write_report
 from LVAngioModelLib.measures.analysis import Analysis
 from LVAngioModelLib.measures.regional import wall_motion_mm
 from LVAngioModelLib.sweep.sweep import Sweep
@@ -50,6 +51,7 @@ def write_result(folder: Path, analysis: Analysis, sweep: Sweep | None = None) -
         rows = zip(views, beats.phases, beats.numbers, map(beats.left_out.get, views), strict=True)
         write_table(staging / "views.csv", VIEW_COLUMNS, rows)
         write_surfaces(staging, "endo", heart.vertices, heart.mesh.faces, point_data)
+        write_report(staging, analysis, sweep)
         write_arrays(staging / MODEL_NAME, MODEL_KIND, MODEL_VERSION, analysis.to_arrays())
 
 

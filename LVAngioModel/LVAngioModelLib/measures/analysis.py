@@ -10,6 +10,7 @@ from LVAngioModelLib.beats.beats import Beats
 from LVAngioModelLib.measures.function import Measures, measure
 from LVAngioModelLib.mesh.outlines import Outlines
 from LVAngioModelLib.mesh.ventricle import BeatingMesh, VentricleMesh
+from LVAngioModelLib.motion.drift import drifted
 from LVCommon.arrays import FloatArray
 
 
@@ -24,12 +25,19 @@ class Analysis:
     beats: Beats
     matrices: FloatArray
     """(views, 3, 4) of the whole sweep."""
+    drift_mm: FloatArray
+    """(views,) how far towards the head the whole heart lay in each view."""
     outlines: Outlines
     """The borders that the model was last fitted to, in the views that were used."""
     quality: Mapping[str, float]
     settings: Mapping[str, str]
     """Where each input came from, in words; never a path."""
     warnings: tuple[str, ...]
+
+    @property
+    def heart_matrices(self) -> FloatArray:
+        """(views, 3, 4) matrices that follow the drift of the heart: those with which to draw it on its sweep."""
+        return drifted(self.matrices, self.drift_mm)
 
     def to_arrays(self) -> dict[str, Any]:
         """Numeric and string arrays, by name, that `from_arrays` turns back into this analysis."""
@@ -41,6 +49,7 @@ class Analysis:
             "parts": mesh.parts,
             "vertices": self.heart.vertices,
             "matrices": self.matrices,
+            "drift_mm": self.drift_mm,
             "view_phases": beats.phases,
             "beat_numbers": beats.numbers,
             "rr_ms": beats.rr_ms or np.nan,
@@ -76,6 +85,7 @@ class Analysis:
             measures=replace(measure(heart, rr_ms), intervals=group("interval")),
             beats=Beats(arrays["view_phases"], arrays["beat_numbers"], rr_ms, str(arrays["beat_source"]), left_out),
             matrices=arrays["matrices"],
+            drift_mm=arrays["drift_mm"],
             outlines=Outlines(arrays["outline_views"], arrays["outline_pixels"], arrays["outline_confidence"], drawn),
             quality={key: float(value) for key, value in group("quality").items()},
             settings={key: str(value) for key, value in group("setting").items()},

@@ -7,6 +7,9 @@ import numpy as np
 
 from LVAngioModelLib.mesh.ventricle import VentricleMesh
 from LVCommon.arrays import BoolArray, FloatArray, IntArray
+from LVCommon.errors import InputError
+
+LEAST_POLYGON_POINTS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,3 +112,14 @@ def offsets_to_polygon(points: FloatArray, normals: FloatArray, polygon: FloatAr
     offsets = np.full(len(points), np.nan)
     offsets[rows[nearest_last]] = distances[nearest_last]
     return offsets
+
+
+def check_polygons(polygons: Mapping[int, FloatArray], view_count: int, shape: tuple[int, int]) -> None:
+    """Refuse outlines that cannot belong to a sweep with so many views of (rows, columns) pixels."""
+    for view, polygon in polygons.items():
+        if not 0 <= view < view_count:
+            raise InputError(f"An outline names view {view}, but the views are numbered from 0 to {view_count - 1}.")
+        if len(np.unique(polygon, axis=0)) < LEAST_POLYGON_POINTS:
+            raise InputError(f"The outline on view {view} needs at least {LEAST_POLYGON_POINTS} points. Add more.")
+        if not np.all((polygon >= -1) & (polygon <= shape[::-1])):
+            raise InputError(f"The outline on view {view} leaves the image. Give it in pixels, as column and row.")

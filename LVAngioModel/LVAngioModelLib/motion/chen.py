@@ -45,7 +45,7 @@ def iterate_chen(
             chosen = usable & (bins == phase)[:, None]
             shapes[phase] += thin_plate_spline(anchors[chosen], moves[chosen], shapes[phase])
         shapes = _fill_unseen_phases(shapes, fitted)
-        yield MotionFit(BeatingMesh(static, shapes.copy()), outlines)
+        yield MotionFit(BeatingMesh(static, shapes.copy()), outlines, np.zeros(len(bins)))
 
 
 def projected_normals(matrices: FloatArray, points: FloatArray, normals: FloatArray) -> FloatArray:

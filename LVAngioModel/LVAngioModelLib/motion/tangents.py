@@ -4,6 +4,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from LVAngioModelLib.mesh.outlines import Outlines, Silhouettes
+from LVAngioModelLib.motion.drift import SUPERIOR
 from LVCommon.arrays import FloatArray
 from LVCommon.solver.constraints import PlaneConstraints
 
@@ -32,8 +33,10 @@ def border_offsets_mm(silhouettes: Silhouettes, outlines: Outlines) -> FloatArra
     )
 
 
-def tangent_planes(silhouettes: Silhouettes, outlines: Outlines, fields: FloatArray) -> PlaneConstraints:
-    """A row for each of the B * N points, on (V, 3, K) fields that displace the silhouettes' static mesh."""
+def tangent_planes(
+    silhouettes: Silhouettes, outlines: Outlines, fields: FloatArray, drifts: FloatArray
+) -> PlaneConstraints:
+    """A row for each of the B * N points, on (V, 3, K) fields that displace the static mesh and (B, Q) drifts."""
     lines = np.concatenate([silhouettes.normals, -np.sum(silhouettes.normals * outlines.pixels, -1, keepdims=True)], -1)
     planes = lines @ silhouettes.matrices
     planes /= np.linalg.norm(planes[..., :3], axis=-1, keepdims=True)
@@ -49,7 +52,7 @@ def tangent_planes(silhouettes: Silhouettes, outlines: Outlines, fields: FloatAr
         distance_mm=distances.ravel(),
         sd_mm=np.ones(count),
         group=np.arange(count),
-        constants=np.zeros((count, 0)),
+        constants=((planes[..., :3] @ SUPERIOR)[..., None] * drifts[:, None]).reshape(count, drifts.shape[1]),
     )
 
 

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from LVAngioModelLib.mesh.outlines import Outlines
 from LVAngioModelLib.mesh.ventricle import BeatingMesh
 from LVCommon.arrays import FloatArray, IntArray
@@ -15,11 +17,15 @@ class PhasedViews:
     """The B views of a sweep that take part in a fit."""
 
     indices: IntArray
-    """(B,) their numbers in the sweep."""
+    """(B,) their numbers in the sweep, rising."""
     matrices: FloatArray
-    """(B, 3, 4) from LPS mm to pixels."""
+    """(B, 3, 4) normalized, from LPS mm to pixels."""
     phases: FloatArray
     """(B,) from 0 at one R wave to 1 at the next."""
+
+    @property
+    def views_per_beat(self) -> float:
+        return float(1 / np.median(np.diff(self.phases) % 1 / np.diff(self.indices)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,5 +34,7 @@ class MotionFit:
 
     heart: BeatingMesh
     outlines: Outlines
+    drift_mm: FloatArray
+    """(B,) how far towards the head the whole heart lay in each view. Chen's method takes it for zero."""
     draws: FloatArray | None = None
-    """(S, P, V, 3) other beats that the views allow, drawn from the posterior; Chen's method has none."""
+    """(S, P, V, 3) other beats that the views allow; Chen's method has none."""

@@ -1,0 +1,127 @@
+"""What each sub-command of ``lvangio`` does with its arguments."""
+
+import sys
+from argparse import Namespace
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+
+from LVAngioModelLib.borders.training import SIMULATED_SWEEPS, OutlinedSweep, simulated_sweeps, train_detector
+from LVAngioModelLib.files.detector import read_detector, write_detector
+from LVAngioModelLib.files.fluoroscopy import read_fluoroscopy
+from LVAngioModelLib.files.outlines import read_outlines
+from LVAngioModelLib.files.overlay import write_overlay
+from LVAngioModelLib.files.results import read_result, write_result
+from LVAngioModelLib.files.sweep import read_sweep
+from LVAngioModelLib.files.sweep_arguments import sweep_options
+from LVAngioModelLib.measures.analysis import Analysis
+from LVAngioModelLib.overlay.outline import fluoroscopy_outlines, model_outlines
+from LVAngioModelLib.pipeline import AngioPipeline
+from LVAngioModelLib.reconstruction import fdk
+from LVAngioModelLib.reconstruction.compensated import reconstruct_at_phase
+from LVAngioModelLib.reconstruction.grid import cubic_grid
+from LVAngioModelLib.sweep.options import SweepOptions
+from LVAngioModelLib.sweep.sweep import Sweep
+from LVCommon.errors import InputError
+from LVCommon.files.command import console_progress
+from LVCommon.files.folders import check_result_destination
+from LVCommon.files.images import check_volume_name, read_volume, write_volume
+from LVCommon.files.results import RESULTS_NAME
+from LVCommon.progress import part
+
+HEADLINES = (("EDV", "edv_ml", "ml"), ("ESV", "esv_ml", "ml"), ("EF", "ef_percent", "%"))
+
+
+def analyze(arguments: Namespace) -> None:
+    check_result_destination(arguments.out)
+    progress, detector = console_progress(), read_detector(arguments.detector)
+    volume, segmentation = (path and read_volume(path) for path in (arguments.volume, arguments.segmentation))
+    progress(0, "Reading the sweep")
+    sweep = read_sweep(arguments.sweep, sweep_options(arguments))
+    outlines = arguments.outlines and read_outlines(arguments.outlines, sweep)
+    pipeline = AngioPipeline(sweep, volume, segmentation)
+    analysis = pipeline.analyze(detector, arguments.method, outlines, part(progress, 0.1, 0.95))
+    if arguments.detector:
+        analysis = replace(analysis, settings={**analysis.settings, "detector": "the user's"})
+    progress(0.95, "Writing the result")
+    write_result(arguments.out, analysis, sweep)
+    print_headlines(analysis)
+
+
+def reconstruct(arguments: Namespace) -> None:
+    check_volume_name(arguments.out)
+    if arguments.phase is None and arguments.result:
+        raise InputError("--result serves motion compensation. Add --phase, or leave it out.")
+    progress = console_progress()
+    sweep = read_sweep(arguments.sweep, sweep_options(arguments))
+    grid = cubic_grid(sweep, arguments.size, arguments.voxel_mm)
+    if arguments.phase is None:
+        volume, warnings = fdk.reconstruct(sweep, grid, progress), sweep.warnings
+    else:
+        if arguments.result:
+            analysis = _result_of(sweep, arguments.result)
+        else:
+            analysis = AngioPipeline(sweep).analyze(read_detector(), progress=part(progress, 0, 0.5))
+        volume = reconstruct_at_phase(
+            sweep, analysis.beats, analysis.heart, arguments.phase, grid, part(progress, 0.5, 1)
+        )
+        warnings = analysis.warnings
+    write_volume(arguments.out, volume)
+    _print_warnings(warnings)
+
+
+def overlay(arguments: Namespace) -> None:
+    check_result_destination(arguments.out)
+    if (arguments.out / RESULTS_NAME).exists():
+        raise InputError(f"{arguments.out} holds an analysis, which the overlay would replace. Name a new folder.")
+    if not arguments.own_sweep:
+        analysis, run = read_result(arguments.result), read_fluoroscopy(arguments.sweep, sweep_options(arguments))
+        shift = arguments.table_shift or (0, 0, 0)
+        outlines = fluoroscopy_outlines(analysis.heart, analysis.matrices, run, shift, arguments.phase)
+        write_overlay(arguments.out, run.frames, outlines, progress=console_progress())
+    elif arguments.phase is None and arguments.table_shift is None:
+        sweep = read_sweep(arguments.sweep, sweep_options(arguments))
+        analysis = _result_of(sweep, arguments.result)
+        outlines = model_outlines(analysis.heart, analysis.heart_matrices, analysis.beats.phases)
+        write_overlay(arguments.out, -sweep.projections, outlines, sweep.first_pixel, console_progress())
+    else:
+        raise InputError("--phase and --table-shift apply to a fluoroscopy run. Leave them out with --own-sweep.")
+
+
+def train(arguments: Namespace) -> None:
+    simulated = SIMULATED_SWEEPS if arguments.simulated is None else arguments.simulated
+    if min(simulated, arguments.seed) < 0 or simulated + len(arguments.outlined) == 0:
+        raise InputError("--seed and --simulated cannot be negative, and --simulated 0 needs --outlined.")
+    if any(len(paths) not in (2, 3) for paths in arguments.outlined):
+        raise InputError("--outlined takes a sweep, its outlines and, for an image stack, its geometry.")
+
+    def outlined(path: Path, outlines: Path, geometry: Path | None = None) -> OutlinedSweep:
+        sweep = read_sweep(path, SweepOptions(geometry=geometry, patient_axes=geometry and arguments.patient_axes))
+        return OutlinedSweep(sweep, read_outlines(outlines, sweep))
+
+    sweeps = chain((outlined(*paths) for paths in arguments.outlined), simulated_sweeps(arguments.seed, simulated))
+    count = simulated + len(arguments.outlined)
+    write_detector(arguments.out, train_detector(sweeps, count, arguments.seed, console_progress()))
+
+
+def print_headlines(analysis: Analysis) -> None:
+    """Print the volumes and the EF with their intervals, and the warnings."""
+    values, intervals = analysis.measures.values, analysis.measures.intervals
+    for name, key, unit in HEADLINES:
+        interval = "  (95%: {:.1f} to {:.1f})".format(*intervals[key]) if key in intervals else ""
+        print(f"{name:<4}{values[key]:6.1f} {unit:<2}{interval}")
+    _print_warnings(analysis.warnings)
+
+
+def _print_warnings(warnings: tuple[str, ...]) -> None:
+    for warning in warnings:
+        print(f"Warning: {warning}", file=sys.stderr)
+
+
+def _result_of(sweep: Sweep, folder: Path) -> Analysis:
+    analysis = read_result(folder)
+    if analysis.matrices.shape != sweep.matrices.shape or not np.allclose(analysis.matrices, sweep.matrices):
+        raise InputError(f"{folder} is the result of another sweep or geometry. Give what analyze was given.")
+    return analysis

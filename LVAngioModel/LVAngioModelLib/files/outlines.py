@@ -1,0 +1,31 @@
+"""Outlines as CSV: ``view,column,row``, counted from 0 in the frames of the image file, in order round each."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from LVAngioModelLib.mesh.outlines import check_polygons
+from LVAngioModelLib.sweep.sweep import Sweep
+from LVCommon.arrays import FloatArray
+from LVCommon.errors import InputError
+from LVCommon.files.tables import read_table, write_table
+
+COLUMNS = ("view", "column", "row")
+
+
+def read_outlines(path: Path, sweep: Sweep) -> dict[int, FloatArray]:
+    """Closed (M, 2) polygons in the pixels of the sweep, which may be cropped, by view."""
+    table = read_table(path, COLUMNS)
+    views, columns, rows = (table.numbers(column) for column in COLUMNS)
+    if np.any(views % 1):
+        raise InputError(f"{path.name} has a view that is not a whole number. Count the views from 0.")
+    pixels = np.column_stack([columns, rows]) - sweep.first_pixel
+    polygons = {int(view): pixels[views == view] for view in np.unique(views)}
+    check_polygons(polygons, len(sweep), sweep.shape)
+    return polygons
+
+
+def write_outlines(path: Path, polygons: Mapping[int, FloatArray]) -> None:
+    """Write (M, 2) polygons, in the pixels of the image file, by view."""
+    write_table(path, COLUMNS, ((view, *point) for view, polygon in polygons.items() for point in polygon.round(2)))

@@ -1,0 +1,38 @@
+"""A folder of frames with the model's outline drawn on them."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from LVAngioModelLib.files.outlines import write_outlines
+from LVCommon.arrays import FloatArray
+from LVCommon.files.folders import new_result_folder
+from LVCommon.files.report.pictures import OUTLINE_COLOURS, WINDOW_PERCENTILES
+from LVCommon.progress import Progress, silent
+
+PIXELS_PER_LINE_WIDTH = 400
+
+
+def write_overlay(
+    folder: Path,
+    frames: FloatArray,
+    outlines: FloatArray,
+    first_pixel: tuple[int, int] = (0, 0),
+    progress: Progress = silent,
+) -> None:
+    """Write ``frame_000.png``, ... and ``outlines.csv`` for (F, rows, columns) frames and (F, N, 2) outlines on them.
+
+    `first_pixel` is where the frames begin in the image file, to which the table refers.
+    """
+    with new_result_folder(folder) as staging:
+        write_outlines(staging / "outlines.csv", dict(enumerate(outlines + first_pixel)))
+        for number, (frame, outline) in enumerate(zip(frames, outlines, strict=True)):
+            progress(number / len(frames), "Drawing the outlines")
+            grey = np.interp(frame, np.percentile(frame[::4, ::4], WINDOW_PERCENTILES), [0, 255]).astype(np.uint8)
+            image = Image.fromarray(grey).convert("RGB")
+            width = 1 + max(image.size) // PIXELS_PER_LINE_WIDTH
+            ImageDraw.Draw(image).line(
+                np.vstack([outline, outline[:1]]).round().ravel().tolist(), OUTLINE_COLOURS[0], width
+            )
+            image.save(staging / f"frame_{number:03d}.png", compress_level=1)

@@ -1,0 +1,112 @@
+"""Signs that a fit has gone wrong, so that none fails silently."""
+
+import numpy as np
+from scipy.ndimage import uniform_filter1d
+
+from LVAngioModelLib.measures.function import Measures
+from LVAngioModelLib.mesh.outlines import Outlines, Silhouettes
+from LVAngioModelLib.mesh.ventricle import AORTIC, BeatingMesh
+from LVAngioModelLib.motion.joint import fitted_silhouettes
+from LVAngioModelLib.motion.tangents import border_offsets_mm
+from LVAngioModelLib.motion.values import MotionFit, PhasedViews
+from LVAngioModelLib.sweep.projection import project
+from LVCommon.arrays import FloatArray
+from LVCommon.errors import InputError
+
+LARGEST_PHASE_GAP = 0.25
+AGREEMENT_MM = 1.5
+TIMING_STEP = 0.01
+LEAST_SPEED_MM = 4.0
+"""Per beat. Slower borders say little about timing, and must not magnify their noise."""
+
+LEAST_SUPPORT_PERCENT = 50.0
+MOST_BORDER_DISTANCE_MM = 0.7
+MOST_TIMING_ERROR_PERCENT = 1.0
+MOST_DRIFT_MM = 8.0
+MOST_UNSEEN_PERCENT = 15.0
+MOST_EF_INTERVAL_POINTS = 16.0
+LEAST_BEATS = 2.5
+SYSTOLE_PHASES = (0.15, 0.7)
+LEAST_EF_PERCENT = 8.0
+MOST_EF_PERCENT = 88.0
+
+CHECK = "Compare the model's outline with the views before using any number."
+
+
+def check_coverage(views: PhasedViews) -> None:
+    """Refuse views that leave so much of the beat unseen that its largest or least volume may be missed."""
+    phases = np.sort(views.phases)
+    if len(phases) == 0 or np.diff(phases, append=phases[0] + 1).max() > LARGEST_PHASE_GAP:
+        raise InputError(
+            "The usable views do not cover a whole heartbeat. Check the R peaks and the time between views, "
+            "and that the ventricle holds contrast for several regular beats."
+        )
+
+
+def fit_quality(fit: MotionFit, views: PhasedViews, shape: tuple[int, int]) -> dict[str, float]:
+    """How well views of (rows, columns) pixels bear a fit out, under the keys of ``quality`` in ``results.json``."""
+    silhouettes = fitted_silhouettes(fit.heart, fit.drift_mm, views)
+    offsets, confidence = _nearest_borders(silhouettes, fit.outlines)
+    has_edge = ~silhouettes.on(silhouettes.mesh.parts == AORTIC)
+    in_view = ((silhouettes.pixels >= 0) & (silhouettes.pixels <= shape[::-1])).all(axis=-1)
+    return {
+        "border_support_percent": 100 * np.mean((confidence * (np.abs(offsets) < AGREEMENT_MM))[has_edge]),
+        "border_distance_mm": np.sum(confidence * np.abs(offsets)) / max(confidence.sum(), 1),
+        "timing_error_percent": 100 * _timing_error(fit.heart, views, silhouettes, offsets, confidence),
+        "drift_mm": np.ptp(fit.drift_mm),
+        "outside_views_percent": 100 * (1 - in_view.mean()),
+        "beats_used": len(views.phases) / views.views_per_beat,
+    }
+
+
+def doubts(quality: dict[str, float], measures: Measures) -> tuple[str, ...]:
+    """A warning for each reason to distrust a result."""
+    support, distance, timing = (
+        quality[key] for key in ("border_support_percent", "border_distance_mm", "timing_error_percent")
+    )
+    drift, unseen, beats = (quality[key] for key in ("drift_mm", "outside_views_percent", "beats_used"))
+    ef, es_phase = measures.values["ef_percent"], measures.phases[measures.es_index]
+    ef_interval = np.ptp(measures.intervals.get("ef_percent", 0))
+    reasons = {
+        f"A clear border was found along only {support:.0f}% of the model's outline: the contrast may be weak, "
+        f"or the model may have lost the wall. {CHECK}": support < LEAST_SUPPORT_PERCENT,
+        f"The borders lie {distance:.1f} mm from the model on average, so no one beating shape explains all views. "
+        f"{CHECK}": distance > MOST_BORDER_DISTANCE_MM,
+        "The wall moves out of step with the beats' timing, which makes the EF too low. "
+        "Check the R peaks and the time between views.": timing > MOST_TIMING_ERROR_PERCENT,
+        f"The heart moved {drift:.0f} mm along the body, as in breathing. The fit follows this, but borders are "
+        f"less sure. {CHECK}": drift > MOST_DRIFT_MM,
+        f"{unseen:.0f}% of the outline lies outside the views, where the wall is a guess.": unseen
+        > MOST_UNSEEN_PERCENT,
+        f"Only {beats:.1f} beats were usable, so each phase is seen from few directions.": beats < LEAST_BEATS,
+        f"The views fix the EF only to within {ef_interval / 2:.0f} points.": ef_interval > MOST_EF_INTERVAL_POINTS,
+        f"The volume is least at phase {es_phase:.2f}, which is not in systole, so times of contraction are wrong. "
+        "Check that the R peaks count from the first view.": not SYSTOLE_PHASES[0] <= es_phase <= SYSTOLE_PHASES[1],
+        f"An EF of {ef:.0f}% is hardly possible. {CHECK}": not LEAST_EF_PERCENT <= ef <= MOST_EF_PERCENT,
+    }
+    return tuple(warning for warning, applies in reasons.items() if applies)
+
+
+def _nearest_borders(silhouettes: Silhouettes, outlines: Outlines) -> tuple[FloatArray, FloatArray]:
+    """(B, N) mm by which the nearest border point lies outside each silhouette point, and its confidence."""
+    closeness = (
+        silhouettes.pixels @ outlines.pixels.transpose(0, 2, 1) - np.sum(outlines.pixels**2, axis=-1)[:, None] / 2
+    )
+    nearest = np.arange(len(closeness))[:, None], closeness.argmax(axis=-1)
+    matched = Outlines(outlines.views, outlines.pixels[nearest], outlines.confidence[nearest])
+    return border_offsets_mm(silhouettes, matched), matched.confidence
+
+
+def _timing_error(
+    heart: BeatingMesh, views: PhasedViews, silhouettes: Silhouettes, offsets_mm: FloatArray, confidence: FloatArray
+) -> float:
+    """The root mean square part of a beat by which the borders, a beat at a time, run ahead of the model or behind."""
+    points = silhouettes.sample(silhouettes.vertices)
+    travel = silhouettes.sample(heart.at(views.phases + TIMING_STEP) - heart.at(views.phases - TIMING_STEP))
+    later = Outlines(silhouettes.views, project(views.matrices, points + travel), confidence)
+    speeds = border_offsets_mm(silhouettes, later) / (2 * TIMING_STEP)
+    leads, evidence = (
+        uniform_filter1d(np.mean(terms, axis=1), round(views.views_per_beat))
+        for terms in (confidence * speeds * offsets_mm, confidence * speeds**2 + LEAST_SPEED_MM**2)
+    )
+    return float(np.sqrt(np.mean((leads / evidence) ** 2)))

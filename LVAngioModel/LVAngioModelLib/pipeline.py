@@ -1,0 +1,142 @@
+"""From a sweep to a beating ventricle: the one analysis behind the command line and the Slicer module."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from LVAngioModelLib.beats.beats import Beats
+from LVAngioModelLib.beats.finder import find_beats
+from LVAngioModelLib.borders.search import DetectedBorders
+from LVAngioModelLib.borders.tree import BoostingTree
+from LVAngioModelLib.borders.views import BorderViews, prepare_views
+from LVAngioModelLib.measures.analysis import Analysis
+from LVAngioModelLib.measures.function import measure
+from LVAngioModelLib.measures.quality import check_coverage, doubts, fit_quality
+from LVAngioModelLib.mesh.outlines import DrawnBorders, check_polygons
+from LVAngioModelLib.methods import METHODS
+from LVAngioModelLib.motion.chen import REACHES_MM, iterate_chen
+from LVAngioModelLib.motion.joint import QUICK_STEPS, STEPS, iterate_joint
+from LVAngioModelLib.motion.values import MotionFit, PhasedViews
+from LVAngioModelLib.reconstruction.fdk import reconstruct
+from LVAngioModelLib.reconstruction.grid import cubic_grid
+from LVAngioModelLib.static.finder import StaticVentricle, find_static_ventricle
+from LVAngioModelLib.static.pool import VOXEL_MM
+from LVAngioModelLib.sweep.patient import check_apex_direction
+from LVAngioModelLib.sweep.sweep import Sweep
+from LVCommon.arrays import FloatArray
+from LVCommon.errors import InputError
+from LVCommon.progress import Progress, part, silent
+from LVCommon.volume import Volume
+
+
+class AngioPipeline:
+    """Each step computes the steps that it needs, and keeps its result; `analyze` is the last.
+
+    The static ventricle is found in `scanner_volume`, or taken from `segmentation` (non-zero in the cavity), if one
+    is given. Both must lie in the sweep's coordinates.
+    """
+
+    def __init__(self, sweep: Sweep, scanner_volume: Volume | None = None, segmentation: Volume | None = None) -> None:
+        self.sweep = sweep
+        self._volume: Volume | None = None
+        self.override(scanner_volume, segmentation)
+
+    def override(self, scanner_volume: Volume | None = None, segmentation: Volume | None = None) -> None:
+        """Change where the static ventricle comes from, and forget all that followed from the earlier one."""
+        self._scanner_volume, self._segmentation = scanner_volume, segmentation
+        self._static: StaticVentricle | None = None
+        self._beats: Beats | None = None
+        self._border_views: BorderViews | None = None
+        self._joint_fit: MotionFit | None = None
+
+    def volume(self, progress: Progress = silent) -> Volume:
+        """The ungated reconstruction, at the coarse resolution that the analysis needs."""
+        if self._volume is None:
+            self._volume = reconstruct(self.sweep, cubic_grid(self.sweep, voxel_mm=VOXEL_MM), progress)
+        return self._volume
+
+    def static(self, progress: Progress = silent) -> StaticVentricle:
+        """The ventricle at rest. Raises `InputError` if none is opacified, or if it is mirrored."""
+        if self._static is None:
+            volume = self._scanner_volume or self.volume(part(progress, 0, 0.6))
+            progress(0.6, "Finding the ventricle")
+            static = find_static_ventricle(volume, self._segmentation)
+            check_apex_direction(static.mesh.frame.axes[0])
+            self._static = static
+        return self._static
+
+    def beats(self, progress: Progress = silent) -> Beats:
+        """The phase of each view, and the views that are left out."""
+        if self._beats is None:
+            views = self.border_views(part(progress, 0, 0.9))
+            progress(0.9, "Finding the beats")
+            self._beats = find_beats(self.sweep, views, self.static().mesh)
+        return self._beats
+
+    def border_views(self, progress: Progress = silent) -> BorderViews:
+        """The ventricle's part of each view, with and without its background."""
+        if self._border_views is None:
+            static, volume = self.static(part(progress, 0, 0.6)), self.volume(part(progress, 0.6, 0.7))
+            self._border_views = prepare_views(self.sweep, volume, static.mesh, part(progress, 0.7, 1))
+        return self._border_views
+
+    def analyze(
+        self,
+        detector: BoostingTree,
+        method: str = METHODS[0],
+        outlines: Mapping[int, FloatArray] | None = None,
+        progress: Progress = silent,
+        quick: bool = False,
+    ) -> Analysis:
+        """Fit the motion and measure it.
+
+        `outlines` are closed (M, 2) polygons in the sweep's pixels, by view, which replace the detected borders there.
+        `quick` goes on from the last joint fit, if there is one, as suits a correction of a few outlines.
+        """
+        if method not in METHODS:
+            raise InputError(f"There is no method '{method}'. Choose {' or '.join(METHODS)}.")
+        outlines = outlines or {}
+        check_polygons(outlines, len(self.sweep), self.sweep.shape)
+        beats = self.beats(part(progress, 0, 0.5))
+        views = PhasedViews(beats.used, self.sweep.matrices[beats.used], beats.phases[beats.used])
+        check_coverage(views)
+        finder = DrawnBorders(outlines, DetectedBorders(self.border_views(), detector))
+        fit = self._fit(method, views, finder, quick, part(progress, 0.5, 0.95))
+
+        progress(0.95, "Measuring")
+        measures = measure(fit.heart, beats.rr_ms, fit.draws)
+        quality = fit_quality(fit, views, self.sweep.shape)
+        warnings = (*self.sweep.warnings, *self.static().warnings, *beats.warnings, *doubts(quality, measures))
+        unused = sorted(set(outlines) & set(beats.left_out))
+        if unused:
+            warnings += (
+                f"The outlines on views {', '.join(map(str, unused))} had no effect: these views are left out.",
+            )
+        settings = self._settings(beats, len(fit.outlines.drawn))
+        drift_mm = np.interp(np.arange(len(self.sweep)), views.indices, fit.drift_mm)
+        return Analysis(
+            method, fit.heart, measures, beats, self.sweep.matrices, drift_mm, fit.outlines, quality, settings, warnings
+        )
+
+    def _fit(self, method: str, views: PhasedViews, finder: DrawnBorders, quick: bool, progress: Progress) -> MotionFit:
+        static, start = self.static().mesh, self._joint_fit if quick else None
+        if method == "chen":
+            count, fits = len(REACHES_MM), iterate_chen(static, views, finder)
+        else:
+            steps = STEPS if start is None else QUICK_STEPS
+            count, fits = len(steps), iterate_joint(static, views, finder, start, steps)
+        for done in range(count):
+            progress(done / count, "Fitting the motion")
+            fit = next(fits)
+        if method == "joint":
+            self._joint_fit = fit
+        return fit
+
+    def _settings(self, beats: Beats, drawn_count: int) -> dict[str, str]:
+        static = "found in the sweep" if self._scanner_volume is None else "found in the scanner's volume"
+        return {
+            "intensity": self.sweep.intensity,
+            "beats": beats.source,
+            "static_ventricle": static if self._segmentation is None else "the user's segmentation",
+            "borders": f"detected, but drawn on {drawn_count} of the views" if drawn_count else "detected",
+        }
