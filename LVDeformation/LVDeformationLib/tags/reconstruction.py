@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from LVCommon.arrays import FloatArray
+from LVCommon.arrays import FloatArray, unit
 from LVCommon.errors import InputError
 from LVCommon.solver.constraints import modes_along
 from LVDeformationLib.motion.clock import Clock
@@ -23,7 +23,7 @@ from LVDeformationLib.ventricle.model import Ventricle
 SMOOTHING = 0.15
 """The weight of S in eqs. 1 and 2, which the paper leaves open, against points of mean weight 1."""
 BORDER_SMOOTHING = 10.0
-LEAST_DIRECTION_SHARE = 0.02
+LEAST_DIRECTION_SHARE = 0.01
 LEAST_FRAME_SHARE = 0.2
 """Of the best frame's points. With fewer, the smoothing would shrink the motion."""
 BRIDGED_WARNING = (
@@ -39,12 +39,13 @@ def reconstruct_from_tags(
     observations = observations.aligned()
     penalty = roughness(ventricle.mesh)
     elapsed, displacements = [0.0], [np.zeros_like(ventricle.parameters)]
-    for time_ms, tags, borders in _frames(observations, clock):
+    for time_ms, tags, borders in _frames(ventricle, observations, clock):
         elapsed.append(time_ms)
         displacements.append(_Frame(ventricle, tags, smoothing * penalty).displacement(borders))
     if len(elapsed) == 1:
         raise InputError(
-            "The remme method needs tags across all three directions, as from short- and long-axis series together. "
+            "The remme method needs tags in all three directions: from long-axis series, and from short-axis series "
+            "of both base and apex. "
             "Add the missing series, or use the posterior method."
         )
     last_ms, step_ms, warnings = elapsed[-1], float(np.median(np.diff(elapsed))), []
@@ -108,7 +109,7 @@ class _Frame:
         return np.linalg.solve(matrix, weighted @ distances).reshape(-1, 3)
 
 
-def _frames(observations: Observations, clock: Clock) -> Iterator[tuple[float, Tags, Borders]]:
+def _frames(ventricle: Ventricle, observations: Observations, clock: Clock) -> Iterator[tuple[float, Tags, Borders]]:
     """Each moment with enough tags: its time since ED, its tags, and the borders nearest to it."""
     tags, borders = observations.tags, observations.borders.select(observations.borders.surface != Surface.BASE)
     elapsed, border_elapsed = (clock.since_ed(clock.study_time(each.time_ms, each.rr_ms)) for each in (tags, borders))
@@ -118,6 +119,15 @@ def _frames(observations: Observations, clock: Clock) -> Iterator[tuple[float, T
     numbers, counts = np.unique(moments, return_counts=True)
     for number in numbers[counts >= LEAST_FRAME_SHARE * counts.max()]:
         seen, time_ms = tags.select(moments == number), float(elapsed[moments == number].mean())
-        is_3d = np.linalg.eigvalsh(seen.normal.T @ seen.normal / len(seen))[0] > LEAST_DIRECTION_SHARE
-        if is_3d and 0 < time_ms < (clock.rr_ms or np.inf) - step_ms / 4:
+        if _show_all_directions(seen, ventricle) and 0 < time_ms < (clock.rr_ms or np.inf) - step_ms / 4:
             yield time_ms, seen, borders.select(np.abs(border_elapsed - time_ms) <= step_ms / 2)
+
+
+def _show_all_directions(tags: Tags, ventricle: Ventricle) -> bool:
+    """Whether descent, narrowing and rotation are each seen in both the basal and the apical half."""
+    points, normals = ventricle.frame.to_heart(tags.origin), tags.normal @ ventricle.frame.axes.T
+    outward = unit(points * [0, 1, 1])
+    local = np.column_stack([normals[:, 0], np.linalg.vecdot(normals, outward), np.cross(outward, normals)[:, 0]])
+    is_basal = points[:, 0] < ventricle.length_mm / 2
+    least = min(np.linalg.eigvalsh(half.T @ half)[0] for half in (local[is_basal], local[~is_basal]))
+    return bool(least > LEAST_DIRECTION_SHARE * len(tags))

@@ -13,6 +13,7 @@ from LVCommon.arrays import FloatArray, IntArray, unit
 from LVDeformationLib.images.plane import ImagePlane
 from LVDeformationLib.ventricle.mesh import ENDO, EPI, material_grid
 from LVDeformationLib.ventricle.model import Ventricle
+from LVDeformationLib.ventricle.volumes import flare
 
 MODE_COUNTS = (64, 32)  # For the mid-wall's displacement, and for the difference between the two surfaces.
 ACROSS_WALL_SHARE = 0.5  # That difference's size, against the displacement's.
@@ -128,10 +129,9 @@ class Wall:
 
 
 def _flare(surfaces: FloatArray) -> FloatArray:
-    """Difference over sum (along, around) of the areas of the outer and the inner of two lattice surfaces."""
+    """The wall's `flare` (along, around) between two lattice surfaces."""
     around = np.roll(surfaces, -1, axis=2) - np.roll(surfaces, 1, axis=2)
-    inner, outer = np.linalg.norm(np.cross(around, np.gradient(surfaces, axis=1)), axis=-1)
-    return (outer - inner) / (outer + inner)
+    return flare(*np.linalg.norm(np.cross(around, np.gradient(surfaces, axis=1)), axis=-1))
 
 
 def _smooth_modes(points: FloatArray, anchors: FloatArray, length_mm: float) -> FloatArray:

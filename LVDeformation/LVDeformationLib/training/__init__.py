@@ -1,0 +1,1 @@
+"""Training a PDM on your own studies (Remme, sections II-F and II-H)."""

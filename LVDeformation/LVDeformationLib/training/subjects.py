@@ -1,0 +1,43 @@
+"""The hearts that a PDM is trained on, and what may be said of where they came from."""
+
+from dataclasses import dataclass
+
+from LVCommon.errors import InputError
+from LVDeformationLib.analysis.result import Result
+from LVDeformationLib.motion.result import Motion
+from LVDeformationLib.training.prolate import ProlateModel
+
+LEAST_TWIST_SHARE = 0.5  # Of the twist's variance that the data, and not the prior, must have decided.
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """One heart's `motion`. Its `source` is one of our own phrases, so it names no patient and no file."""
+
+    motion: Motion
+    source: str
+    carries_twist: bool
+
+    @property
+    def description(self) -> str:
+        """The source, and whether it carries no twist."""
+        return self.source if self.carries_twist else f"{self.source}; carries no twist"
+
+
+def subject_of_result(result: Result) -> Subject:
+    """An analyzed study as a subject."""
+    method, tagged = result.settings.method, bool(result.tagged_series)
+    if method == "prior-mean":
+        raise InputError("A prior-mean result holds no measured motion. Analyze the study by another method.")
+    if not result.pdm_provenance or (tagged and method == "remme"):
+        prior = "no population prior"
+    else:
+        prior = "the simulated prior" if result.pdm_simulated else "a trained prior"
+    share = result.measures.totals["twist_deg"].data_share
+    source = f"{'tagged MR' if tagged else 'markers or borders'}, {method} method, {prior}"
+    return Subject(result.motion, source, share is None or bool(share >= LEAST_TWIST_SHARE))
+
+
+def subject_of_model(model: ProlateModel) -> Subject:
+    """A Cardiac Atlas Project model as a subject."""
+    return Subject(model.motion(), "Cardiac Atlas Project model", model.carries_twist)

@@ -1,0 +1,77 @@
+"""Build a PDM from subjects, and say how well it describes a heart that it has not seen (section II-H)."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from LVCommon.arrays import FloatArray
+from LVCommon.progress import Progress, silent
+from LVDeformationLib.motion.clock import NORMALIZED_ES
+from LVDeformationLib.motion.result import Motion
+from LVDeformationLib.population.pdm import ES_STEP, FILTER_VARIANCE, LEAST_SUBJECTS, Pdm, build_pdm, transfer
+from LVDeformationLib.training.subjects import Subject
+from LVDeformationLib.ventricle.mesh import PARAMETERS_PER_NODE
+
+MOST_LEFT_OUT = 30  # Each costs a whole PDM, so a larger database is sampled.
+ESTIMATES = ("the others' mean", "filtered by eq. 5", "best fit of the modes")
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """A PDM, and `left_out_mm` (subjects left out, 3): eq. 6 at ES for each of `ESTIMATES` made without the subject."""
+
+    pdm: Pdm
+    left_out_mm: FloatArray
+
+    @property
+    def variance_percent(self) -> FloatArray:
+        """Each mode's share (modes,) of the variance at ES."""
+        variances = self.pdm.variances()
+        return 100 * variances / (variances.sum() or 1.0)
+
+    def report(self) -> list[str]:
+        """Lines of plain text: sources, variance by mode, the leave-one-out error, and cautions."""
+        shares = self.variance_percent
+        totals = np.cumsum(shares)
+        count = int(np.searchsorted(totals, 100 * FILTER_VARIANCE)) + 1
+        lines = [f"PDM of {self.pdm.subject_count} subjects", *(f"  {line}" for line in self.pdm.provenance)]
+        lines += ["Variance at ES", "  mode   share  cumulative"]
+        lines += [f"  {mode + 1:4} {shares[mode]:6.1f}% {totals[mode]:10.1f}%" for mode in range(len(shares))[:count]]
+        if len(self.left_out_mm):
+            lines.append(f"Leave-one-out error at ES (mean node distance, {len(self.left_out_mm)} subjects left out)")
+            lines += [
+                f"  {name:22}{errors.mean():5.2f} mm, at worst {errors.max():.2f} mm"
+                for name, errors in zip(ESTIMATES, self.left_out_mm.T, strict=True)
+            ]
+        else:
+            lines.append(f"The leave-one-out error needs at least {LEAST_SUBJECTS + 1} subjects.")
+        return lines + [f"Warning: {caution}" for caution in self.pdm.cautions]
+
+
+def train_pdm(subjects: Sequence[Subject], progress: Progress = silent) -> Training:
+    """Each subject enters in its own heart frame and in normalized time, so neither pose nor heart rate counts."""
+    motions = [subject.motion for subject in subjects]
+    sources = Counter(subject.description for subject in subjects)
+    pdm = build_pdm(motions, [f"{count} x {source}" for source, count in sorted(sources.items())])
+    if untwisted := sum(not subject.carries_twist for subject in subjects):
+        caution = (
+            f"The source of {untwisted} of the PDM's {len(subjects)} subjects carries no twist, so its twist and "
+            "rotation are not a population's. Trust twist only where tags or markers show it."
+        )
+        pdm = replace(pdm, cautions=(caution,))
+    count = min(len(motions), MOST_LEFT_OUT) if len(motions) > LEAST_SUBJECTS else 0
+    errors = np.empty((count, len(ESTIMATES)))
+    for row, index in enumerate(np.linspace(0, len(motions) - 1, count).round().astype(int)):
+        progress(row / count, "Leaving out each subject in turn")
+        errors[row] = _errors_mm(build_pdm(motions[:index] + motions[index + 1 :], ()), motions[index])
+    return Training(pdm, errors)
+
+
+def _errors_mm(pdm: Pdm, motion: Motion) -> FloatArray:
+    own = transfer(motion.ventricle.mesh, pdm.mesh) @ motion.displacements(motion.es_ms)
+    mean, modes = pdm.mean[ES_STEP], pdm.modes[ES_STEP]
+    amplitudes = np.linalg.lstsq(modes.reshape(len(modes), -1).T, (own - mean).ravel())[0]
+    estimates = np.stack([mean, pdm.filtered(own, NORMALIZED_ES), mean + np.tensordot(amplitudes, modes, 1)])
+    return np.linalg.norm((estimates - own)[:, ::PARAMETERS_PER_NODE], axis=2).mean(axis=1)
