@@ -6,6 +6,7 @@ once along the whole profile, and a feature is a measure together with an offset
 """
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
@@ -20,6 +21,11 @@ OFFSETS = np.array([-7, -5, -3, -2, -1, 0, 1, 2, 3, 5, 7])
 MARGIN = 10
 """Samples beyond the last candidate, for the pattern and the filters."""
 SIDEWAYS_MM = (-0.9, 0.9)
+RIM_ORDER = 1.5
+"""The thickness of a round body grows as the square root of the distance from its outline. This derivative turns that
+into a symmetric peak on the outline, whatever the contrast, the curvature and the blur."""
+RIM_MEMORY = 6.0
+"""Steps after which the fractional derivative forgets what lies farther out."""
 MEASURE_COUNT = 26
 FEATURE_COUNT = MEASURE_COUNT * len(OFFSETS)
 
@@ -36,6 +42,11 @@ class Features:
         """(K, B, N)"""
         _, length, views, points = self.measures.shape
         return length - 2 * MARGIN, views, points
+
+    @property
+    def rim(self) -> FloatArray:
+        """(K, B, N) the sharpest rim measure in the raw view."""
+        return self.measures[0, MARGIN:-MARGIN]
 
     def values(self, feature: int, candidates: IntArray | None = None) -> FloatArray:
         """One feature of the numbered candidates, or of all."""
@@ -70,30 +81,26 @@ def _measures(left: FloatArray, right: FloatArray) -> list[FloatArray]:
     slope = _filtered(near, 1.0, 1)
     tangential = np.abs(_filtered(right - left, 1.2, 0)) / np.float32(np.ptp(SIDEWAYS_MM))
     magnitude = np.sqrt(slope**2 + tangential**2)
-    # The rim of a round body is a steep slope that ends at once, whatever the slope of the background.
-    rims = [_filtered(lines, 0.6, 1) - _filtered(lines, 4.0, 1) for lines in (along, near, far)]
-    bends = [
-        _filtered(lines, sigma, 2) for lines, sigma in ((along, 1.3), (near, 0.9), (near, 1.8), (far, 1.0), (far, 2.5))
-    ]
-    return [
-        slope,
-        tangential,
-        slope / (magnitude + np.float32(0.3)),
-        _filtered(far, 2.0, 1),
-        *rims,
-        *bends,
-        _filtered(near, 1.5, 3),
-    ]
+    steeper = [_filtered(lines, 0.6, 1) - _filtered(lines, 4.0, 1) for lines in (along, near, far)]
+    bends = [_filtered(lines, sigma, 2) for lines, sigma in ((near, 0.9), (near, 1.8), (far, 2.5))]
+    rims = [_filtered(lines, sigma, RIM_ORDER) for lines, sigma in ((near, 0.7), (along, 1.3), (far, 1.0))]
+    return [*rims, slope, tangential, slope / (magnitude + np.float32(0.3)), _filtered(far, 2.0, 1), *steeper, *bends]
 
 
-def _filtered(lines: FloatArray, sigma: float, order: int) -> FloatArray:
-    """A Gaussian derivative along the profiles."""
-    matrix = gaussian_filter1d(np.eye(len(lines)), sigma, axis=0, mode="nearest")
-    for _ in range(order % 2):
-        matrix = np.gradient(matrix, axis=0)
-    for _ in range(order // 2):
-        matrix = np.pad(np.diff(matrix, 2, axis=0), ((1, 1), (0, 0)))
-    return (matrix.astype(np.float32) @ lines.reshape(len(lines), -1)).reshape(lines.shape)
+def _filtered(lines: FloatArray, sigma: float, order: float) -> FloatArray:
+    return (_derivative(len(lines), sigma, order) @ lines.reshape(len(lines), -1)).reshape(lines.shape)
+
+
+@cache
+def _derivative(length: int, sigma: float, order: float) -> FloatArray:
+    """The matrix of a Gaussian derivative inwards along a profile, of whole or fractional order."""
+    padded = 4 * length
+    inwards = -2j * np.pi * np.fft.rfftfreq(padded)
+    whole = np.ceil(order)
+    response = np.exp((sigma * inwards) ** 2 / 2) * inwards**whole * (inwards + 1 / RIM_MEMORY) ** (order - whole)
+    continued = np.pad(np.eye(length), ((length, 2 * length), (0, 0)), mode="edge")
+    filtered = np.fft.irfft(np.fft.rfft(continued, axis=0) * response[:, None], axis=0)
+    return filtered[length : 2 * length].astype(np.float32)
 
 
 def _round_outline(lines: FloatArray, sigma: float) -> FloatArray:

@@ -29,19 +29,19 @@ class DetectedBorders:
     def __call__(self, silhouettes: Silhouettes, reach_mm: float) -> Outlines:
         reach = max(round(reach_mm / STEP_MM), 2)
 
-        def score(rows: slice) -> FloatArray:
+        def score(rows: slice) -> tuple[FloatArray, FloatArray]:
             outline = silhouettes.views[rows], silhouettes.pixels[rows], silhouettes.normals[rows]
             features = steerable_features(self.views, *outline, reach)
-            return self.detector.probabilities(features.values).reshape(features.shape)
+            return self.detector.probabilities(features.values).reshape(features.shape), features.rim.copy()
 
         batches = [slice(first, first + VIEWS_AT_ONCE) for first in range(0, len(silhouettes.views), VIEWS_AT_ONCE)]
         with thread_pool() as pool:
-            scores = np.concatenate(list(pool.map(score, batches)), axis=1)
+            scores, rim = np.concatenate(list(pool.map(score, batches)), axis=2)
         # The blood runs on into the aorta, so any edge there is something else.
         at_aorta = (silhouettes.mesh.parts[silhouettes.ends] == AORTIC).all(axis=-1)
         scores[:, at_aorta] = 0
         steps, confidence = _peaks(scores, best_closed_path(scores, 2 if reach_mm > LONG_REACH_MM else 1))
-        pixels = silhouettes.shifted((steps - reach) * STEP_MM)
+        pixels = silhouettes.shifted((_on_rim(rim, steps) - reach) * STEP_MM)
         return Outlines(silhouettes.views, pixels, confidence * on_detector(self.views, silhouettes.views, pixels))
 
 
@@ -93,3 +93,17 @@ def _peaks(scores: FloatArray, path: IntArray) -> tuple[FloatArray, FloatArray]:
     found = peak > LEAST_PROBABILITY
     confidence = np.where(found, peak**2 / np.maximum(peak + rival, LEAST_PROBABILITY), 0)
     return np.where(found, (near * steps).sum(axis=0) / mass, path), confidence
+
+
+def _on_rim(rim: FloatArray, steps: FloatArray) -> FloatArray:
+    """Move (B, N) places to the peak of the (K, B, N) rim measure, if there is one within a step.
+
+    The detector picks the edge, but places it a little towards the static wall, because the ungated volume puts some
+    of the moving wall into the background. The raw view has no such bias.
+    """
+    nearby = (np.rint(steps).astype(int) + np.arange(-1, 2)[:, None, None]).clip(1, len(rim) - 2)
+    best = np.take_along_axis(nearby, np.take_along_axis(rim, nearby, 0).argmax(axis=0)[None], 0)
+    before, peak, after = (np.take_along_axis(rim, best + shift, 0)[0] for shift in (-1, 0, 1))
+    is_peak = peak > np.maximum(np.maximum(before, after), 0)
+    refined = best[0] + (after - before) / np.where(is_peak, 2 * (2 * peak - before - after), 1)
+    return np.where(is_peak & (np.abs(refined - steps) < 1), refined, steps)

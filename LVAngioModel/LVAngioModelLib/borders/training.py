@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.ndimage import gaussian_filter, gaussian_filter1d
+from scipy.ndimage import gaussian_filter, gaussian_filter1d, rotate
 
 from LVAngioModelLib.borders.features import FEATURE_COUNT, STEP_MM, steerable_features
 from LVAngioModelLib.borders.search import on_detector
@@ -103,14 +103,23 @@ def examples_of(outlined: OutlinedSweep, random: np.random.Generator) -> tuple[F
 
 
 def _degraded(views: BorderViews, random: np.random.Generator) -> BorderViews:
-    """Vary sharpness, density and the success of the subtraction from view to view, as other scanners will."""
-    raw, subtracted = views.raw.copy(), views.subtracted.copy()
-    for images in zip(raw, subtracted, strict=True):
-        images[1][:] += max(random.normal(0, 0.25), 0) * (images[0] - images[1])
-        blur, gain = max(random.normal(0, 0.8), 0), random.lognormal(0, 0.2)
-        for image in images:
-            image[:] = gain * gaussian_filter(image, blur)
-    return replace(views, raw=raw, subtracted=subtracted)
+    """Vary clutter, noise, sharpness, density and the success of the subtraction, as other patients and scanners do."""
+    pairs = np.stack([views.raw, views.subtracted], axis=1)
+    backgrounds = views.raw - views.subtracted
+
+    def sometimes(spread: float) -> float:
+        return max(random.normal(0, spread), 0)
+
+    for pair, background in zip(pairs, backgrounds, strict=True):
+        pair[1] += sometimes(0.3) * background
+        pair[:] = gaussian_filter(pair, sometimes(0.9), axes=(1, 2))
+        pair += sometimes(0.6) * rotate(
+            random.choice(backgrounds), random.uniform(0, 360), reshape=False, order=1, mode="mirror"
+        )
+        pair += sometimes(4.0) * gaussian_filter(random.normal(size=background.shape), 0.8)
+        pair += sometimes(0.5) * (pair - gaussian_filter(pair, 2.5, axes=(1, 2)))
+        pair *= random.lognormal(0, 0.25)
+    return replace(views, raw=pairs[:, 0], subtracted=pairs[:, 1])
 
 
 def _first_guess(polygon: FloatArray, mm_per_pixel: float, random: np.random.Generator) -> tuple[FloatArray, ...]:

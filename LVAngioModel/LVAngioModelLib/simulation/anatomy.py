@@ -118,7 +118,8 @@ def inflow_and_atrium(ventricle: BeatingMesh) -> tuple[Body, Body]:
     centre, outwards, radius = _valve(ventricle, MITRAL)
     roof = np.broadcast_to(centre[0] + 45 * outwards[0], centre.shape)
     reached = centre + 1.1 * (ventricle.vertices.mean(axis=1) - centre)
-    return _spindle(centre - outwards, reached, np.minimum(0.7 * radius, 10)), _spindle(centre, roof, 22.0)
+    atrium = tube(np.linspace(centre, roof, 7, axis=1), np.array([15.0, 19, 22, 23, 22, 18, 8]))
+    return _spindle(centre - outwards, reached, np.minimum(0.7 * radius, 10)), atrium
 
 
 def pericardium(ventricle: BeatingMesh, chest: Chest) -> tuple[FloatArray, Body]:

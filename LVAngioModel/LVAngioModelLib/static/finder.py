@@ -6,11 +6,12 @@ import numpy as np
 from scipy import ndimage
 from scipy.sparse import coo_array, diags_array, eye_array
 from scipy.sparse.linalg import spsolve
+from scipy.spatial import KDTree
 
 from LVAngioModelLib.mesh.template import template_mesh
 from LVAngioModelLib.mesh.ventricle import AORTIC, MITRAL, OUTFLOW_ANGLE, WALL, VentricleMesh
 from LVAngioModelLib.static import pool
-from LVAngioModelLib.static.valves import Valve, cut_at, find_aortic_valve, find_mitral_neck
+from LVAngioModelLib.static.valves import Valve, cut_at, exits, find_aortic_valve, find_mitral_neck
 from LVCommon.arrays import BoolArray, FloatArray, unit
 from LVCommon.errors import InputError
 from LVCommon.frames import HeartFrame
@@ -21,9 +22,20 @@ USUAL_SEPTUM = unit([-0.7, -0.7, 0.0])
 PAPILLARY_RADIUS_MM = 12.0
 """Dents narrower than this ball are papillary muscles, which count as cavity."""
 MITRAL_RADIUS_MM = 13.0
-USUAL_AORTIC_RADIUS_MM = 11.0
+LEAST_RADIUS_MM = 10.0
+FAINT_AORTA = 0.22
+"""The share of the enhancement at which the aorta is sought if it does not show at a half."""
 VOLUME_RANGE_ML = (15.0, 600.0)
 SMOOTHING = 1.0
+MOST_ELONGATION = 2.4
+TOO_LONG = (
+    "The cavity is unusually long for its width and may take in the atrium or the aorta. "
+    "Check the base of the model against the views, or give a segmentation."
+)
+ATRIUM = (
+    "The left atrium is opacified, so the mitral plane shows only as a waist. "
+    "Volumes and EF are less certain: check the base of the model against the views."
+)
 NO_AORTA = (
     "No opacified aorta was found, so the segments are oriented by the patient's axes alone. "
     "Regional results may be turned about the long axis."
@@ -47,21 +59,25 @@ def find_static_ventricle(volume: Volume, segmentation: Volume | None = None) ->
     raw = pool.box_round(volume, centre)
     box = pool.without_catheter(raw)
     levels = pool.first_levels(box, centre)
-    blood = pool.blood_mask(box, (levels.blood + levels.muscle) / 2, centre)
+    blood = pool.occupancy(box, levels, 0.5)
     if segmentation is None:
-        cavity, aortic = _cavity(box, blood, centre)
-        inside = ndimage.gaussian_filter(cavity.astype(np.float32), 0.7)
+        inside, aortic, warnings = _cavity(blood, pool.occupancy(box, levels, FAINT_AORTA), centre)
     else:
         drawn = Volume(segmentation.voxels != 0, segmentation.index_to_lps)
-        inside = np.nan_to_num(
-            pool.resample(drawn, centre - pool.HALF_WIDTH_MM, centre + pool.HALF_WIDTH_MM, pool.VOXEL_MM).voxels
-        )
-        aortic = find_aortic_valve(Volume(pool.depth_mm(blood | (inside > 0.5)), box.index_to_lps), centre)
-    mesh = _fit_template(Volume(inside, box.index_to_lps), aortic)
+        inside = pool.resample(drawn, centre - pool.HALF_WIDTH_MM, centre + pool.HALF_WIDTH_MM, pool.VOXEL_MM)
+        inside = replace(inside, voxels=np.nan_to_num(inside.voxels))
+        both = replace(blood, voxels=np.maximum(blood.voxels, inside.voxels))
+        aortic, warnings = find_aortic_valve(both, _depth(both, centre), centre), ()
+    mesh = _fit_template(inside, aortic)
     if not VOLUME_RANGE_ML[0] < mesh.volume_ml < VOLUME_RANGE_ML[1]:
         raise InputError(pool.NO_VENTRICLE)
     blood_levels(raw, mesh)
-    return StaticVentricle(mesh, (NO_AORTA,) if aortic is None else ())
+    local = mesh.frame.to_heart(mesh.vertices)
+    if np.ptp(local[:, 0]) > MOST_ELONGATION * np.ptp(local[:, 1:], axis=0).min():
+        if aortic is None and segmentation is None:  # A tube without a neck is the aorta alone.
+            raise InputError(pool.NO_VENTRICLE)
+        warnings += (TOO_LONG,)
+    return StaticVentricle(mesh, (*warnings, NO_AORTA) if aortic is None else warnings)
 
 
 def blood_levels(volume: Volume, mesh: VentricleMesh) -> pool.Levels:
@@ -78,21 +94,38 @@ def _centre_of(segmentation: Volume) -> FloatArray:
     return points.mean(axis=0)
 
 
-def _cavity(box: Volume, blood: BoolArray, seed: FloatArray) -> tuple[BoolArray, Valve | None]:
-    """The ventricle's part of the blood pool, with its papillary muscles, and the valve at which the aorta was cut."""
-    depth = Volume(pool.depth_mm(pool.closed(blood, 8.0)), box.index_to_lps)
-    points, depths = pool.points_of(box, depth.voxels > 0), depth.voxels[depth.voxels > 0]
+def _depth(blood: Volume, seed: FloatArray) -> Volume:
+    return replace(blood, voxels=pool.depth_mm(pool.closed(pool.blood_mask(blood, seed), 8.0)))
+
+
+def _cavity(blood: Volume, faint: Volume, seed: FloatArray) -> tuple[Volume, Valve | None, tuple[str, ...]]:
+    """The ventricle's part of the blood pool with its papillary muscles, its aortic valve, and warnings."""
+    depth = _depth(blood, seed)
+    points, depths = pool.points_of(depth, depth.voxels > 0), depth.voxels[depth.voxels > 0]
     centre = points[np.argmax(depths - 0.2 * np.linalg.norm(points - seed, axis=1))]
-    cavity = depth.voxels > 0
-    aortic = find_aortic_valve(depth, centre)
+    aortic = find_aortic_valve(blood, depth, centre) or find_aortic_valve(faint, _depth(faint, centre), centre)
+    cavity, mitral = pool.blood_mask(blood, seed), None
     if aortic is not None:
-        cavity = cut_at(cavity, box, aortic, centre)
-    points = pool.points_of(box, cavity)
-    towards_base = unit(centre - _apex(points, _near_base(centre, aortic)))
-    mitral = find_mitral_neck(Volume(pool.depth_mm(cavity), box.index_to_lps), centre, towards_base)
+        cavity = cut_at(cavity, blood, aortic, centre)
+        towards_base = unit(centre - _apex(pool.points_of(blood, cavity), _near_base(centre, aortic)))
+        mitral = find_mitral_neck(replace(blood, voxels=blood.voxels * cavity), centre, towards_base, aortic)
     if mitral is not None:
-        cavity = cut_at(cavity, box, mitral, centre)
-    return pool.closed(cavity, PAPILLARY_RADIUS_MM), aortic
+        cavity = cut_at(cavity, blood, mitral, centre)
+    cavity = _chamber(pool.closed(cavity, PAPILLARY_RADIUS_MM), blood)
+    inside = replace(blood, voxels=ndimage.gaussian_filter(cavity.astype(np.float32), 0.7))
+    return inside, aortic, () if mitral is None else (ATRIUM,)
+
+
+def _chamber(cavity: BoolArray, box: Volume) -> BoolArray:
+    """Take threads such as the catheter off a cavity, and refuse bone."""
+    depth = pool.depth_mm(cavity)
+    widest = depth.max()
+    if widest < LEAST_RADIUS_MM:
+        raise InputError(pool.NO_VENTRICLE)
+    points, depths = pool.points_of(box, cavity), depth[cavity]
+    chamber = cavity.copy()
+    chamber[cavity] = KDTree(points[depths > 5]).query(points, distance_upper_bound=16)[0] < 16
+    return chamber
 
 
 def _near_base(centre: FloatArray, aortic: Valve | None) -> FloatArray:
@@ -105,13 +138,6 @@ def _apex(points: FloatArray, base: FloatArray) -> FloatArray:
     return points[distances > distances.max() - 3].mean(axis=0)
 
 
-def _exits(inside: Volume, centre: FloatArray, directions: FloatArray) -> FloatArray:
-    """(R,) mm from a point to where each of (R, 3) rays leaves a body that is 1 inside and 0 outside."""
-    step_mm = 0.5
-    samples = inside.sample(centre + np.arange(0, pool.HALF_WIDTH_MM, step_mm)[:, None, None] * directions)
-    return step_mm * (np.cumsum(samples - 0.5, axis=0).argmax(axis=0) + 0.5)
-
-
 def _fit_template(inside: Volume, aortic: Valve | None) -> VentricleMesh:
     """Pose the template on a cavity's long axis, and slide its vertices along rays from the middle to the surface."""
     points = pool.points_of(inside, inside.voxels > 0.5)
@@ -119,7 +145,7 @@ def _fit_template(inside: Volume, aortic: Valve | None) -> VentricleMesh:
     apex = _apex(points, _near_base(middle, aortic))
     for _ in range(3):
         axis = unit(apex - middle)
-        base = middle - _exits(inside, middle, -axis[None])[0] * axis
+        base = middle - exits(inside, middle, -axis[None], pool.HALF_WIDTH_MM)[0] * axis
         apex = _apex(points, base)
     if aortic is None:
         frame = HeartFrame.from_landmarks(base, apex, base + USUAL_SEPTUM)
@@ -133,7 +159,7 @@ def _fit_template(inside: Volume, aortic: Valve | None) -> VentricleMesh:
     template = template_mesh(frame, length_mm, radius_mm)
     hub = frame.to_patient([0.3 * length_mm, 0, 0])
     directions = unit(template.vertices - hub)
-    radii = _smoothed(template, _exits(inside, hub, directions))
+    radii = _smoothed(template, exits(inside, hub, directions, pool.HALF_WIDTH_MM))
     mesh = template.moved_to(hub + radii[:, None] * directions)
     return mesh if aortic is None else _with_valves(mesh, aortic, frame)
 
@@ -152,7 +178,7 @@ def _with_valves(mesh: VentricleMesh, aortic: Valve, frame: HeartFrame) -> Ventr
     is_aortic = to_aortic <= max(aortic.radius_mm + 1, np.sort(to_aortic)[5])
     away = unit(np.cross(frame.axes[0], np.cross(frame.origin - aortic.centre, frame.axes[0])))
     crowding = max(aortic.radius_mm + MITRAL_RADIUS_MM - (frame.origin - aortic.centre) @ away, 0)
-    local = frame.to_heart(mesh.vertices - min(crowding, MITRAL_RADIUS_MM) * away)
+    local = frame.to_heart(mesh.vertices - min(crowding, MITRAL_RADIUS_MM / 2) * away)
     is_mitral = (np.hypot(local[:, 1], local[:, 2]) < MITRAL_RADIUS_MM) & (local[:, 0] < 0.3 * local[:, 0].max())
     parts = np.select([is_aortic, is_mitral], [AORTIC, MITRAL], WALL)
     return replace(mesh, parts=parts) if (parts == MITRAL).any() else mesh

@@ -151,9 +151,15 @@ def closed(mask: BoolArray, radius_mm: float) -> BoolArray:
     return filled
 
 
-def blood_mask(box: Volume, level: float, centre: FloatArray) -> BoolArray:
-    """The voxels above a level that hang together with those near a (3,) point by more than a thread."""
-    above = box.voxels > level
+def occupancy(box: Volume, levels: Levels, share: float) -> Volume:
+    """From 0 in muscle to 1 in blood, and a half at this share of the enhancement."""
+    ramp = (box.voxels - levels.muscle) / max(2 * share * levels.enhancement, float(np.finfo(np.float32).tiny))
+    return Volume(ramp.clip(0, 1), box.index_to_lps)
+
+
+def blood_mask(box: Volume, centre: FloatArray) -> BoolArray:
+    """The voxels over half full that hang together with those near a (3,) point by more than a thread."""
+    above = box.voxels > 0.5
     labels, _ = ndimage.label(ndimage.minimum_filter(above, 3))
     near = labels[
         tuple(slice(max(index - 6, 0), index + 7) for index in np.round(box.to_index(centre)).astype(int)[::-1])

@@ -12,12 +12,17 @@ from LVCommon.arrays import BoolArray, FloatArray, unit
 from LVCommon.volume import Volume
 
 LEAST_AORTA_RADIUS_MM = 4.0
-LEAST_AORTA_MM = 18.0
+LEAST_AORTA_MM = 16
 """A narrow stretch shorter than this is a corner of the ventricle."""
-NECK_SEARCH_MM = 30.0
-NECK_TOLERANCE_MM = 0.5
-OUTFLOW_TRACT_MM = 6
-LEAST_ATRIAL_BULGE_MM = 1.5
+NECK_SEARCH_MM = 30
+NECK_TOLERANCE_MM = 0.4
+WIDEST_NECK_MM = 16.0
+SINUS_BULGE_MM = 1.5
+OUTFLOW_TRACT_MM = 5
+ANNULUS_MM = (-10, 4)
+ATRIUM_MM = (16, 24)
+"""Where the mitral annulus and the body of the atrium lie along the long axis, beyond the aortic valve."""
+RAY_STEP_MM = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,24 +43,44 @@ class Valve:
         return np.linalg.norm(np.cross(points - self.centre, self.normal), axis=-1)
 
 
-def find_aortic_valve(depth: Volume, centre: FloatArray) -> Valve | None:
+def exits(inside: Volume, starts: FloatArray, directions: FloatArray, longest_mm: float) -> FloatArray:
+    """Mm from (..., 3) points along unit directions to the surface of a body that is 1 inside and 0 outside.
+
+    The surface lies where the ray has gathered the most inside over outside, so a small hole does not stop it.
+    """
+    steps = np.arange(0, longest_mm, RAY_STEP_MM)
+    samples = inside.sample(starts + np.multiply.outer(steps, directions))
+    return RAY_STEP_MM * (np.cumsum(samples - 0.5, axis=0).argmax(axis=0) + 0.5)
+
+
+def _radii(inside: Volume, path: FloatArray, headings: FloatArray) -> FloatArray:
+    """(N,) the radius of the pool across (N, 3) points and headings, from the sides on which it has a near wall."""
+    across = unit(np.cross(headings, np.eye(3)[np.abs(headings).max(axis=0).argmin()]))
+    angles = np.linspace(0, 2 * np.pi, 16, endpoint=False)[:, None, None]
+    lengths = exits(inside, path, across * np.cos(angles) + np.cross(headings, across) * np.sin(angles), 36.0)
+    return ndimage.gaussian_filter1d(np.sort(lengths, axis=0)[:10].mean(axis=0), 1.0, mode="nearest")
+
+
+def find_aortic_valve(inside: Volume, depth: Volume, centre: FloatArray) -> Valve | None:
     """The first neck on the way from the (3,) middle of the cavity up the aorta; None if no aorta is opacified.
 
-    `depth` holds each voxel's distance in mm to the outside of the blood pool.
+    `inside` is 1 in the blood pool and 0 outside, and `depth` is each voxel's distance in mm to the outside.
     """
     path = _centre_line(depth, centre)
-    radii = ndimage.gaussian_filter1d(depth.sample(path), 1.5, mode="nearest")
-    usable = len(path) - 10
-    if usable < LEAST_AORTA_MM:
+    first, last = int(depth.sample(centre[None])[0]), len(path) - LEAST_AORTA_MM
+    if last <= first:
         return None
-    narrow = np.flatnonzero(radii[:usable] < max(0.8 * radii[0], radii[:usable].min() + NECK_TOLERANCE_MM))[0]
-    stretch = radii[narrow : min(narrow + int(NECK_SEARCH_MM), usable)]
-    narrowest = np.flatnonzero(stretch <= stretch.min() + NECK_TOLERANCE_MM)
-    # The outflow tract is a short tube, and the valve lies at its far end, where the sinuses begin.
-    neck = narrow + min(narrowest[-1], narrowest[0] + OUTFLOW_TRACT_MM)
-    if len(path) - neck < LEAST_AORTA_MM:
+    headings = unit(ndimage.gaussian_filter1d(np.gradient(path, axis=0), 5.0, axis=0, mode="nearest"))
+    last = min(last, 2 * first + NECK_SEARCH_MM)
+    radii = _radii(inside, path[first:last], headings[first:last])
+    # The first minimum that the sinuses follow, or else the start of the narrowest stretch.
+    risen = np.flatnonzero(radii > np.minimum.accumulate(radii) + SINUS_BULGE_MM)
+    radii = radii[: next((stop for stop in risen if radii[:stop].min() < WIDEST_NECK_MM), len(radii))]
+    narrowest = np.flatnonzero(radii <= radii.min() + NECK_TOLERANCE_MM)
+    neck = min(round(narrowest.mean()), narrowest[0] + OUTFLOW_TRACT_MM)
+    if not LEAST_AORTA_RADIUS_MM < radii[neck] < first:
         return None
-    return Valve(path[neck], unit(path[neck + 14] - path[max(neck - 2, 0)]), float(radii[neck]))
+    return Valve(path[first + neck], headings[first + neck + 4], float(radii[neck]))
 
 
 def _centre_line(depth: Volume, centre: FloatArray) -> FloatArray:
@@ -81,18 +106,17 @@ def _centre_line(depth: Volume, centre: FloatArray) -> FloatArray:
     return np.column_stack([np.interp(np.arange(0, along[-1] + 1e-6), along, column) for column in path.T])
 
 
-def find_mitral_neck(depth: Volume, centre: FloatArray, towards_base: FloatArray) -> Valve | None:
-    """The waist between ventricle and atrium; None if the pool simply ends, as it does when the valve is tight."""
-    across = np.linalg.svd(towards_base[None])[2][1:]
-    distances, sideways = np.arange(0, 80.0), np.mgrid[-12:13:2, -12:13:2].reshape(2, -1).T @ across
-    depths = depth.sample(centre + distances[:, None, None] * towards_base + sideways)
-    radii = depths.max(axis=1)
-    bulge = np.maximum.accumulate(radii[::-1])[::-1] - radii
-    bulge[np.minimum.accumulate(radii) < LEAST_AORTA_RADIUS_MM] = 0
-    neck = int(bulge.argmax())
-    if bulge[neck] < LEAST_ATRIAL_BULGE_MM:
+def find_mitral_neck(inside: Volume, centre: FloatArray, towards_base: FloatArray, aortic: Valve) -> Valve | None:
+    """The waist between ventricle and atrium; None if the pool ends near the level of the aortic valve."""
+    level = (aortic.centre - centre) @ towards_base
+    aside = aortic.centre - centre - level * towards_base
+    axis = centre - max(aortic.radius_mm + 8 - np.linalg.norm(aside), 0) * unit(aside)
+    if inside.sample(axis + (level + np.arange(*ATRIUM_MM))[:, None] * towards_base).min() < 0.25:
         return None
-    return Valve(centre + neck * towards_base + sideways[depths[neck].argmax()], towards_base, float(radii[neck]))
+    path = axis + (level + np.arange(*ANNULUS_MM))[:, None] * towards_base
+    radii = _radii(inside, path, np.broadcast_to(towards_base, path.shape))
+    neck = int(np.argmax(radii <= radii.min() + NECK_TOLERANCE_MM))
+    return Valve(path[neck], towards_base, float(radii[neck]))
 
 
 def cut_at(mask: BoolArray, box: Volume, valve: Valve, centre: FloatArray) -> BoolArray:
