@@ -29,7 +29,7 @@ SEGMENT_COLUMNS = (
     "time_ms",
     "wall_motion_mm",
     "fractional_shortening_percent",
-    "volume_ml",
+    "ejected_ml",
     "name",
 )
 VIEW_COLUMNS = ("view", "phase", "beat", "left_out")
@@ -88,6 +88,6 @@ def segment_rows(analysis: Analysis) -> Iterator[tuple[Any, ...]]:
     curves, phases = analysis.measures.regional, analysis.measures.phases
     times_ms = phases * (analysis.beats.rr_ms or np.nan)
     for index, name in enumerate(SEGMENT_NAMES):
-        columns = (curves.wall_motion_mm, curves.fractional_shortening_percent, curves.volume_ml)
+        columns = (curves.wall_motion_mm, curves.fractional_shortening_percent, curves.ejected_ml)
         for row in zip(phases, times_ms, *(column[:, index] for column in columns), strict=True):
             yield index + 1, *row, name

@@ -26,6 +26,15 @@ class Headline:
     decimals: int = 1
 
 
+VOLUME_HEADLINES = (
+    Headline("ef_percent", "Ejection fraction", "%", "(EDV - ESV) / EDV.", "67 ± 5"),
+    Headline(
+        "edv_ml", "End-diastolic volume", "ml", "Papillary muscles count as cavity.", "men 160 ± 27\nwomen 132 ± 23", 0
+    ),
+    Headline("esv_ml", "End-systolic volume", "ml", "Closed at the valves, as at ED.", "men 54 ± 14\nwomen 44 ± 11", 0),
+)
+
+
 def headline_table(
     headlines: Sequence[Headline], results: Mapping[str, Any], note: Mapping[str, str] | None = None
 ) -> Markup:
@@ -43,7 +52,7 @@ def headline_table(
             element("th", line.name),
             element("td", f"{value:z.{line.decimals}f} {line.unit}", class_="value"),
             element("td", bounds, element("small", (note or {}).get(line.key, "")), class_="interval"),
-            element("td", line.normal, class_="note"),
+            element("td", line.normal, class_="note normal"),
             element("td", line.definition, class_="note"),
         ]
         rows.append(element("tr", *cells))

@@ -11,7 +11,7 @@ from LVCommon.arrays import FloatArray
 from LVCommon.files.report.markup import Markup, drawing, element, figure, path_data
 
 SIZE = 220
-MARGIN = 1.3
+MARGIN = 1.2
 OUTLINE_COLOURS = ("#ff4d4d", "#3ddc97")
 WINDOW_PERCENTILES = (1, 99.5)
 
@@ -35,11 +35,12 @@ def picture(
     """
     points = around.reshape(-1, 2)
     stretch = np.array([1.0, row_over_column_spacing])
-    middle, half = (points.min(axis=0) + points.max(axis=0)) / 2, np.ptp(points, axis=0) / 2
-    scale = SIZE / (2 * MARGIN * (half * stretch).max()) * stretch
+    middle = (points.min(axis=0) + points.max(axis=0)) / 2
+    half = MARGIN / 2 * (np.ptp(points, axis=0) * stretch).max() / stretch
+    scale = SIZE / (2 * half)
     size = np.array(image.shape[::-1])
-    start = np.clip(np.floor(middle - MARGIN * half), 0, size - 1).astype(int)
-    stop = np.clip(np.ceil(middle + MARGIN * half) + 1, start + 1, size).astype(int)
+    start = np.clip(np.floor(middle - half), 0, size - 1).astype(int)
+    stop = np.clip(np.ceil(middle + half) + 1, start + 1, size).astype(int)
 
     def place(pixels: FloatArray) -> FloatArray:
         return (pixels - middle) * scale + SIZE / 2

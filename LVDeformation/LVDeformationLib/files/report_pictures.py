@@ -1,0 +1,94 @@
+"""The model cut by the images at ED and ES, for the report."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from LVCommon.arrays import FloatArray, IntArray
+from LVCommon.files.report.markup import Markup
+from LVCommon.files.report.page import gallery
+from LVCommon.files.report.pictures import picture
+from LVCommon.volume import Volume
+from LVDeformationLib.analysis.result import Result
+from LVDeformationLib.images.plane import ImagePlane
+from LVDeformationLib.images.series import CineSeries, CineStudy, Loop, VolumeSequence
+from LVDeformationLib.motion.result import Motion
+from LVDeformationLib.ventricle.mesh import ENDO, EPI
+from LVDeformationLib.ventricle.triangles import triangulate
+
+MOST_PICTURES_IN_A_ROW = 4
+SHORT_AXIS_COSINE = 0.7
+RESLICE_PIXELS = 128
+RESLICE_WIDTH = 1.6
+"""Of a plane through a volume, in ventricle lengths."""
+
+
+def model_over_images(result: Result, study: CineStudy) -> list[Markup]:
+    """An ED row above an ES row, for a few long-axis and a few short-axis planes."""
+    motion, ventricle = result.motion, result.motion.ventricle
+    loops = [*study.series, *(series for volumes in study.volumes[:1] for series in _reslice(volumes, result))]
+    loops = [series for series in loops if series.name not in result.settings.excluded_slices]
+    loops = [series for series in loops if len(_outline(motion, series, motion.clock.ed_ms, ENDO))]
+    is_short = {series.name: abs(series.plane.normal @ ventricle.frame.axes[0]) > SHORT_AXIS_COSINE for series in loops}
+    loops.sort(key=lambda series: abs(series.plane.distance(ventricle.frame.origin)))
+
+    galleries = []
+    for short in (False, True):
+        group = [series for series in loops if is_short[series.name] == short]
+        count = min(len(group), MOST_PICTURES_IN_A_ROW)
+        pairs = [_pair(group[int((place + 0.5) * len(group) / count)], result) for place in range(count)]
+        galleries += [gallery(row) for row in zip(*pairs, strict=True)]
+    return galleries
+
+
+def _pair(series: CineSeries, result: Result) -> list[Markup]:
+    """Each picture has the model at that frame's own time, moved back by the slice's breath-hold shift."""
+    motion, plane = result.motion, series.plane
+    frames, times_ms = _ed_and_es(series, result)
+    outlines = [[_outline(motion, series, time_ms, layer) for layer in (ENDO, EPI)] for time_ms in times_ms]
+    around = np.concatenate([lines for layers in outlines for lines in layers])
+    aspect = plane.spacing_mm[0] / plane.spacing_mm[1]
+    return [
+        picture(f"{series.name}, {moment}", series.frames[frame], layers, around, aspect)
+        for moment, frame, layers in zip(("ED", "ES"), frames, outlines, strict=True)
+    ]
+
+
+def _ed_and_es(loop: Loop, result: Result) -> tuple[IntArray, FloatArray]:
+    """The frames nearest to ED and ES, and their study times."""
+    clock = result.motion.clock
+    times_ms = clock.study_time(loop.time_ms, loop.rr_ms or np.nan)
+    gaps = np.abs(times_ms - [[result.measures.ed_ms], [result.measures.es_ms]])
+    if clock.rr_ms:
+        gaps = np.minimum(gaps % clock.rr_ms, -gaps % clock.rr_ms)
+    frames = gaps.argmin(axis=1)
+    return frames, times_ms[frames]
+
+
+def _outline(motion: Motion, series: CineSeries, time_ms: float, layer: float) -> FloatArray:
+    material, faces = triangulate(layer)
+    vertices = motion.ventricle.positions(material, motion.displacements(time_ms))
+    return _cut(vertices - motion.slice_shifts.get(series.name, 0), faces, series.plane)
+
+
+def _cut(vertices: FloatArray, faces: IntArray, plane: ImagePlane) -> FloatArray:
+    """The lines (L, 2, 2), in (column, row), along which a plane cuts triangles."""
+    heights, pixels = plane.distance(vertices), plane.to_indices(vertices)[:, ::-1]
+    ends = np.roll(faces, 1, axis=1)
+    crossing = (heights[faces] > 0) != (heights[ends] > 0)
+    start, end = faces[crossing], ends[crossing]
+    share = heights[start] / (heights[start] - heights[end])
+    return (pixels[start] + share[:, None] * (pixels[end] - pixels[start])).reshape(-1, 2, 2)
+
+
+def _reslice(volumes: VolumeSequence, result: Result) -> Iterator[CineSeries]:
+    """Two long-axis planes and one short-axis plane, on the frames of ED and ES only."""
+    ventricle = result.motion.ventricle
+    frames, times_ms = _ed_and_es(volumes, result)
+    centre = ventricle.frame.to_patient([ventricle.length_mm / 2, 0, 0])
+    indices = np.moveaxis(np.indices((RESLICE_PIXELS, RESLICE_PIXELS)), 0, -1)
+    for name, axes in (("septal to lateral", [0, 1]), ("anterior to inferior", [0, 2]), ("short axis", [2, 1])):
+        steps = ventricle.frame.axes[axes] * [[1], [-1]] * RESLICE_WIDTH * ventricle.length_mm / RESLICE_PIXELS
+        plane = ImagePlane(centre - steps.sum(axis=0) * RESLICE_PIXELS / 2, steps)
+        pixels = [Volume(volumes.frames[frame], volumes.index_to_lps).sample(plane.to_lps(indices)) for frame in frames]
+        yield CineSeries(name=name, frames=np.array(pixels), plane=plane, time_ms=times_ms)
