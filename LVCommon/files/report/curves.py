@@ -20,7 +20,7 @@ def curves(
     bands: Mapping[str, FloatArray] | None = None,
 ) -> Markup:
     """Plot up to three named `lines`, shape (T,), against rising `x`; `bands` hold low and high, shape (T, 2)."""
-    bands = bands or {}
+    bands = {name: band for name, band in (bands or {}).items() if name in lines}
     x_ticks, y_ticks = _ticks(x), _ticks(np.concatenate([np.ravel(y) for y in (*lines.values(), *bands.values())]))
 
     def place(xs: FloatArray, ys: FloatArray) -> FloatArray:

@@ -1,0 +1,82 @@
+"""Cohorts: one bad study stops nothing, finished work is not repeated, and a cluster gives the same table."""
+
+import csv
+import os
+import sys
+
+import pytest
+from distributed import LocalCluster
+
+from LVDeformationLib.files.cli import main
+from LVDeformationLib.files.geometry import write_geometry
+from LVDeformationLib.ventricle.geometry import Geometry
+from LVDeformationLib.ventricle.ideal import borders_of, ideal_ventricle
+
+HEADER = "Cohort of May\nStudy;Geometry;Method;RR (ms);Surname\n"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    """Runs a manifest with these rows, and gives the rows of cohort.csv."""
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(sys.path))
+    write_geometry(tmp_path / "inputs" / "good.csv", Geometry.of([borders_of(ideal_ventricle())]))
+    (tmp_path / "inputs" / "Doe Jane.csv").write_text("kind,l,p,s\nendo,1,2,oops\n")
+
+    def run(rows, *options):
+        (tmp_path / "manifest.csv").write_text(HEADER + rows)
+        assert main(["batch", str(tmp_path / "manifest.csv"), "--out", str(tmp_path / "cohort"), *options]) == 0
+        with (tmp_path / "cohort" / "cohort.csv").open() as stream:
+            return list(csv.DictReader(stream))
+
+    return run
+
+
+def test_bad_studies_get_a_row_and_only_changed_ones_run_again(run, tmp_path):
+    good = "one;inputs\\good.csv;Prior-Mean;800,5;Doe\n"
+    bad, escaping, one = run("bad;inputs/Doe Jane.csv;;;\n../x;inputs/good.csv;;;\n" + good)
+    assert (bad["quality"], escaping["quality"]) == ("failed", "failed")
+    assert "line 2: 'oops'" in bad["message"]
+    assert "Doe" not in (tmp_path / "cohort" / "cohort.csv").read_text()
+    assert float(one["edv_ml"]) == pytest.approx(ideal_ventricle().cavity_ml, rel=0.02)
+    assert float(one["rr_ms"]) == 800.5
+
+    results = tmp_path / "cohort" / "one" / "results.json"
+    written = results.stat().st_mtime_ns
+    assert run(good)[0]["edv_ml"] == one["edv_ml"]
+    assert results.stat().st_mtime_ns == written
+    with (tmp_path / "inputs" / "good.csv").open("a") as stream:
+        stream.write("\n")
+    run(good)
+    assert results.stat().st_mtime_ns != written
+
+
+def test_a_dask_cluster_runs_the_same_manifest(run):
+    with LocalCluster(
+        n_workers=1, processes=False, protocol="tcp", host="127.0.0.1", dashboard_address=None
+    ) as cluster:
+        one, lost = run(
+            "one;inputs/good.csv;prior-mean;800;\nlost;none.csv;;;\n", "--scheduler", cluster.scheduler_address
+        )
+    assert float(one["edv_ml"]) == pytest.approx(ideal_ventricle().cavity_ml, rel=0.02)
+    assert lost["quality"] == "failed"
+
+
+@pytest.mark.parametrize(
+    ("manifest", "message"),
+    [
+        ("study,geometry\na,g.csv\nA,h.csv", "2 times"),
+        ("study,geometry,marker\na,g.csv,m.csv", "Name it 'markers'"),
+        ("study,geometry,rr\na,g.csv,0.8", "Name it 'rr_ms'"),
+    ],
+)
+def test_an_ambiguous_manifest_is_refused_before_any_work(tmp_path, capsys, manifest, message):
+    (tmp_path / "manifest.csv").write_text(manifest)
+    assert main(["batch", str(tmp_path / "manifest.csv"), "--out", str(tmp_path / "cohort")]) == 2
+    assert message in capsys.readouterr().err
+    assert not (tmp_path / "cohort").exists()
+
+
+def test_a_foreign_folder_is_not_made_a_cohort(tmp_path, capsys):
+    (tmp_path / "manifest.csv").write_text("study,geometry\na,g.csv")
+    assert main(["batch", str(tmp_path / "manifest.csv"), "--out", str(tmp_path)]) == 2
+    assert "not an LVMotion cohort" in capsys.readouterr().err
