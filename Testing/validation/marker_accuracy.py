@@ -88,14 +88,14 @@ def run_case(group, heart, scar, seed, pdm, records, methods=METHODS):
             records[noise, method].append(record)
 
 
-def _row(*cells):
+def print_row(*cells):
     print("| " + " | ".join(cells) + " |")
 
 
-def _head(*cells):
+def print_head(*cells):
     print()
-    _row(*cells)
-    _row(*["---"] * len(cells))
+    print_row(*cells)
+    print_row(*["---"] * len(cells))
 
 
 def _of(records, *groups):
@@ -107,16 +107,18 @@ def _miss(record, name):
 
 
 def print_accuracy(records):
-    _head("Hearts", "Noise", "Method", "ES position, mm", "SD of circ., long. strain", "SD of basal, apical rotation")
+    print_head(
+        "Hearts", "Noise", "Method", "ES position, mm", "SD of circ., long. strain", "SD of basal, apical rotation"
+    )
     for group in ("mechanics", "phantom"):
         for key, own in records.items():
             position, *others = zip(*(record["errors"] for record in _of(own, group)), strict=True)
             spreads = [f"{np.std(errors, ddof=1):.2f}" for errors in others]
-            _row(group, *key, f"{np.mean(position):.2f}", ", ".join(spreads[:2]), ", ".join(spreads[2:]))
+            print_row(group, *key, f"{np.mean(position):.2f}", ", ".join(spreads[:2]), ", ".join(spreads[2:]))
 
 
 def print_disease(records):
-    _head(
+    print_head(
         "Noise",
         "Method",
         "Scar's deficit found",
@@ -134,11 +136,11 @@ def print_disease(records):
         worst = [max(abs(_miss(record, name)[0]) for record in _of(own, "EF 25%")) for name in TOTALS[:2]]
         signs = [record["found"]["twist_deg"][0, 0] < 0 for record in _of(own, "reversed twist")]
         counts = (f"{sum(flags)} of {len(flags)}" for flags in (right, signs))
-        _row(*key, f"{np.mean(shares):.0%}", next(counts), "{:.1f}, {:.1f}".format(*worst), next(counts))
+        print_row(*key, f"{np.mean(shares):.0%}", next(counts), "{:.1f}, {:.1f}".format(*worst), next(counts))
 
 
 def print_intervals(records):
-    _head("Measure", *(f"{noise}: {what}" for noise in NOISES for what in ("covered", "width", "bias")))
+    print_head("Measure", *(f"{noise}: {what}" for noise in NOISES for what in ("covered", "width", "bias")))
     for name in TOTALS + SEGMENTAL:
         cells = []
         for own in (records[noise, "posterior"] for noise in NOISES):
@@ -146,17 +148,19 @@ def print_intervals(records):
             true = np.hstack([record["truth"][name][0] for record in own])
             cells += [f"{np.mean((low <= true) & (true <= high)):.0%}", f"{np.mean(high - low):.1f}"]
             cells.append(f"{np.mean(found - true):+.1f}")
-        _row(f"`{name}`" + " by segment" * (name in SEGMENTAL), *cells)
+        print_row(f"`{name}`" + " by segment" * (name in SEGMENTAL), *cells)
 
 
 def print_mistracking(records):
-    _head("Noise", "Method", "Growth of ES error", "Mistracked markers named", "Named in a clean study")
+    print_head("Noise", "Method", "Growth of ES error", "Mistracked markers named", "Named in a clean study")
     for key, own in records.items():
         tried = [record for record in own if "mistracked" in record]
         if tried:
             error, wrong, named = np.sum([record["mistracked"] for record in tried], axis=0)
             growth = error / sum(record["errors"][0] for record in tried) - 1
-            _row(*key, f"{growth:+.0%}", f"{named:.0f} of {wrong:.0f}", f"{np.mean([r['accused'] for r in own]):.2f}")
+            print_row(
+                *key, f"{growth:+.0%}", f"{named:.0f} of {wrong:.0f}", f"{np.mean([r['accused'] for r in own]):.2f}"
+            )
 
 
 def main():

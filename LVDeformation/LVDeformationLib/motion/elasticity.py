@@ -10,12 +10,14 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from LVCommon.arrays import FloatArray, unit
+from LVCommon.solver.constraints import modes_along
 from LVCommon.solver.posterior import Gaussian
 from LVDeformationLib.ventricle.mesh import Mesh
 
 COMPONENTS = ("cc", "ll", "rr", "cl", "cr", "lr")
 """Of strain: circumferential, longitudinal and radial."""
 BULK_TO_SHEAR = 5.0
+PRESS_MM, HOLD_MM = 3.0, 15.0
 TETHER_MM = 300.0
 """A displacement of this length costs as much as a unit strain, which fixes rigid motion and damps bending."""
 
@@ -30,6 +32,8 @@ class ElasticWall:
         Mid-wall Gauss points, and their shares of the wall's volume.
     response : (6, n, P) array
         The displacement caused by a unit preferred strain of each component, at each point alone.
+    bulge : (n, P) array
+        The displacement when each point alone is pressed 1 mm outwards.
     mass, stiffness : (P, P) arrays
         Quadratic forms for the mean squared displacement and strain.
     """
@@ -37,6 +41,7 @@ class ElasticWall:
     material: FloatArray
     weights: FloatArray
     response: FloatArray
+    bulge: FloatArray
     mass: FloatArray
     stiffness: FloatArray
 
@@ -69,9 +74,13 @@ class ElasticWall:
         swelling = loads[:3].sum(axis=0)
         loads[:3] += BULK_TO_SHEAR * swelling
         energy = stiffness + BULK_TO_SHEAR * swelling.T @ (swelling / column_weights[:, None]) + mass / TETHER_MM**2
-        compliance = Gaussian.from_precision(energy, np.zeros(len(mass))).covariance()
+        compliance = Gaussian.from_precision(energy.copy(), np.zeros(len(mass))).covariance()
         response = csr_array(loads.reshape(-1, len(mass))) @ compliance
-        return cls(mesh.quadrature(3, 1)[0], column_weights, response.reshape(loads.shape), mass, stiffness)
+        outwards = modes_along(outward, values)
+        outwards = (outwards[:half] + outwards[half:]) / 2
+        springs = outwards * column_weights[:, None] / PRESS_MM**2
+        pressed = Gaussian.from_precision(energy + outwards.T @ springs + mass / HOLD_MM**2, springs.T).mean.T
+        return cls(mesh.quadrature(3, 1)[0], column_weights, response.reshape(loads.shape), pressed, mass, stiffness)
 
     def under(self, **strain: float) -> FloatArray:
         """Response (n, P) to this mix of `COMPONENTS` at each point alone."""

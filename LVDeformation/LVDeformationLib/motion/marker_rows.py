@@ -3,7 +3,7 @@
 No frame is taken as exact, not even ED. Each marker's starting place is an unknown that is integrated out.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Self
 
@@ -17,7 +17,9 @@ from LVDeformationLib.motion.planes import along_normals
 from LVDeformationLib.motion.result import Motion, depth_change
 from LVDeformationLib.motion.track_noise import learned_levels, noise_shapes
 from LVDeformationLib.motion.tracks import Tracks
+from LVDeformationLib.ventricle.inverse import material_coordinates
 from LVDeformationLib.ventricle.mesh import ENDO, EPI
+from LVDeformationLib.ventricle.model import Ventricle
 
 MESH_SLIP_MM = 0.15
 """Motion too fine for the mesh."""
@@ -26,29 +28,46 @@ OUTSIDE_SLIP = 0.2
 FURTHEST = np.array([[-np.inf, -0.15, -1.0], [np.inf, 1.0, 1.6]])
 """The wall's motion is extended to these material coordinates, and is constant beyond."""
 LEARNING_ROWS = 160
+NEAR_ED = 0.05
+"""Share of the contraction."""
+STRETCH_RANGE = (-0.6, 1.0)
 
 
 @dataclass(frozen=True, eq=False)
 class Anchors:
-    """The tissue that M markers follow: `material` (M, 3), its `basis` (M, size), and how far (M,) outside it lies."""
+    """The tissue that M markers follow.
 
+    Attributes
+    ----------
+    start : (M, 3) array
+        Where it lies at ED, in the heart frame.
+    material, basis : (M, 3) and (M, size) arrays
+    outside_mm : (M,) array
+        How far beyond the wall it lies.
+    """
+
+    start: FloatArray
     material: FloatArray
     basis: FloatArray
     outside_mm: FloatArray
 
     @classmethod
+    def at(cls, ventricle: Ventricle, start: FloatArray) -> Self:
+        """The tissue at `start` (M, 3)."""
+        mesh = ventricle.mesh
+        material = np.clip(material_coordinates(mesh, ventricle.parameters, start), *FURTHEST)
+        in_wall, _ = mesh.evaluate(ventricle.parameters, np.clip(material, [-np.inf, 0, ENDO], [np.inf, 1, EPI]))
+        return cls(start, material, mesh.basis(material), np.linalg.norm(start - in_wall, axis=1))
+
+    @classmethod
     def locate(cls, tracks: Tracks, motion: Motion) -> Self:
         """From each marker's frame nearest to ED, taken back to ED by `motion`."""
-        ventricle, mesh = motion.ventricle, motion.ventricle.mesh
         frame = np.arange(len(tracks)), tracks.nearest_to_ed(motion.clock)
         seen, curves = tracks.position[frame], motion.curves(tracks.time_ms[frame])
-        start = seen
-        for _ in range(4 if np.abs(curves[:, 0]).max() > 0.05 else 1):
-            material = np.clip(ventricle.material_coordinates(ventricle.frame.to_patient(start)), *FURTHEST)
-            basis = mesh.basis(material)
-            start = seen - np.einsum("mj,jmc->mc", curves, basis @ motion.fields)
-        in_wall = mesh.basis(np.clip(material, [-np.inf, 0, ENDO], [np.inf, 1, EPI])) @ ventricle.parameters
-        return cls(material, basis, np.linalg.norm(start - in_wall, axis=1))
+        anchors = cls.at(motion.ventricle, seen)
+        for _ in range(3 if np.abs(curves[:, 0]).max() > NEAR_ED else 0):
+            anchors = cls.at(motion.ventricle, seen - np.einsum("mj,jmc->mc", curves, anchors.basis @ motion.fields))
+        return anchors
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,32 +95,62 @@ class MarkerRows:
         return self.model.curves(self.tracks.time_ms)[self._rows[0]]
 
     @cached_property
+    def _es_shape(self) -> FloatArray:
+        return self.motion.ventricle.parameters + self.motion.displacements(self.motion.es_ms)
+
+    @cached_property
     def _distances(self) -> FloatArray:
-        """How far (R, T) the mesh should move, from the frame nearest ED: tissue also sinks through it a little."""
+        """How far (R, T) the mesh should move. Tissue also sinks through it, faster as the cavity gets small."""
         tracks, ventricle, material = self.tracks, self.motion.ventricle, self.anchors.material
-        shape = ventricle.parameters + self.motion.displacements(self.motion.es_ms)
-        across = ventricle.mesh.basis(material, (0, 0, 1)) @ shape
-        sunk = depth_change(ventricle.mesh, ventricle.parameters, shape, material)[:, None] * across
+        across = ventricle.mesh.basis(material, (0, 0, 1)) @ self._es_shape
+        sunk = depth_change(ventricle.mesh, ventricle.parameters, self._es_shape, material)[:, None] * across
         course = np.clip(self.model.curves(tracks.time_ms)[..., :1], 0, 1)
-        moved = tracks.position - tracks.position[:, :1] - course**1.5 * sunk[:, None]
+        moved = tracks.position - self.anchors.start[:, None] - course**1.5 * sunk[:, None]
         return (tracks.axes @ moved.swapaxes(1, 2))[self._rows]
+
+    @cached_property
+    def _misplacement(self) -> FloatArray:
+        """How (R, T) a row's distances change per mm of error in its start, which the wall's strain magnifies."""
+        ventricle, axes = self.motion.ventricle, self.tracks.axes
+        inside = np.clip(self.anchors.material, [-np.inf, 0, ENDO], [np.inf, 0.98, EPI])
+        before, after = (ventricle.mesh.evaluate(shape, inside)[1] for shape in (ventricle.parameters, self._es_shape))
+        stretch = np.linalg.vecdot(axes @ after @ np.linalg.pinv(before), axes)[self._rows] - 1
+        return 1 + np.clip(stretch, *STRETCH_RANGE)[:, None] * self._terms[..., 0]
 
     def _shapes(self, rows: IntArray | slice) -> FloatArray:
         times, sd_mm = self.tracks.time_ms[self._rows[0][rows]], self.tracks.sd_mm[self._rows][rows]
         return noise_shapes(self.model.timing.clock, times, self._terms[rows, :, 0], sd_mm)
 
     @cached_property
-    def _trusting_precision(self) -> FloatArray:
-        """Of each row's frames (R, T, T), before `Distrust.factor`, and blind to a constant offset."""
+    def _noise_precision(self) -> FloatArray:
+        """Of each row's frames (R, T, T), before `Distrust.factor`."""
         marker, course = self._rows[0], self._terms[..., 0]
         slip = MESH_SLIP_MM**2 + (OUTSIDE_SLIP * self.anchors.outside_mm[marker]) ** 2
         slip += self.tracks.doubt_mm[self._rows] ** 2
         covariance = np.einsum("k,rkab->rab", self.levels, self._shapes(slice(None)))
         covariance += slip[:, None, None] * course[:, :, None] * course[:, None]
         added = self.distrust.added + UNKNOWN_MM2 * ~self.tracks.seen
-        precision = np.linalg.inv(covariance + added[marker, None] * np.eye(course.shape[1]))
-        totals = precision.sum(axis=2, keepdims=True)
-        return precision - totals * totals.swapaxes(1, 2) / totals.sum(axis=1, keepdims=True)
+        return np.linalg.inv(covariance + added[marker, None] * np.eye(course.shape[1]))
+
+    @cached_property
+    def _start_weights(self) -> tuple[FloatArray, FloatArray]:
+        """Weights (R, T) that turn residuals into the error of the start, and that estimate's precision (R,)."""
+        pulled = np.linalg.vecdot(self._noise_precision, self._misplacement[:, None])
+        firmness = np.linalg.vecdot(pulled, self._misplacement)
+        return pulled / firmness[:, None], firmness
+
+    @cached_property
+    def _trusting_precision(self) -> FloatArray:
+        """`_noise_precision` with the start integrated out."""
+        weights, firmness = self._start_weights
+        return self._noise_precision - firmness[:, None, None] * weights[:, :, None] * weights[:, None]
+
+    def anchored(self, unknowns: FloatArray, distrust: Distrust) -> Anchors:
+        """The starts that all frames together favor. A mistracked marker's other frames have no say."""
+        steps = np.zeros(self.tracks.axes.shape[:2])
+        steps[self._rows] = np.linalg.vecdot(self._start_weights[0], self.errors(unknowns[None])[..., 0])
+        steps *= ~distrust.named(self.tracks)[:, None] & self.tracks.sharp
+        return Anchors.at(self.motion.ventricle, self.anchors.start + (steps[:, None] @ self.tracks.axes)[:, 0])
 
     def _summed(self) -> tuple[FloatArray, FloatArray]:
         """Each row's precision (R, J, J) and information (R, J) for its amplitude on each curve."""
@@ -137,7 +186,7 @@ class MarkerRows:
 
     def learned_levels(self, draws: FloatArray, distrust: Distrust) -> FloatArray:
         """Better noise levels, from the markers that fit `draws` (S, Z) of the unknowns."""
-        sound = ~distrust.named(self.tracks)[self._rows[0]] & (self.tracks.doubt_mm[self._rows] == 0)
+        sound = (~distrust.named(self.tracks)[:, None] & self.tracks.sharp)[self._rows]
         rows = np.flatnonzero(sound)[:: sound.sum() // LEARNING_ROWS + 1]
         if not len(rows):
             return self.levels
@@ -150,6 +199,6 @@ class MarkerRows:
 
     def of_markers(self, chosen: IntArray) -> Self:
         """The rows of these markers only."""
-        anchors = Anchors(self.anchors.material[chosen], self.anchors.basis[chosen], self.anchors.outside_mm[chosen])
+        anchors = Anchors(*(getattr(self.anchors, field.name)[chosen] for field in fields(Anchors)))
         distrust = Distrust(self.distrust.added[chosen], self.distrust.factor[chosen])
         return replace(self, tracks=self.tracks.select(chosen), anchors=anchors, distrust=distrust)

@@ -91,6 +91,8 @@ class Markers(Points):
     along, along_sd_mm : (n, 3) and (n,) arrays
         A direction in which tracking is less sure, such as along a smooth border, and the standard deviation there.
         Zero for none.
+    slip_sd_mm : (n,) array
+        Of an error at ES that grows with the contraction and that neighbors may share, so that no residual shows it.
     pinned : (n,) array of bool
         Placed or confirmed by the user, and so never set aside as mistracked.
     """
@@ -99,6 +101,7 @@ class Markers(Points):
     normal: Column = field(default=0.0, metadata=_DIRECTION)
     along: Column = field(default=0.0, metadata=_DIRECTION)
     along_sd_mm: Column = 0.0
+    slip_sd_mm: Column = 0.0
     pinned: Column = field(default=False, metadata={"dtype": bool})
 
 

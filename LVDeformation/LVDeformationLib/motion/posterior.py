@@ -31,6 +31,8 @@ BORDERS_PER_UNKNOWN, TAGS_PER_UNKNOWN = 7, 20
 UNFOLDING_ROUNDS = 6
 SAMPLES, LEARNING_SAMPLES = 200, 16
 SHIFT_SD_MM, KNOWN_SHIFT_SD_MM = 2.0, 0.5
+SCALE_SD = 0.02
+"""Of the whole motion, for errors that all observations share and so no residual shows, such as their depth."""
 MEDIAN_OF_NORMAL = 0.6745
 
 
@@ -49,6 +51,7 @@ class PosteriorFit:
         self.timing = Timing.expected(wall.spatial, _with_lone_frame_as_es(clock, times), times)
         self.unevenness, self.levels, self.distrust = np.ones(2), EXPECTED_LEVELS, Distrust.none(self.tracks)
         self.markers: MarkerRows | None = None
+        self.anchors: Anchors | None = None
         model = Model(wall.spatial, self.timing, ROUNDS[-1])
         self._adopt(model, np.append(model.prior_mean, self.constant_mean))
 
@@ -81,8 +84,9 @@ class PosteriorFit:
         if not with_samples:
             return motion
         prior = self._wall_equations(model, model.motion(model.prior_mean)).solve(np.ones(2))
-        posterior_fields, prior_fields = (model.fields(each.samples(SAMPLES)) for each in (solution, prior))
-        return replace(motion, posterior_fields=posterior_fields, prior_fields=prior_fields)
+        scale = np.random.default_rng(1).normal(1, SCALE_SD, (SAMPLES, 1))
+        draws = scale * solution.samples(SAMPLES), prior.samples(SAMPLES)
+        return replace(motion, posterior_fields=model.fields(draws[0]), prior_fields=model.fields(draws[1]))
 
     @property
     def _shifts(self) -> FloatArray:
@@ -99,9 +103,8 @@ class PosteriorFit:
             self.observations.tags,
         )
         if len(self.tracks):
-            keep = self.markers and index != STIFF_ROUNDS and self.markers.anchors
-            anchors = keep or Anchors.locate(self.tracks, self.motion)
-            self.markers = MarkerRows(self.tracks, anchors, model, self.motion, self.levels, self.distrust)
+            self.anchors = self.anchors or Anchors.locate(self.tracks, self.motion)
+            self.markers = MarkerRows(self.tracks, self.anchors, model, self.motion, self.levels, self.distrust)
             equations.add(*self.markers.normal_equations())
         if len(borders):
             borders = thinned(borders, BORDERS_PER_UNKNOWN * model.size)
@@ -133,10 +136,12 @@ class PosteriorFit:
         if self.markers is not None:
             self.distrust = self.markers.judged(solution.mean)
         if stiff:
+            self.anchors = None
             return
         self.unevenness = solution.unevenness
         if self.markers is not None:
             self.levels = self.markers.learned_levels(solution.samples(LEARNING_SAMPLES), self.distrust)
+            self.anchors = self.markers.anchored(solution.mean, self.distrust)
 
 
 def _with_lone_frame_as_es(clock: Clock, times_ms: FloatArray) -> Clock:

@@ -16,6 +16,8 @@ from LVDeformationLib.ventricle.model import Ventricle
 from LVDeformationLib.ventricle.volumes import cavity_volume_ml, flare
 
 ES_SEARCH_STEPS = 100
+WALL_MARGIN = 0.3
+"""Tissue this far off the wall, in ``w``, still moves as if it were muscle."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,7 +125,7 @@ def depth_change(mesh: Mesh, ed_parameters: FloatArray, shapes: FloatArray, mate
     Tissue keeps its share of the wall's volume beneath it. Ignoring this overstates normal mid-wall shortening by more
     than a point.
     """
-    inside = np.clip(material, [-np.inf, 0, ENDO], [np.inf, 0.98, EPI])
+    inside = np.clip(material, [-np.inf, 0, ENDO - WALL_MARGIN], [np.inf, 0.98, EPI + WALL_MARGIN])
     tangents = [[mesh.basis(on_layer(inside, w), order) for order in ((1, 0, 0), (0, 1, 0))] for w in (ENDO, EPI)]
 
     def flare_of(parameters: FloatArray) -> FloatArray:

@@ -14,21 +14,23 @@ from scipy.special import softmax
 from LVCommon.arrays import FloatArray
 from LVDeformationLib.motion.elasticity import ElasticWall
 
-SCAR_PROBABILITY = 0.3
+SCAR_PROBABILITY = 0.5
 RADII_MM = (15.0, 21.0, 30.0)
 SPACING_SHARE = 0.45
 """Of its radius: the distance between one candidate and the next."""
-DEFICIT, DEFICIT_SD = 0.3, 0.12
-"""Preferred strain of a scar, relative to its surroundings. They hold it back, so about half of this shows."""
-ANISOTROPY_SD = 0.12
+LOSSES = np.array([[0.24, 0.15, 1.3], [0.07, 0.04, 0.4], [0, 0.14, 0], [-0.08, 0, 1.3]])
+"""A scar's mean, and one standard deviation of each way it varies: as a whole, along the wall, and in bulging.
+
+Columns are its preferred circumferential and longitudinal strain against its surroundings, and its bulge in mm.
+"""
 
 
 def scar_candidates(wall: ElasticWall, points: FloatArray) -> FloatArray:
-    """Displacements (L, D, P) for L patches centered on `points` (n, 3): the mean first, then ways it varies."""
+    """Displacements (L, D, P) for L patches centered on `points` (n, 3): one for each row of `LOSSES`."""
     distances = cdist(points, points)
     patches = np.vstack([np.exp(-((distances[_spread(distances, SPACING_SHARE * r)] / r) ** 4)) for r in RADII_MM])
-    even, uneven = patches @ wall.under(cc=1, ll=1, rr=-2), patches @ wall.under(cc=1, ll=-1)
-    return np.stack([DEFICIT * even, DEFICIT_SD * even, ANISOTROPY_SD * uneven], axis=1)
+    effects = patches @ np.stack([wall.under(cc=1, rr=-1), wall.under(ll=1, rr=-1), wall.bulge])
+    return LOSSES @ effects.swapaxes(0, 1)
 
 
 def _spread(distances: FloatArray, spacing: float) -> list[int]:

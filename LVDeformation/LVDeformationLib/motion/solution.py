@@ -10,7 +10,7 @@ from LVDeformationLib.motion.model import Model
 from LVDeformationLib.motion.planes import Planes
 from LVDeformationLib.motion.scars import ScarBelief
 
-UNEVENNESS_RANGE = (0.3, 30.0)
+UNEVENNESS_RANGE = (0.15, 30.0)
 UNEVENNESS_WEIGHT = 2.0
 """The expected unevenness counts as this many well-determined unknowns."""
 

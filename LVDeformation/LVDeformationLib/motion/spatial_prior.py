@@ -25,7 +25,7 @@ TYPICAL_SHORTENING = 0.16
 
 # Standard deviations at ES of what any heart may do, whatever the PDM holds.
 VIGOR_SD = 0.35
-TWIST_SD_DEG = 5.0
+TWIST_SD_DEG = 8.0
 TURN_SD_DEG = 2.5
 SHIFT_SD_MM = (2.5, 1.5, 1.5)
 STRETCH_SD = 0.025
@@ -34,9 +34,9 @@ SCAR_ROOM = 0.3
 """Of a scar somewhere: enough that the modes can show one."""
 
 # The regional remainder, as (standard deviation, correlation length in mm). The data choose its overall size.
-REGIONAL_STRAIN = ((0.02, 35.0), (0.012, 15.0))
+REGIONAL_STRAIN = ((0.02, 35.0), (0.01, 15.0))
 REGIONAL_SHEAR = ((0.06, 60.0), (0.03, 20.0))
-REGIONAL_DISPLACEMENT_MM = ((0.6, 45.0), (0.15, 18.0))
+REGIONAL_DISPLACEMENT_MM = ((0.6, 45.0), (0.1, 18.0))
 RING_STRAIN = ((0.015, 12.0),)
 """The same all round the wall, and varying along it."""
 END_FACTOR, END_REACH = 1.5, 0.15
@@ -75,7 +75,11 @@ class SpatialPrior:
     def of(cls, ventricle: Ventricle, pdm: Pdm | None) -> Self:
         """Build the prior on the ventricle's own mesh."""
         mesh, scale = ventricle.mesh, ventricle.length_mm / REFERENCE_LENGTH_MM
-        mean = np.zeros((STEPS, mesh.size, 3)) if pdm is None else resized(pdm.mean, pdm, ventricle)
+        mean = (
+            np.zeros((STEPS, mesh.size, 3))
+            if pdm is None
+            else keeping_volume(ventricle, resized(pdm.mean, pdm, ventricle))
+        )
         # Hearts differ about a contracted shape, so that is the one whose mechanics matter.
         wall = ElasticWall.of(mesh, ventricle.parameters + 0.7 * mean[ES_STEP])
         points = mesh.basis(wall.material) @ ventricle.parameters / scale
@@ -88,7 +92,7 @@ class SpatialPrior:
             general += [VIGOR_SD * contraction[None], _free(mesh, resized(pdm.modes[ES_STEP], pdm, ventricle))]
         scars = scar_candidates(wall, points)
         regional = _regional_covariance(ventricle, wall, points, scale)
-        rows = np.vstack([*general, SCAR_ROOM * scars[..., 0, :] / np.sqrt(len(scars))])
+        rows = np.vstack([*general, SCAR_ROOM * scars.reshape(-1, scars.shape[2]) / np.sqrt(len(scars))])
         total = rows.T @ rows + regional + _covariance([wall.under(rr=1)], _kernel(points, ((SWELLING_SD, 25.0),)))
 
         root = cholesky(wall.mass + (scale * STRAIN_WORTH_MM) ** 2 * wall.stiffness, check_finite=False)
@@ -116,6 +120,25 @@ def resized(displacements: FloatArray, pdm: Pdm, ventricle: Ventricle) -> FloatA
     source = np.column_stack([pdm.mesh.basis(material) @ pdm.rest, np.ones(len(material))])
     stretch = np.linalg.lstsq(source, ventricle.mesh.basis(material) @ ventricle.parameters)[0][:3]
     return transfer(pdm.mesh, ventricle.mesh) @ displacements @ stretch
+
+
+def keeping_volume(ventricle: Ventricle, displacements: FloatArray) -> FloatArray:
+    """`displacements` (T, size, 3) with the thickening that this wall needs, which is not the population's.
+
+    Left to the fit, the mismatch would be cured by contracting less.
+    """
+    mesh = ventricle.mesh
+    (endo, epi), gauss = np.split(mesh.basis(mesh.samples), 2), mesh.quadrature(4, 2)[0]
+    tangents = np.concatenate(mesh.gradient_basis(gauss))
+
+    def volumes(shapes: FloatArray) -> FloatArray:
+        around, along, across = np.split(tangents @ shapes, 3, axis=-2)
+        return np.add(*np.split(np.linalg.vecdot(np.cross(around, along), across), 2, axis=-1))
+
+    shapes = ventricle.parameters + displacements
+    lacking = np.clip(volumes(ventricle.parameters) / volumes(shapes) - 1, -0.5, 0.5)
+    growth = lacking[..., None] * ((epi - endo) @ shapes) / 2
+    return displacements + mesh.project(np.concatenate([-growth, growth], axis=-2))
 
 
 def _free(mesh: Mesh, fields: FloatArray) -> FloatArray:

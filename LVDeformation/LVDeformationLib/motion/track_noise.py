@@ -9,13 +9,16 @@ from scipy.optimize import nnls
 from LVCommon.arrays import FloatArray
 from LVDeformationLib.motion.clock import NORMALIZED_ES, Clock
 
-KINDS = ("independent", "slip", "walk", "closed walk", "sway", "ramp")
-"""Slip follows the contraction, as when a marker is not quite one piece of tissue. A closed walk returns at ED."""
-EXPECTED_LEVELS = np.array([0.6, 0.1, 0.1, 0.1, 0.05, 0.05])
+KINDS = ("independent", "slip", "walk", "closed walk", "hover", "sway", "ramp")
+"""Slip follows the contraction, as when a marker is not quite one piece of tissue. A closed walk returns at ED.
+
+To hover is to stray and keep coming back; sway is its smooth form.
+"""
+EXPECTED_LEVELS = np.array([0.6, 0.1, 0.1, 0.1, 0.1, 0.05, 0.05])
 """Variance of each kind before residuals are seen, as a multiple of the stated variance."""
-LEAST_LEVELS = np.array([0.01, 0.02, 0, 0, 0, 0])
+LEAST_LEVELS = np.array([0.01, 0.02, 0, 0, 0, 0, 0])
 EXPECTATION_WEIGHT = 1.0
-SWAY_BEATS = 0.2
+HOVER_BEATS, SWAY_BEATS = 0.3, 0.2
 
 
 def noise_shapes(clock: Clock, time_ms: FloatArray, course: FloatArray, sd_mm: FloatArray) -> FloatArray:
@@ -28,6 +31,7 @@ def noise_shapes(clock: Clock, time_ms: FloatArray, course: FloatArray, sd_mm: F
         course[:, :, None] * course[:, None],
         walk / NORMALIZED_ES,
         closed / (NORMALIZED_ES * (1 - NORMALIZED_ES)),
+        np.exp(-np.abs(now - then) / HOVER_BEATS),
         np.exp(-((np.sin(np.pi * (now - then)) / (np.pi * SWAY_BEATS)) ** 2) / 2),
         now * then / NORMALIZED_ES**2,
     ]

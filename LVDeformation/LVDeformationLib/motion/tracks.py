@@ -28,7 +28,7 @@ class Tracks:
     sd_mm : (M, 3, T) array
         Along each axis.
     doubt_mm : (M, 3) array
-        How far the whole track may have slid along each axis, beyond what `sd_mm` of its best axis allows.
+        How far the whole track may have slid along each axis by ES. Unlike `sd_mm`, this is taken as stated.
     """
 
     label: np.ndarray
@@ -49,12 +49,17 @@ class Tracks:
         axes, has_along = _axes(markers.normal[first] @ frame.axes.T, markers.along[first] @ frame.axes.T)
         sd_mm = np.repeat(markers.sd_mm[rows][:, None], 3, axis=1)
         sd_mm[has_along, 0] = np.maximum(sd_mm[:, 0], markers.along_sd_mm[rows])[has_along]
-        doubt_mm = np.sqrt(np.median(sd_mm**2 - sd_mm[:, 1:2] ** 2, axis=2))
+        doubt_mm = np.sqrt(np.max(sd_mm**2 - sd_mm[:, 1:2] ** 2 + markers.slip_sd_mm[rows][:, None] ** 2, axis=2))
         positions = frame.to_heart(markers.position[rows])
         return cls(markers.label[first], times[rows], seen, markers.pinned[rows], positions, axes, sd_mm, doubt_mm)
 
     def __len__(self) -> int:
         return len(self.label)
+
+    @property
+    def sharp(self) -> BoolArray:
+        """The axes (M, 3) that are tracked as well as the marker's best."""
+        return (self.sd_mm == self.sd_mm[:, 1:2]).all(axis=2)
 
     def select(self, chosen: BoolArray | IntArray) -> Self:
         """These markers only."""

@@ -82,7 +82,7 @@ def _fingerprints(markers: Markers) -> set[tuple[str, float]]:
     """Each label, with a number that changes when any of its rows does."""
     labels, marker = np.unique(markers.label, return_inverse=True)
     columns = [markers.time_ms, markers.sd_mm, markers.along_sd_mm, markers.pinned, markers.position, markers.normal]
-    numbers = np.column_stack(columns)
+    numbers = np.column_stack([*columns, markers.slip_sd_mm, markers.along])
     mixed = np.sum(numbers * np.sqrt(np.arange(numbers.shape[1]) + np.pi), axis=1)
     return set(zip(labels.tolist(), np.bincount(marker, np.sin(mixed)).tolist(), strict=True))
 

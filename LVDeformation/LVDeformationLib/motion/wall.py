@@ -11,7 +11,7 @@ from LVDeformationLib.motion.result import Motion
 from LVDeformationLib.motion.spatial_prior import SpatialPrior
 from LVDeformationLib.ventricle.mesh import ENDO, EPI, on_layer
 
-SQUEEZE, SQUEEZE_SD = -0.02, 0.025
+SQUEEZE, SQUEEZE_SD = -0.005, 0.025
 """The whole wall's change of volume at ES, as blood leaves it. It is an unknown of the fit."""
 LOCAL_SD = 0.08
 """Of the volume of one column through the wall, relative to ED, at one moment."""
