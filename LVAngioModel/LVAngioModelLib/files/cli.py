@@ -35,6 +35,13 @@ def _imported_late(name: str) -> Callable[[argparse.Namespace], None]:
     return lambda arguments: getattr(import_module("LVAngioModelLib.files.commands"), name)(arguments)
 
 
+def phase(text: str) -> float:
+    """An argument type: a part of the beat."""
+    if not 0 <= finite_number(text) <= 1:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a part of the beat, from 0 to 1")
+    return float(text)
+
+
 def _add_analyze(commands: Any) -> argparse.ArgumentParser:
     parser = _add_command(commands, "analyze", "fit the beating ventricle, and measure its volumes and wall motion")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the result folder")
@@ -53,9 +60,7 @@ def _add_reconstruct(commands: Any) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="VOLUME.nrrd", help="attenuation per mm")
     parser.add_argument("--size", type=int, metavar="N", help="voxels a side (default: 256)")
     parser.add_argument("--voxel-mm", type=positive_number, metavar="S", help="default: span the field of view")
-    parser.add_argument(
-        "--phase", type=finite_number, metavar="P", help="hold the heart still here: 0 to 1 from the R wave"
-    )
+    parser.add_argument("--phase", type=phase, metavar="P", help="hold the heart still here: 0 to 1 from the R wave")
     parser.add_argument(
         "--result", type=Path, metavar="DIR", help="with --phase: this sweep's analysis, if there is one"
     )
@@ -67,9 +72,7 @@ def _add_overlay(commands: Any) -> None:
     parser.add_argument("result", type=Path, metavar="RESULT", help="the folder that analyze wrote")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="for PNG frames and outlines.csv")
     parser.add_argument("--own-sweep", action="store_true", help="SWEEP is the one analyzed, not a fluoroscopy run")
-    parser.add_argument(
-        "--phase", type=finite_number, metavar="P", help="one phase for every frame, for a run without ECG"
-    )
+    parser.add_argument("--phase", type=phase, metavar="P", help="one phase for every frame, for a run without ECG")
     parser.add_argument(
         "--table-shift",
         type=finite_number,

@@ -71,7 +71,7 @@ def _global_values(heart: BeatingMesh, to_fine: FloatArray, rr_ms: float) -> dic
 
 
 def _segment_values(curves: RegionalCurves, es_index: int, to_fine: FloatArray, rr_ms: float) -> dict[str, FloatArray]:
-    peak_phases = FINE_PHASES[(to_fine @ curves.volume_ml).argmin(axis=0)]
+    peak_phases = FINE_PHASES[(to_fine @ curves.ejected_ml).argmax(axis=0)]
     return {
         "dyssynchrony_index_percent": 100 * peak_phases[: APEX_SEGMENT - 1].std(ddof=1),
         "segment_wall_motion_mm": curves.wall_motion_mm[es_index],

@@ -19,6 +19,7 @@ TIMING_STEP = 0.01
 LEAST_SPEED_MM = 4.0
 """Per beat. Slower borders say little about timing, and must not magnify their noise."""
 
+HOPELESS_SUPPORT_PERCENT = 25.0
 LEAST_SUPPORT_PERCENT = 50.0
 MOST_BORDER_DISTANCE_MM = 0.7
 MOST_TIMING_ERROR_PERCENT = 1.0
@@ -60,10 +61,15 @@ def fit_quality(fit: MotionFit, views: PhasedViews, shape: tuple[int, int]) -> d
 
 
 def doubts(quality: dict[str, float], measures: Measures) -> tuple[str, ...]:
-    """A warning for each reason to distrust a result."""
+    """A warning for each reason to distrust a result. Raises `InputError` if the views show next to no border."""
     support, distance, timing = (
         quality[key] for key in ("border_support_percent", "border_distance_mm", "timing_error_percent")
     )
+    if not support >= HOPELESS_SUPPORT_PERCENT:
+        raise InputError(
+            f"A border was found along only {support:.0f}% of the ventricle's outline, too little for any measure. "
+            "Check that contrast fills the ventricle, and that the geometry and R peaks belong to this sweep."
+        )
     drift, unseen, beats = (quality[key] for key in ("drift_mm", "outside_views_percent", "beats_used"))
     ef, es_phase = measures.values["ef_percent"], measures.phases[measures.es_index]
     ef_interval = np.ptp(measures.intervals.get("ef_percent", 0))

@@ -24,8 +24,9 @@ class RegionalCurves:
     """Inward travel of the wall since end-diastole, across itself."""
     fractional_shortening_percent: FloatArray
     """Loss of radius since end-diastole; positive in contraction."""
-    volume_ml: FloatArray
-    """The wedge between the segment and the long axis."""
+    ejected_ml: FloatArray
+    """The regional volume lost since end-diastole: what the wall has swept. Unlike the wedge under a set of
+    vertices, it does not depend on how they slide within the wall, which outlines cannot show."""
 
 
 def vertex_segments(diastole: VentricleMesh) -> IntArray:
@@ -52,9 +53,9 @@ def regional_curves(heart: BeatingMesh, ed_index: int, segments: IntArray) -> Re
 
     beyond_axis = np.maximum(points[..., 0] - AXIS_END_LEVEL * points[ed_index, :, 0].max(), 0)
     radii = np.sqrt(beyond_axis**2 + points[..., 1] ** 2 + points[..., 2] ** 2) @ shares
-    wedges = np.einsum("pvi,pvi->pv", points[..., 1:], area_vectors[..., 1:]) / (2 * MM3_PER_ML)
+    swept = np.einsum("pvi,pvi->pv", points[ed_index] - points, area_vectors + area_vectors[ed_index]) / 2
     return RegionalCurves(
         wall_motion_mm=wall_motion_mm(points, unit(area_vectors), ed_index) @ shares,
         fractional_shortening_percent=100 * (1 - radii / radii[ed_index]),
-        volume_ml=wedges @ members,
+        ejected_ml=swept @ members / MM3_PER_ML,
     )

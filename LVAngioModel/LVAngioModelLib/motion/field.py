@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from LVAngioModelLib.mesh.ventricle import BeatingMesh
-from LVAngioModelLib.motion.modes import SpatialModes
+from LVAngioModelLib.motion.modes import WHOLE_MODES, SpatialModes
 from LVCommon.arrays import FloatArray, IntArray
 from LVCommon.solver.constraints import padded
 from LVCommon.solver.time_basis import fourier_orders, fourier_terms
@@ -57,6 +57,12 @@ class MotionField:
         """Of each unknown; their prior mean is the static mesh, at rest."""
         static, *moving = self.mode_counts
         return np.concatenate([self.modes.static_sd[:static], *(self.modes.motion_sd[:count] for count in moving)])
+
+    @property
+    def local_motion_sd(self) -> FloatArray:
+        """As `prior_sd`, but zero for the mean shape and for the modes that move the whole ventricle."""
+        terms, modes = np.nonzero(np.arange(self.mode_counts[0]) < self.mode_counts[:, None])
+        return self.prior_sd * (terms > 0) * (modes >= WHOLE_MODES)
 
     def displacements(self, unknowns: FloatArray, phases: FloatArray) -> FloatArray:
         """(..., T, V, 3) mm from the static mesh, for (..., Z) unknowns."""

@@ -8,6 +8,7 @@ import numpy as np
 from LVAngioModelLib.mesh.outlines import BorderFinder, Outlines, Silhouettes
 from LVAngioModelLib.mesh.silhouette import extract_silhouettes
 from LVAngioModelLib.mesh.ventricle import BeatingMesh, VentricleMesh
+from LVAngioModelLib.motion.draws import draw_beats
 from LVAngioModelLib.motion.drift import SUPERIOR, drift_terms
 from LVAngioModelLib.motion.field import MODE_COUNTS, MotionField
 from LVAngioModelLib.motion.modes import spatial_modes
@@ -15,16 +16,8 @@ from LVAngioModelLib.motion.tangents import border_offsets_mm, border_weights, t
 from LVAngioModelLib.motion.values import PHASE_COUNT, MotionFit, PhasedViews
 from LVCommon.arrays import FloatArray
 from LVCommon.solver.posterior import Posterior, Prior, solve
-from LVCommon.surfaces import vertex_normals
 
 SOLVES_PER_STEP = 2
-DRAW_COUNT = 24
-
-# Errors that all views share leave no residual, so the posterior cannot know of them.
-EDGE_SD_MM = 0.3
-"""Where on the blurred rim of the blood pool the border is put."""
-MOTION_GAIN_SD = 0.04
-"""The subtracted background keeps a trace of the wall's mean place, which draws borders towards it."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +53,7 @@ def iterate_joint(
         heart = BeatingMesh(static, static.vertices + field.displacements(posterior.mean, heart.phases))
         drift_mm = drifts @ posterior.mean[field.mode_counts.sum() :]
         fit = MotionFit(heart, outlines, drift_mm)
-        yield fit if number < len(steps) else replace(fit, draws=_draws(heart, field, posterior))
+        yield fit if number < len(steps) else replace(fit, draws=draw_beats(heart, field, posterior))
 
 
 def fitted_silhouettes(heart: BeatingMesh, drift_mm: FloatArray, views: PhasedViews) -> Silhouettes:
@@ -81,15 +74,3 @@ def _fit_field(
         posterior = solve(planes, field.time_terms(phases), prior, 0, weights, field.mode_counts)
         residuals = posterior.residual_mm.reshape(residuals.shape)
     return posterior
-
-
-def _draws(heart: BeatingMesh, field: MotionField, posterior: Posterior) -> FloatArray:
-    """(S, P, V, 3) beats from the posterior, each with its own share of the errors that all views have in common."""
-    beats = heart.mesh.vertices + field.displacements(
-        posterior.samples(DRAW_COUNT, np.random.default_rng(0)), heart.phases
-    )
-    # Points on a circle have exactly unit variance and no correlation, which so few random ones would not.
-    angles = 2 * np.pi * np.arange(DRAW_COUNT)[:, None, None, None] / DRAW_COUNT
-    edge = EDGE_SD_MM * vertex_normals(heart.vertices, heart.mesh.faces)
-    gain = MOTION_GAIN_SD * (heart.vertices - heart.vertices.mean(axis=0))
-    return beats + np.sqrt(2) * (np.cos(angles) * edge + np.sin(angles) * gain)

@@ -13,6 +13,7 @@ from LVCommon.surfaces import vertex_area_vectors
 # Lengths hold for a ventricle of this volume, and scale with its cube root.
 REFERENCE_VOLUME_ML = 100.0
 
+WHOLE_MODES = 2
 VECTOR_FUNCTIONS = 12
 VECTOR_WIDTH_MM = 40.0
 NORMAL_WIDTH_MM = 22.0
@@ -56,7 +57,7 @@ def spatial_modes(static: VentricleMesh, count: int) -> SpatialModes:
     contraction = from_apex - (1 - SHORTENING_FOR_NARROWING) * shortening
     smooth = _eigenfunctions(*distances, VECTOR_WIDTH_MM, VECTOR_FUNCTIONS)
     vectors = scale * (smooth[:, None, :, None] * np.eye(3)[:, None, :]).reshape(len(smooth), 3, -1)
-    fine = _eigenfunctions(*distances, NORMAL_WIDTH_MM, count - 2 - vectors.shape[-1])
+    fine = _eigenfunctions(*distances, NORMAL_WIDTH_MM, count - WHOLE_MODES - vectors.shape[-1])
     groups = [
         (contraction[..., None], CONTRACTION_SD),
         (shortening[..., None], SHORTENING_SD),

@@ -1,0 +1,38 @@
+"""Other beats that the views allow, from which every measure gets its interval."""
+
+import numpy as np
+
+from LVAngioModelLib.mesh.ventricle import BeatingMesh
+from LVAngioModelLib.motion.field import MotionField
+from LVCommon.arrays import FloatArray, unit
+from LVCommon.solver.posterior import Posterior
+from LVCommon.surfaces import vertex_area_vectors
+
+DRAW_COUNT = 24
+
+# Errors that all views share leave no residual, so the posterior cannot know of them.
+EDGE_SD_MM = 0.3
+"""Where on the blurred rim of the blood pool the border is put."""
+MOTION_GAIN_SD = 0.04
+"""The subtracted background keeps a trace of the wall's mean place, which draws borders towards it."""
+UNRESOLVED_SHARE = 0.4
+"""Of the prior's local motion: segments take their place from valves that are seen only roughly."""
+
+
+def draw_beats(heart: BeatingMesh, field: MotionField, posterior: Posterior) -> FloatArray:
+    """(S, P, V, 3) beats from the posterior, each with its own share of the errors that all views have in common."""
+    random = np.random.default_rng(0)
+    beats = heart.mesh.vertices + field.displacements(posterior.samples(DRAW_COUNT, random), heart.phases)
+    area_vectors = vertex_area_vectors(heart.vertices, heart.mesh.faces)
+    normals = unit(area_vectors)
+
+    noise = random.standard_normal((DRAW_COUNT, len(field.prior_sd)))
+    local = field.displacements(UNRESOLVED_SHARE * field.local_motion_sd * noise, heart.phases)
+    # It stands for motion put in the wrong place, so it must leave the volume as it is.
+    swelling_mm = np.einsum("spvi,pvi->sp", local, area_vectors) / np.einsum("pvi,pvi->p", normals, area_vectors)
+
+    # Points on a circle have exactly unit variance and no correlation, which so few random ones would not.
+    angles = 2 * np.pi * np.arange(DRAW_COUNT)[:, None, None, None] / DRAW_COUNT
+    outwards_mm = np.sqrt(2) * EDGE_SD_MM * np.cos(angles) - swelling_mm[..., None, None]
+    gains = np.sqrt(2) * MOTION_GAIN_SD * np.sin(angles)
+    return beats + local + outwards_mm * normals + gains * (heart.vertices - heart.vertices.mean(axis=0))

@@ -1,0 +1,160 @@
+"""The pipeline and ``lvangio``, from a small simulated XA file to the result folder."""
+
+import csv
+import json
+
+import numpy as np
+import pytest
+
+from LVAngioModelLib.files.cli import main
+from LVAngioModelLib.files.detector import read_detector
+from LVAngioModelLib.files.outlines import read_outlines, write_outlines
+from LVAngioModelLib.files.results import read_result, summary
+from LVAngioModelLib.files.simulated import write_simulated_xa
+from LVAngioModelLib.files.sweep import read_sweep
+from LVAngioModelLib.mesh.outlines import offsets_to_polygon
+from LVAngioModelLib.mesh.silhouette import extract_silhouettes
+from LVAngioModelLib.overlay.outline import model_outlines
+from LVAngioModelLib.pipeline import AngioPipeline
+from LVAngioModelLib.simulation.cases import typical_sweep
+from LVCommon.errors import Cancelled, InputError
+from LVCommon.files.images import read_volume
+from LVCommon.volume import Volume
+
+
+@pytest.fixture(scope="module")
+def simulated():
+    return typical_sweep(shape=(144, 186))
+
+
+@pytest.fixture(scope="module")
+def sweep_file(simulated, tmp_path_factory):
+    path = tmp_path_factory.mktemp("input") / "sweep.dcm"
+    write_simulated_xa(path, simulated)
+    return path
+
+
+@pytest.fixture(scope="module")
+def result(sweep_file, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("output") / "result"
+    assert lvangio("analyze", sweep_file, "--out", folder) == 0
+    return folder
+
+
+@pytest.fixture(scope="module")
+def pipeline(sweep_file):
+    return AngioPipeline(read_sweep(sweep_file))
+
+
+def lvangio(*arguments):
+    return main([str(argument) for argument in arguments])
+
+
+def true_outlines(simulated):
+    return extract_silhouettes(simulated.truth.mesh, simulated.matrices, simulated.truth.at(simulated.phases))
+
+
+def outside_truth_mm(truth, view, polygon):
+    return np.nanmean(offsets_to_polygon(truth.pixels[view], truth.normals[view], polygon)) * truth.mm_per_pixel[view]
+
+
+def test_analyze_finds_the_true_volumes_within_its_intervals(result):
+    results = json.loads((result / "results.json").read_text())
+    assert (results["method"], results["warnings"]) == ("joint", [])
+    assert results["edv_ml"] == pytest.approx(150, rel=0.07)
+    assert results["ef_percent"] == pytest.approx(58, abs=4)
+    for key, truth in (("edv_ml", 150), ("ef_percent", 58)):
+        assert results["intervals"][key][0] < truth < results["intervals"][key][1]
+
+
+def test_the_folder_has_a_surface_and_segment_rows_for_each_phase_and_no_input_path(result, sweep_file):
+    text = (result / "results.json").read_text()
+    count = len(json.loads(text)["phase"])
+    rows = list(csv.DictReader((result / "segments.csv").read_text().splitlines()))
+    assert len(list((result / "surfaces").glob("endo_*.vtp"))) == len(json.loads(text)["volume_ml"]) == count
+    assert len(rows) == 17 * count
+    assert sweep_file.parent.name not in text + (result / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_reopened_result_gives_the_same_numbers(result):
+    stored, reopened = json.loads((result / "results.json").read_text()), summary(read_result(result))
+    for key in ("volume_ml", "segment_time_to_peak_ms", "peak_filling_rate_ml_per_s", "quality"):
+        assert reopened[key] == pytest.approx(stored[key])
+    assert reopened["intervals"]["esv_ml"] == pytest.approx(stored["intervals"]["esv_ml"])
+
+
+def test_overlay_on_the_sweep_lies_on_the_true_border(result, sweep_file, simulated, pipeline, tmp_path):
+    assert lvangio("overlay", result, sweep_file, "--own-sweep", "--out", tmp_path / "drawn") == 0
+    outlines, truth = read_outlines(tmp_path / "drawn" / "outlines.csv", pipeline.sweep), true_outlines(simulated)
+    assert len(list((tmp_path / "drawn").glob("*.png"))) == len(outlines) == 133
+    assert np.mean([abs(outside_truth_mm(truth, *item)) for item in outlines.items()]) < 0.7
+
+
+def test_reconstruct_at_a_phase_shows_less_blood_in_systole(result, sweep_file, tmp_path):
+    blood = []
+    for phase in (0, 0.38):
+        options = "--size", 40, "--voxel-mm", 3, "--phase", phase, "--result", result
+        assert lvangio("reconstruct", sweep_file, "--out", tmp_path / "volume.nrrd", *options) == 0
+        voxels = read_volume(tmp_path / "volume.nrrd").voxels
+        blood.append(np.sum(voxels > 0.8 * np.percentile(voxels, 98)))
+    assert blood[1] < 0.75 * blood[0]
+
+
+def test_chen_runs_on_the_same_borders_and_gives_no_intervals(pipeline):
+    measures = pipeline.analyze(read_detector(), "chen").measures
+    assert measures.values["ef_percent"] == pytest.approx(58, abs=8)
+    assert measures.intervals == {}
+
+
+def test_a_drawn_outline_pulls_the_model_against_the_detected_borders(pipeline, simulated):
+    truth, view = true_outlines(simulated), 60
+    pipeline.analyze(read_detector())
+    drawn = {view: truth.shifted(np.full(truth.fractions.shape, 3.0))[view]}
+    analysis = pipeline.analyze(read_detector(), outlines=drawn, quick=True)
+    outline = model_outlines(analysis.heart, analysis.heart_matrices, analysis.beats.phases)[view]
+    assert outside_truth_mm(truth, view, outline) > 2
+    assert analysis.outlines.drawn == (view,)
+
+
+def test_the_scanners_volume_may_be_in_any_unit(pipeline):
+    own = pipeline.volume()
+    other = AngioPipeline(pipeline.sweep, scanner_volume=Volume(own.voxels * 5e4 - 1000, own.index_to_lps))
+    assert other.static().mesh.volume_ml == pytest.approx(pipeline.static().mesh.volume_ml, rel=0.03)
+
+
+def test_a_cancelled_analysis_stops_at_once(pipeline):
+    def cancel(fraction, step):
+        raise Cancelled
+
+    with pytest.raises(Cancelled):
+        pipeline.analyze(read_detector(), progress=cancel)
+
+
+@pytest.mark.parametrize(
+    ("view", "polygon", "message"),
+    [
+        (133, np.eye(6, 2), "numbered from 0"),
+        (0, np.eye(2), "at least"),
+        (0, np.arange(12).reshape(6, 2) * 99, "leaves"),
+    ],
+)
+def test_outlines_that_cannot_belong_to_the_sweep_are_refused(pipeline, tmp_path, view, polygon, message):
+    write_outlines(tmp_path / "outlines.csv", {view: polygon})
+    with pytest.raises(InputError, match=message):
+        read_outlines(tmp_path / "outlines.csv", pipeline.sweep)
+
+
+def test_bad_input_ends_with_status_2_and_writes_nothing(result, sweep_file, tmp_path, capsys):
+    out = tmp_path / "out.nrrd"
+    for arguments in (
+        ("analyze", tmp_path / "absent.dcm", "--out", out),
+        ("analyze", sweep_file, "--method", "guess", "--out", out),
+        ("reconstruct", sweep_file, "--phase", 35, "--out", out),
+        ("overlay", tmp_path, sweep_file, "--out", out),
+        ("overlay", result, sweep_file, "--out", result),
+        ("detector", "train", "--simulated", 0, "--out", out),
+    ):
+        assert lvangio(*arguments) == 2
+        assert capsys.readouterr().err.count("error:") == 1
+    assert not out.exists()
+    assert (result / "results.json").exists()
