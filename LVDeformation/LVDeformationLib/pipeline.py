@@ -13,7 +13,7 @@ from LVDeformationLib.analysis.result import Result
 from LVDeformationLib.analysis.schedule import Schedule, make_schedule
 from LVDeformationLib.analysis.settings import Settings
 from LVDeformationLib.analysis.slice_names import SliceNames
-from LVDeformationLib.analysis.tracking import Tracked, track_echo, track_images
+from LVDeformationLib.analysis.tracking import Tracked, check_images, track_echo, track_images
 from LVDeformationLib.images.series import CineStudy
 from LVDeformationLib.measures.measures import measure
 from LVDeformationLib.motion.clock import Clock
@@ -76,6 +76,8 @@ class Pipeline:
             observations, progress = self.track(part(progress, 0, 0.7)), part(progress, 0.7, 1)
         else:
             observations = Observations(self.markers)
+            if has_images and not self.settings.speckle:
+                self.tracked = check_images(self.study, self.ventricle, self.clock)
         return observations, self.analyze(observations, progress)
 
     def track(self, progress: Progress = silent) -> Observations:

@@ -13,6 +13,7 @@ from LVDeformationLib.ventricle.model import Ventricle
 
 FURTHEST_MARKERS = 0.25
 """Median distance from mid-wall, in cavity lengths."""
+LEAST_EXTENT = 0.003
 USUAL_APEX = np.array([0.6, -0.6, -0.53])
 USUAL_SEPTUM = np.array([-0.74, -0.65, -0.1])
 """Directions in LPS: the apex points left, forwards and down, and the septum lies to the right and in front."""
@@ -28,13 +29,13 @@ def check_markers(markers: Markers, ventricle: Ventricle) -> None:
         return float(np.median(wall.query(points)[0]))
 
     reach = FURTHEST_MARKERS * ventricle.length_mm
+    if len(np.unique(some, axis=0)) > 1 and np.ptp(some, axis=0).max() < LEAST_EXTENT * ventricle.length_mm:
+        raise InputError("All markers lie in one spot, so they seem to be in metres. Give millimetres.")
     if not len(some) or miss(some) <= reach:
         return
     cure = "Check that both come from the same study, in millimetres."
     if miss(flip_lps_ras(some)) <= reach:
         cure = "They would fit with LPS and RAS exchanged: name the columns l,p,s or r,a,s as they really are."
-    elif miss(1000 * some) <= reach:
-        cure = "They seem to be in metres: give millimetres."
     raise InputError(f"The markers miss the ventricle of the geometry by about {miss(some):.0f} mm. {cure}")
 
 

@@ -10,8 +10,8 @@ from LVDeformationLib.images.series import CineStudy
 from LVDeformationLib.motion.clock import Clock
 from LVDeformationLib.motion.observations import Observations
 from LVDeformationLib.motion.result import Motion
-from LVDeformationLib.tags.study import track_tagged_series
-from LVDeformationLib.tracking.study import track_study
+from LVDeformationLib.tags.study import tag_patterns, track_tagged_series
+from LVDeformationLib.tracking.study import check_geometry_on_images, track_study
 from LVDeformationLib.ventricle.model import Ventricle
 
 
@@ -36,6 +36,13 @@ def track_echo(
     if estimate:
         markers = track_speckle(study, ventricle, clock, estimate(Observations(markers)), part(progress, 0.5, 1))
     return Tracked(Observations(markers))
+
+
+def check_images(study: CineStudy, ventricle: Ventricle, clock: Clock) -> Tracked:
+    """For MR or CT that is not going to be tracked: refuse a geometry that misses it, and report lesser doubts."""
+    tagged = tag_patterns(study, ventricle)
+    plain = replace(study, series=tuple(series for series in study.series if series.name not in tagged))
+    return Tracked(warnings=check_geometry_on_images(plain, ventricle, clock) if plain.series or plain.volumes else ())
 
 
 def track_images(

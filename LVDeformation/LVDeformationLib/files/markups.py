@@ -65,6 +65,8 @@ def _read_json(path: Path, text: str) -> list[Markup]:
 
 
 def _read_fcsv(path: Path, text: str) -> Markup:
+    # Slicer copies a carriage return from an older file into the middle of a row, before the two status cells.
+    text = re.sub(r"\n(?=,\d,\d$)", "", text, flags=re.MULTILINE)
     lines = [line for line in text.split("\n") if line.strip()]
     comments = (line[1:].partition("=") for line in lines if line.startswith("#"))
     header = {key.strip().lower(): value.strip() for key, _, value in comments}

@@ -28,6 +28,8 @@ STRAY_SHARE = 0.05
 LARGE_SHIFT_MM = 5.0
 LEAST_SEPTAL_OFFSET = 0.25
 """Of the cavity's radius: an RV landmark nearer to the axis points nowhere."""
+UPSIDE_DOWN = 0.65
+"""The wall's radius at its basal end over that at its apical end."""
 LEAST_RING_OFFSET = 0.4
 RING_VOTES = 8
 FURTHEST_LANDMARK = 3.0
@@ -84,6 +86,11 @@ def _check_anatomy(ellipsoids: Ellipsoids, borders: Borders, scale: float) -> No
             "The endocardium lies on or outside the epicardium. Swap the endo and epi labels (with a segmentation, "
             "the cavity and wall segments)."
         )
+    offsets = np.vstack([borders.endo, borders.epi]) - ellipsoids.centre
+    radii = np.linalg.norm(np.cross(offsets, ellipsoids.axis), axis=1)[np.argsort(offsets @ ellipsoids.axis)]
+    ends = max(len(radii) // 8, 2)
+    if radii[:ends].mean() < UPSIDE_DOWN * radii[-ends:].mean():
+        raise InputError("The wall closes at the base landmark and is open at the apex. Swap the apex and base labels.")
     for kind in ("rv", "apex", "base"):
         offsets = getattr(borders, kind) - ellipsoids.centre
         if len(offsets) and np.linalg.norm(offsets.mean(axis=0)) > FURTHEST_LANDMARK * ellipsoids.semi_axis:

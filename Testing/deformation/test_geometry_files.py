@@ -1,0 +1,222 @@
+"""Geometry, markers and markups as users save them, and as they get damaged."""
+
+import contextlib
+import json
+
+import numpy as np
+import pytest
+import SimpleITK
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from vtkmodules.vtkIOGeometry import vtkSTLWriter
+
+from LVCommon.errors import InputError
+from LVCommon.files.images import write_volume
+from LVCommon.files.results import write_surfaces
+from LVCommon.frames import flip_lps_ras
+from LVCommon.surfaces import to_polydata
+from LVCommon.volume import Volume
+from LVDeformationLib.files.geometry import read_geometry
+from LVDeformationLib.files.markers import read_markers, write_markers
+from LVDeformationLib.files.markups import read_markups
+from LVDeformationLib.ventricle.fit import fit_ventricle
+from LVDeformationLib.ventricle.geometry import kind_in
+from Testing.deformation.studies import markers
+from Testing.deformation.test_geometry_fit import EXACT, TRUTH, assert_is_truth, masks
+
+TABLE = "kind,l,p,s,time_ms\nendo,1.5,2,3,\nepi,4,5,6,\nrv,7,8,9,\nendo,1,1,1,350\n"
+MARKERS = "label,time_ms,l,p,s,normal_l,normal_p,normal_s\nb,0,4,5,6,,,\na,40,1.5,2,3,0,2,0\na,0,1,2,3,0,2,0\n"
+FCSV = (
+    "# Markups fiducial file version = 5.6\n# CoordinateSystem = RAS\n"
+    "# columns = id,x,y,z,ow,ox,oy,oz,vis,sel,lock,label,desc,associatedNodeID\n"
+    '1,-1.5,-2,3,0,0,0,1,1,1,0,"endo, Ü",,,2,0\n2,,,,0,0,0,1,1,1,0,epi,,,0,0\n3,0,0,0,0,0,0,1,1,1,0,rv,,,0,0\n'
+)
+GUIDE_POINTS = "x\ty\tz\tcontour type\tframeID\tweight\ttime frame\n" + "".join(
+    f"{x}\t{y}\t{z}\t{kind}\t{view}\t1.0\t{frame}\n"
+    for x, y, z, kind, view, frame in [
+        (1.5, 2, 3, "SAX_LV_ENDOCARDIAL", 2, 4),
+        (4, 5, 6, "SAX_RV_SEPTUM", 2, 4),
+        (9, 9, 9, "LAX_RV_SEPTUM", 11, 4),
+        (0, 0, 0, "MITRAL_VALVE", 7, 1.0),
+        (90, 0, 0, "APEX_POINT", 7, 4),
+        (40, 30, 0, "RV_INSERT", 2, 4),
+        (0, 20, -40, "PULMONARY_VALVE", 11, 4),
+    ]
+)
+
+
+def markups_json(points, **keys):
+    return json.dumps({"@schema": "markups-schema-v1.0.3.json#", "markups": [{"controlPoints": points, **keys}]})
+
+
+MRK = markups_json(
+    [
+        {"label": "F-1", "position": [-1.5, -2, 3]},
+        {"label": "F-2", "position": [0, 0, 0], "positionStatus": "undefined"},
+    ],
+    coordinateSystem="RAS",
+    coordinateUnits=["mm", "UCUM", "millimeter"],
+)
+
+
+def saved(folder, name, text):
+    (folder / name).write_text(text, encoding="utf-8", newline="")
+    return folder / name
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("g.csv", TABLE),
+        ("g.csv", "\ufeffMy study\r\n\r\nS ; Kind ;R;A;note\r\n;;;;\r\n3; Endo ;-1,5;-2;x\r\n"),
+        ("géométrie.txt", "kind\tl\tp\ts\nEndocardium\t1.5\t2\t3\n"),
+        ("points.fcsv", FCSV),
+        ("LV_endo.mrk.json", MRK),
+        ("F.mrk.json", markups_json([{"label": "endo-1", "position": [1500, 2000, 3000]}], coordinateUnits="um")),
+        ("GPFile_004.txt", GUIDE_POINTS),
+    ],
+)
+def test_every_form_gives_the_same_point(tmp_path, name, text):
+    assert read_geometry([saved(tmp_path, name, text)]).moments[0].endo.tolist() == [[1.5, 2, 3]]
+
+
+def test_rows_with_a_time_are_another_moment(tmp_path):
+    moments = read_geometry([saved(tmp_path, "g.csv", TABLE)]).moments
+    assert [(each.time_ms, len(each.endo), len(each.rv)) for each in moments] == [(None, 1, 1), (350, 1, 0)]
+
+
+def test_guide_points_are_one_frame_whose_septum_counts_only_in_views_of_the_lv(tmp_path):
+    saved(tmp_path, "GPFile_004.txt", GUIDE_POINTS)
+    (borders,) = read_geometry([tmp_path]).moments
+    assert (borders.frame, borders.epi.tolist(), len(borders.base)) == (4, [[4, 5, 6]], 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        ("LVEndo_3", "endo"),
+        ("RV insertion", "rv"),
+        ("epi-apex", "epi"),
+        ("Mitral 2", "base"),
+        ("curve", None),
+        ("baseline", None),
+    ],
+)
+def test_names_say_their_kind(name, kind):
+    assert kind_in(name) == kind
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("g.csv", TABLE.replace("epi", "outer"), "line 3: 'outer' is no kind"),
+        ("g.csv", TABLE.replace("1.5", "NaN"), "not a number"),
+        ("g.csv", TABLE.replace("l,p,s", "x,y,z"), "l,p,s or r,a,s"),
+        ("F.mrk.json", MRK, "does not say what it marks"),
+        ("endo.mrk.json", MRK[:-20], "truncated"),
+        ("endo.mrk.json", MRK.replace("v1.0.3", "v2.0.0"), "newer"),
+        ("endo.mrk.json", MRK.replace("-1.5", "NaN"), "NaN"),
+        ("endo.mrk.json", markups_json([]), "no placed points"),
+        ("endo.fcsv", FCSV.replace("RAS", "2"), "coordinate system"),
+        ("GPFile.txt", GUIDE_POINTS.replace("-40", "40"), "mirrored"),
+        ("endo.vtp", "<VTKFile", "told apart by name"),
+        ("s.seg.nrrd", "NRRD0004\n", "truncated"),
+    ],
+)
+def test_unusable_geometry_is_refused_with_the_cause(tmp_path, name, text, message):
+    with pytest.raises(InputError, match=message):
+        read_geometry([saved(tmp_path, name, text)])
+
+
+def test_markers_come_sorted_with_unit_normals_and_without_missing_frames(tmp_path):
+    found = read_markers(saved(tmp_path, "m.csv", MARKERS + "a,80,,,,,,\na,0,1,2,3,0,2,0\n"))
+    assert (found.label.tolist(), found.time_ms.tolist()) == (["a", "a", "b"], [0, 40, 0])
+    assert found.normal.tolist() == [[0, 1, 0], [0, 1, 0], [0, 0, 0]]
+
+
+def test_a_marker_in_two_places_at_once_is_refused(tmp_path):
+    with pytest.raises(InputError, match="'a' is in two places at 40 ms"):
+        read_markers(saved(tmp_path, "m.csv", MARKERS + "a,40,9,9,9,,,\n"))
+
+
+def test_markers_survive_writing_whatever_their_labels(tmp_path):
+    some = markers([0.0]).select(np.arange(3))
+    some = type(some)(position=some.position, label=["=1+1", "a,b", "心"], pinned=[True, False, False], sd_mm=0.4)
+    write_markers(tmp_path / "m.csv", some)
+    again = read_markers(tmp_path / "m.csv")
+    assert (again.label.tolist(), again.pinned.tolist()) == (some.label.tolist(), some.pinned.tolist())
+    assert np.allclose(again.position, some.position)
+    assert again.sd_mm.tolist() == [0.4] * 3
+
+
+def test_segments_are_chosen_by_name_or_number_and_never_assumed(tmp_path):
+    cavity, wall, rv = masks(np.array([2.0, 2, 8]))
+    write_volume(
+        tmp_path / "s.nii.gz", Volume((7 * cavity.voxels + wall.voxels + 2 * rv.voxels).astype("u1"), rv.index_to_lps)
+    )
+    by_number = read_geometry([tmp_path / "s.nii.gz"], "7", "1", "2").moments[0]
+    assert_is_truth(fit_ventricle(by_number).ventricle, 2.0, 0.05)
+    layers = SimpleITK.ReadImage(tmp_path / "s.nii.gz")
+    layers = SimpleITK.Compose(layers == 7, (layers == 1) + 5 * (layers == 2))
+    for number, values in enumerate([("Höhle", 0, 1), ("Wall", 1, 1), ("RV", 1, 5)]):
+        for key, value in zip(("Name", "Layer", "LabelValue"), values, strict=True):
+            layers.SetMetaData(f"Segment{number}_{key}", str(value))
+    SimpleITK.WriteImage(layers, tmp_path / "s.seg.nrrd")
+    by_name = read_geometry([tmp_path / "s.seg.nrrd"], "höhle", "wall", "RV").moments[0]
+    assert by_name.endo.mean(axis=0) == pytest.approx(by_number.endo.mean(axis=0), abs=1e-3)
+    with pytest.raises(InputError, match=r"has 'Höhle', 'Wall', 'RV'.*--cavity-segment"):
+        read_geometry([tmp_path / "s.seg.nrrd"])
+
+
+def test_surface_models_are_lps_unless_they_say_ras(tmp_path):
+    vertices, faces = TRUTH.surface(0.0)
+    write_surfaces(tmp_path, "endo", vertices[None], faces)
+    writer = vtkSTLWriter(file_name=str(tmp_path / "epi.stl"), header="3D Slicer output. SPACE=RAS")
+    writer.SetInputData(to_polydata(flip_lps_ras(TRUTH.surface(1.0)[0]), faces))
+    writer.Write()
+    rv = saved(tmp_path, "rv.csv", "kind,l,p,s\nrv,{},{},{}".format(*EXACT.rv.mean(axis=0)))
+    paths = [tmp_path / "surfaces/endo_000.vtp", tmp_path / "epi.stl", rv]
+    assert_is_truth(fit_ventricle(read_geometry(paths).moments[0]).ventricle)
+    paths[0].write_bytes(paths[0].read_bytes()[:900])
+    with pytest.raises(InputError, match="truncated"):
+        read_geometry(paths)
+
+
+@pytest.mark.parametrize(
+    ("name", "first"),
+    [
+        ("slicer/L1.fcsv", [-43.3769, -23.1343, 0]),
+        ("slicermorph/4074_S_lm1.fcsv", [-10.23216, -3.71826, 6.69549]),
+        ("slicermorph/Gorilla_template_LM1.fcsv", [-111.987, -312.757, -148.078]),
+    ],
+)
+def test_markups_of_several_slicer_versions(outside_data, name, first):
+    assert read_markups(outside_data / "slicer-files" / name)[0].points[0] == pytest.approx(first, abs=1e-4)
+
+
+def test_every_slicer_sample_can_be_read(outside_data):
+    for path in (outside_data / "slicer-files").glob("*/*"):
+        if path.name.endswith(".seg.nrrd"):
+            with pytest.raises(InputError, match="'ribs'"):
+                read_geometry([path])
+        elif path.suffix in (".fcsv", ".json"):
+            assert len(read_markups(path)[0].points) > 1, path.name
+
+
+JUNK = st.sampled_from(["", ",", "\n", '"', "\t", "\0", "[", "{", "null", "1e999", "-1", "9" * 30, "#", "[]", "é"])
+
+
+@settings(max_examples=400, derandomize=True, deadline=None, database=None)
+@given(
+    st.sampled_from([("g.csv", TABLE), ("m.csv", MARKERS), ("p.fcsv", FCSV), ("endo.json", MRK), ("GP", GUIDE_POINTS)]),
+    st.lists(st.tuples(st.floats(0, 1), st.integers(0, 12), JUNK), min_size=1, max_size=3),
+)
+def test_damaged_text_gives_finite_points_or_one_message(tmp_path_factory, sample, edits):
+    name, text = sample
+    for place, length, junk in edits:
+        start = int(place * len(text))
+        text = text[:start] + junk + text[start + length :]
+    path = saved(tmp_path_factory.getbasetemp(), name, text)
+    with contextlib.suppress(InputError):
+        points = read_markers(path).position if name == "m.csv" else read_geometry([path]).moments[0].endo
+        assert np.isfinite(points).all()
