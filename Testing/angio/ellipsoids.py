@@ -27,3 +27,9 @@ def circle(views=67, first_deg=-100, last_deg=100, shape=(60, 80), width_mm=384)
 
 def ellipsoid_sweep(matrices, shape=(60, 80), ellipsoids=(BODY, BALL)):
     return Sweep(np.stack([line_integrals(matrix, shape, ellipsoids) for matrix in matrices]), matrices)
+
+
+def ball_center(volume):
+    """LPS mm: the center of what is denser than 0.03 per mm."""
+    excess = (volume.voxels - 0.03).clip(0)
+    return volume.to_patient(np.average(np.argwhere(excess)[:, ::-1], axis=0, weights=excess[excess > 0]))

@@ -2,11 +2,13 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from LVAngioModelLib.files.sweep import NO_OPTIONS, read_clock, read_xa_header
+from LVAngioModelLib.files.sweep_options import SweepOptions
 from LVAngioModelLib.files.xa_geometry import read_c_arm
 from LVAngioModelLib.files.xa_pixels import read_values
 from LVAngioModelLib.overlay.outline import Fluoroscopy
-from LVAngioModelLib.sweep.options import SweepOptions
 from LVAngioModelLib.sweep.patient import to_patient
 from LVCommon.errors import InputError
 from LVCommon.files.dicom import reading
@@ -20,4 +22,11 @@ def read_fluoroscopy(path: Path, options: SweepOptions = NO_OPTIONS) -> Fluorosc
     with reading(path):
         matrices = to_patient(read_c_arm(header, options), options.patient_axes or "LPS")
         times_ms, r_peaks_ms = read_clock(header, options)
-        return Fluoroscopy(read_values(path, header)[0], matrices, times_ms, r_peaks_ms)
+        pixels, encoding = read_values(path, header)
+    frames = pixels.astype(np.float32)
+    if encoding.dense_is_high:
+        frames = frames.max() - frames
+    if encoding.intensity == "linear":
+        # Linear values leave the heart black beside the lungs.
+        frames = np.log1p(frames.clip(0))
+    return Fluoroscopy(frames, matrices, times_ms, r_peaks_ms)

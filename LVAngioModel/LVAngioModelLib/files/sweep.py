@@ -1,6 +1,6 @@
 """A sweep from an XA DICOM file, or from an image stack and its projection matrices."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -8,12 +8,12 @@ from pydicom import Dataset
 
 from LVAngioModelLib.files.ecg import read_r_peaks
 from LVAngioModelLib.files.matrices import RTK_AXES, read_matrices
+from LVAngioModelLib.files.sweep_options import INTENSITIES, POLARITIES, SweepOptions
 from LVAngioModelLib.files.xa_geometry import pixel_spacing_mm, read_angles, read_c_arm
 from LVAngioModelLib.files.xa_pixels import read_exposed, read_values
 from LVAngioModelLib.files.xa_timing import read_embedded_r_peaks, read_times
 from LVAngioModelLib.sweep import checks
 from LVAngioModelLib.sweep.intensity import Encoding
-from LVAngioModelLib.sweep.options import SweepOptions
 from LVAngioModelLib.sweep.orbit import fit_orbit
 from LVAngioModelLib.sweep.patient import to_patient
 from LVAngioModelLib.sweep.projection import c_arm_matrices, project
@@ -59,7 +59,7 @@ def read_sweep(path: Path, options: SweepOptions = NO_OPTIONS) -> Sweep:
         times_ms, r_peaks_ms = read_clock(header, options)
         pixels, encoding = read_values(path, header)
         recording = Recording(pixels, matrices, times_ms, r_peaks_ms, read_exposed(header), encoding, warnings)
-    return develop(recording, options)
+    return develop(recording, _chosen_encoding(options))
 
 
 def sweep_of_stack(stack: Stack, options: SweepOptions) -> Sweep:
@@ -71,8 +71,8 @@ def sweep_of_stack(stack: Stack, options: SweepOptions) -> Sweep:
     matrices, warnings = _given_geometry(options.geometry, stack.pixels.shape, detector, options)
     times_ms, r_peaks_ms = _given_clock(len(matrices), stack.times_ms, options)
     white = float(2 ** int(stack.pixels.max()).bit_length() - 1) if stack.pixels.dtype.kind in "iu" else None
-    recording = Recording(stack.pixels, matrices, times_ms, r_peaks_ms, None, Encoding(white=white))
-    return develop(replace(recording, warnings=warnings), options)
+    recording = Recording(stack.pixels, matrices, times_ms, r_peaks_ms, None, Encoding(white=white), warnings)
+    return develop(recording, _chosen_encoding(options))
 
 
 def read_xa_header(path: Path) -> Dataset | None:
@@ -95,6 +95,15 @@ def read_clock(header: Dataset, options: SweepOptions) -> tuple[FloatArray | Non
         if r_peaks_ms is not None:
             checks.check_r_peaks(r_peaks_ms, times_ms)
     return times_ms, r_peaks_ms
+
+
+def _chosen_encoding(options: SweepOptions) -> Encoding:
+    for value, choices in ((options.intensity, INTENSITIES), (options.polarity, POLARITIES)):
+        if value is not None and value not in choices:
+            raise InputError(f"'{value}' is not known. Choose from {', '.join(choices)}.")
+    if options.polarity is not None:
+        return Encoding(options.intensity, options.polarity == "bright")
+    return Encoding(options.intensity, True if options.intensity == "line-integrals" else None)
 
 
 def _given_clock(

@@ -4,7 +4,7 @@ import argparse
 from dataclasses import fields
 from pathlib import Path
 
-from LVAngioModelLib.sweep.options import INTENSITIES, POLARITIES, SweepOptions
+from LVAngioModelLib.files.sweep_options import INTENSITIES, POLARITIES, SweepOptions
 from LVCommon.files.command import positive_number
 
 

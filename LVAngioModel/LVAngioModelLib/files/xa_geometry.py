@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from pydicom import Dataset
 
-from LVAngioModelLib.sweep.options import SweepOptions
+from LVAngioModelLib.files.sweep_options import SweepOptions
 from LVAngioModelLib.sweep.patient import DIRECTIONS
 from LVAngioModelLib.sweep.projection import c_arm_matrices
 from LVCommon.arrays import FloatArray, unit

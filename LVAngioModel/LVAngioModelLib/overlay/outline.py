@@ -19,11 +19,16 @@ class Fluoroscopy:
     """A run, or a single picture, taken on the same table after the sweep."""
 
     frames: FloatArray
-    """(frames, rows, columns) as stored."""
+    """(frames, rows, columns) for display: contrast agent is dark."""
     matrices: FloatArray
     """(frames, 3, 4) normalized, from LPS mm about the isocenter to (column, row)."""
     times_ms: FloatArray | None = None
     r_peaks_ms: FloatArray | None = None
+
+    @property
+    def has_ecg(self) -> bool:
+        """Whether each frame has a phase of its own."""
+        return self.times_ms is not None and self.r_peaks_ms is not None and len(self.frames) > 1
 
     def phases(self, fixed: float | None = None) -> FloatArray:
         """The phase (frames,) of each frame: ``fixed`` if given, else by the run's ECG."""
@@ -31,7 +36,7 @@ class Fluoroscopy:
             if not 0 <= fixed <= 1:
                 raise InputError(f"The phase must be from 0 to 1, as a part of the beat; not {fixed:g}.")
             return np.full(len(self.frames), fixed)
-        if self.times_ms is None or self.r_peaks_ms is None or len(self.frames) < 2:
+        if self.times_ms is None or self.r_peaks_ms is None or not self.has_ecg:
             raise InputError("The fluoroscopy run has no ECG. Give its R peaks, or one phase to show on every frame.")
         return beats_from_peaks(self.times_ms, self.r_peaks_ms).phases
 

@@ -6,7 +6,6 @@ import numpy as np
 
 from LVAngioModelLib.sweep import checks
 from LVAngioModelLib.sweep.intensity import Encoding, dense_is_high, guess_intensity, line_integrals
-from LVAngioModelLib.sweep.options import INTENSITIES, POLARITIES, SweepOptions
 from LVAngioModelLib.sweep.orbit import fit_orbit
 from LVAngioModelLib.sweep.projection import resampled
 from LVAngioModelLib.sweep.shutters import exposed_box, fill_behind_shutters, live_pixels
@@ -32,8 +31,8 @@ class Recording:
     warnings: tuple[str, ...] = ()
 
 
-def develop(recording: Recording, options: SweepOptions) -> Sweep:
-    """The sweep of a recording whose orbit has been checked, cropped to its shutters."""
+def develop(recording: Recording, chosen: Encoding) -> Sweep:
+    """The sweep of a recording whose orbit has been checked, cropped to its shutters; ``chosen`` is the user's word."""
     if not max(-float(recording.pixels.min()), float(recording.pixels.max())) < LARGEST_VALUE:
         raise InputError("The views hold NaN or infinite values. Replace them, or export the raw intensities.")
     exposed = live_pixels(recording.pixels)
@@ -46,7 +45,7 @@ def develop(recording: Recording, options: SweepOptions) -> Sweep:
     if not exposed.all():
         pixels = pixels.copy()
         fill_behind_shutters(pixels, exposed)
-    encoding, warnings = _encoding(replace(recording, pixels=pixels), options)
+    encoding, warnings = _encoding(replace(recording, pixels=pixels), chosen)
     return Sweep(
         projections=line_integrals(pixels, encoding),
         matrices=resampled(recording.matrices, (box[1].start, box[0].start)),
@@ -59,16 +58,12 @@ def develop(recording: Recording, options: SweepOptions) -> Sweep:
     )
 
 
-def _encoding(recording: Recording, options: SweepOptions) -> tuple[Encoding, tuple[str, ...]]:
+def _encoding(recording: Recording, chosen: Encoding) -> tuple[Encoding, tuple[str, ...]]:
     """The user's word goes first; for polarity, clear images go before the header."""
-    for value, choices in ((options.intensity, INTENSITIES), (options.polarity, POLARITIES)):
-        if value is not None and value not in choices:
-            raise InputError(f"'{value}' is not known. Choose from {', '.join(choices)}.")
     declared = recording.encoding
     warnings: tuple[str, ...] = ()
-    if options.polarity is not None or options.intensity == "line-integrals":
-        high: bool | None = options.polarity != "dark"
-    else:
+    high = chosen.dense_is_high
+    if high is None:
         first = recording.matrices[0]
         along_axis = np.abs(np.cross(first[:2, :3], first[2, :3]) @ fit_orbit(recording.matrices).axis)
         high = dense_is_high(recording.pixels, across_columns=along_axis[0] > along_axis[1])
@@ -76,7 +71,7 @@ def _encoding(recording: Recording, options: SweepOptions) -> tuple[Encoding, tu
             high = declared.dense_is_high
         if high is None:
             warnings = ("The polarity is unclear; contrast agent was taken to be dark. If not, give --polarity.",)
-    encoding = replace(declared, dense_is_high=bool(high), intensity=options.intensity or declared.intensity)
+    encoding = replace(declared, dense_is_high=bool(high), intensity=chosen.intensity or declared.intensity)
     if encoding.intensity in (None, "display"):
         encoding = replace(encoding, intensity=guess_intensity(recording.pixels, encoding))
     return encoding, warnings

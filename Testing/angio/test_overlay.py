@@ -1,0 +1,55 @@
+"""The model's outline on a fluoroscopy run, against the shadow of the same ventricle."""
+
+import numpy as np
+import pytest
+from scipy.ndimage import distance_transform_edt, map_coordinates
+
+from LVAngioModelLib.files.fluoroscopy import read_fluoroscopy
+from LVAngioModelLib.files.xa_writer import write_xa
+from LVAngioModelLib.mesh.ventricle import BeatingMesh
+from LVAngioModelLib.overlay.outline import fluoroscopy_outlines
+from LVAngioModelLib.simulation.heart import procedural_ventricle
+from LVAngioModelLib.simulation.raster import path_integral
+from LVAngioModelLib.sweep.projection import c_arm_matrices
+from LVCommon.errors import InputError
+from Testing.angio.ellipsoids import circle
+
+HEART = procedural_ventricle(np.random.default_rng(0), 150, 60)
+SHIFT_MM = np.array([12.0, -5, -15])
+SHAPE = (200, 240)
+
+
+def record(path, r_peaks_ms):
+    """Eight frames at RAO 30, cranial 20, with the table moved."""
+    matrix = c_arm_matrices(-30, 20, 780, 1100, 1.2, SHAPE)
+    moved = HEART.at((np.arange(8) * 100 - 200) / 800 % 1) + SHIFT_MM
+    chords = np.array([path_integral(vertices, HEART.mesh.faces, matrix, SHAPE) for vertices in moved])
+    write_xa(path, np.exp(-0.02 * chords), -30, 20, 780, 1100, 1.2, 100, r_peaks_ms)
+    return read_fluoroscopy(path)
+
+
+def farthest_from_edge(frame, outline):
+    shadow = frame < frame.max() - 0.005
+    signed = distance_transform_edt(~shadow) - distance_transform_edt(shadow)
+    return np.abs(map_coordinates(signed, outline.T[::-1], order=1)).max()
+
+
+def test_the_outline_follows_angles_phase_and_table(tmp_path):
+    run = record(tmp_path / "run.dcm", [200, 1000])
+    outlines = fluoroscopy_outlines(HEART, circle(), run, SHIFT_MM)
+    assert max(map(farthest_from_edge, run.frames, outlines)) < 1.5
+    assert farthest_from_edge(run.frames[0], fluoroscopy_outlines(HEART, circle(), run)[0]) > 10
+
+
+def test_calibrated_geometry_may_have_its_isocenter_anywhere(tmp_path):
+    run, origin = record(tmp_path / "run.dcm", [200, 1000]), np.array([100.0, 40, -700])
+    elsewhere = BeatingMesh(HEART.mesh.moved_to(HEART.mesh.vertices + origin), HEART.vertices + origin)
+    matrices = circle() @ np.c_[np.eye(4, 3), [*-origin, 1]]
+    assert max(map(farthest_from_edge, run.frames, fluoroscopy_outlines(elsewhere, matrices, run, SHIFT_MM))) < 1.5
+
+
+def test_a_run_without_an_ecg_needs_a_phase(tmp_path):
+    run = record(tmp_path / "run.dcm", None)
+    with pytest.raises(InputError, match="no ECG"):
+        fluoroscopy_outlines(HEART, circle(), run, SHIFT_MM)
+    assert farthest_from_edge(run.frames[5], fluoroscopy_outlines(HEART, circle(), run, SHIFT_MM, 3 / 8)[5]) < 1.5
