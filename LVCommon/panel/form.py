@@ -11,11 +11,15 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 
+from LVCommon.panel.jobs import askForFile
+
 if TYPE_CHECKING:
     from LVCommon.panel.panel import Panel
 
 Action = Callable[[], object]
 Condition = Callable[[], object]
+
+LABEL_WIDTH = 110
 
 
 def always() -> bool:
@@ -40,14 +44,14 @@ class Form:
     def __init__(self, panel: "Panel") -> None:
         self._panel, self._state = panel, panel.logic.state
         self.widget = qt.QWidget()
-        self._rows = qt.QFormLayout(self.widget)
+        # Not a QFormLayout: that leaves gaps for hidden rows, and clips wrapped text.
+        self._rows = qt.QVBoxLayout(self.widget)
         self._rows.setContentsMargins(0, 0, 0, 0)
-        self._rows.setFieldGrowthPolicy(qt.QFormLayout.AllNonFixedFieldsGrow)
 
     def section(self, visible: Condition) -> "Form":
         """Rows that show only while a condition holds."""
         form = Form(self._panel)
-        self._rows.addRow(form.widget)
+        self._rows.addWidget(form.widget)
         self._panel.updaters.append(lambda: form.widget.setVisible(bool(visible())))
         return form
 
@@ -55,7 +59,7 @@ class Form:
         """Rows that are folded away at first, by default under "Advanced"."""
         box, form = ctk.ctkCollapsibleGroupBox(), Form(self._panel)
         box.title = title or _("Advanced")
-        self._rows.addRow(box)
+        self._rows.addWidget(box)
         qt.QVBoxLayout(box).addWidget(form.widget)
         box.collapsed = True
         return form
@@ -65,7 +69,7 @@ class Form:
         label = qt.QLabel()
         label.wordWrap = True
         label.textFormat = qt.Qt.RichText
-        self._rows.addRow(label)
+        self._rows.addWidget(label)
 
         def update() -> None:
             label.text = text()
@@ -77,7 +81,7 @@ class Form:
         """An SVG drawing at its own size, hidden while the text is empty."""
         label, shown = qt.QLabel(), ""
         label.alignment = qt.Qt.AlignCenter
-        self._rows.addRow(label)
+        self._rows.addWidget(label)
 
         def update() -> None:
             nonlocal shown
@@ -96,7 +100,7 @@ class Form:
     def buttons(self, *buttons: Button) -> None:
         """A row of buttons."""
         row = qt.QHBoxLayout()
-        self._rows.addRow(row)
+        self._rows.addLayout(row)
         for button in buttons:
             row.addWidget(self._pushButton(button))
 
@@ -119,7 +123,7 @@ class Form:
         box = qt.QCheckBox(text)
         box.toolTip = tooltip
         box.connect("clicked()", lambda: self._store(key, box.checked, changed))
-        self._rows.addRow(box)
+        self._rows.addWidget(box)
         self._panel.updaters.append(lambda: box.setChecked(bool(self._state[key])))
 
     def number(
@@ -159,6 +163,24 @@ class Form:
         line.connect("editingFinished()", lambda: self._store(key, line.text, changed))
         self._addField(label, tooltip, line)
         self._panel.updaters.append(lambda: None if line.hasFocus() else line.setText(self._state[key] or ""))
+
+    def file(self, label: str, tooltip: str, key: str, nameFilter: str, changed: Action | None = None) -> None:
+        """The path of an optional file: one button that chooses it, or forgets it if it is chosen."""
+        button = qt.QPushButton()
+
+        def toggle() -> None:
+            with self._state.all_or_nothing():
+                self._state[key] = None if self._state[key] else askForFile(label, nameFilter)
+                if changed:
+                    changed()
+
+        def update() -> None:
+            path = self._state[key]
+            button.text = _("Remove {name}").format(name=Path(path).name[-30:]) if path else _("Choose a file...")
+
+        button.connect("clicked()", lambda: self._panel.act(toggle))
+        self._addField(label, tooltip, button)
+        self._panel.updaters.append(update)
 
     def choice(
         self,
@@ -211,7 +233,7 @@ class Form:
         play.RecordingControlsVisible = False
         for widget in (play, seek):
             widget.setMRMLScene(slicer.mrmlScene)
-            self._rows.addRow(widget)
+            self._rows.addWidget(widget)
 
         def update() -> None:
             play.setMRMLSequenceBrowserNode(browser())
@@ -221,7 +243,13 @@ class Form:
 
     def _addField(self, label: str, tooltip: str, field: Any) -> None:
         field.toolTip = tooltip
-        self._rows.addRow(label, field)
+        caption, row = qt.QLabel(label), qt.QHBoxLayout()
+        caption.minimumWidth = LABEL_WIDTH
+        caption.toolTip = tooltip
+        caption.setBuddy(field)
+        self._rows.addLayout(row)
+        row.addWidget(caption)
+        row.addWidget(field, 1)
 
     def _store(self, key: str, value: Any, changed: Action | None) -> None:
         if value != self._state[key]:

@@ -24,7 +24,7 @@ class Panel(VTKObservationMixin):
         self.logic = logic
         self.updaters: list[Callable[[], None]] = []
         self._busy = self._entered = False
-        self._stepCount = 0
+        self._stepBoxes: list[Any] = []
         self._watched: dict[str, tuple[Any, list[int]]] = {}
         self._column = qt.QVBoxLayout()
         layout.addLayout(self._column)
@@ -43,9 +43,9 @@ class Panel(VTKObservationMixin):
 
     def addStep(self, title: str, missing: Callable[[], str] = str) -> Form:
         """Add the next numbered step. While `missing` returns a sentence, the step shows it and is disabled."""
-        self._stepCount += 1
         box = ctk.ctkCollapsibleButton()
-        box.text = f"{self._stepCount}. {title}"
+        self._stepBoxes.append(box)
+        box.text = f"{len(self._stepBoxes)}. {title}"
         self._column.addWidget(box)
         hint, form, inside = Form(self), Form(self), qt.QVBoxLayout(box)
         inside.setSpacing(0)
@@ -54,6 +54,11 @@ class Panel(VTKObservationMixin):
         hint.label(lambda: f"<i>{sentence}</i>" if (sentence := missing()) else "")
         self.updaters.append(lambda: form.widget.setEnabled(not missing()))
         return form
+
+    def foldSteps(self, count: int) -> None:
+        """Fold the first `count` steps, to bring the later ones into sight, and unfold the rest."""
+        for index, box in enumerate(self._stepBoxes):
+            box.collapsed = index < count
 
     def act(self, action: Callable[[], object]) -> None:
         """Do something for the user, showing any error. Ignored while the panel is working or redrawing itself."""

@@ -25,12 +25,11 @@ class Outputs:
         if node is None:
             node = getattr(slicer, class_name)()
             node.SetName(name)
-            if hidden:
-                node.SetHideFromEditors(True)
+            node.SetHideFromEditors(hidden)
             slicer.mrmlScene.AddNode(node)
             if node.IsA("vtkMRMLDisplayableNode") and not hidden:
                 node.CreateDefaultDisplayNodes()
-            if not node.GetHideFromEditors():
+            if not hidden:
                 self._file(node)
             self.state.set_node(role, node)
         return node
@@ -70,7 +69,7 @@ class Outputs:
     def store_arrays(self, role: str, arrays: Mapping[str, Any]) -> None:
         """Keep numeric or string arrays in a hidden node, so that they are saved with the scene."""
         stream = io.BytesIO()
-        np.savez(stream, allow_pickle=False, **arrays)
+        np.savez_compressed(stream, allow_pickle=False, **arrays)
         node = self.node(role, "vtkMRMLTextNode", f"{self.state.module_name} {role.replace('/', ' ')}", hidden=True)
         # Hidden nodes get no file of their own in a plain scene save, so the text stays inside the scene file.
         node.SetForceCreateStorageNode(node.CreateStorageNodeNever)

@@ -50,6 +50,12 @@ class State:
             node.SetParameter(_VERSION_KEY, str(FORMAT_VERSION))
             node.SetParameter(key, json.dumps(value))
 
+    def clear(self) -> None:
+        """Restore the defaults and empty every role. No node is removed."""
+        with slicer.util.NodeModify(self.parameter_node) as owner:
+            owner.UnsetAllParameters()
+            owner.RemoveNodeReferenceIDs(None)
+
     def node(self, role: str) -> Any:
         """The node in this role, or None."""
         return self.parameter_node.GetNodeReference(role)

@@ -36,38 +36,56 @@ class Timeline:
         self.browser.SetPlaybackActive(False)
         self.browser.SetSelectedItemNumber(int(frame))
 
+    def go_to_nearest(self, value: float) -> None:
+        """Stop playing and show the tick nearest to this index value, if there is a clock."""
+        if ticks := self.ticks():
+            self.go_to(int(np.abs(np.array(ticks) - value).argmin()))
+
     def set_clock(self, ticks: ArrayLike, frames_per_second: float) -> None:
         """Create the browser if need be, and give it these rising index values."""
         browser = self._outputs.node(self._role, "vtkMRMLSequenceBrowserNode", self._name)
         tick = self._outputs.node(f"{self._role}/clock", "vtkMRMLTextNode", f"{self._name} clock", hidden=True)
         values = self._index_values(ticks)
         with slicer.util.NodeModify(browser):
-            clock = self._fill(f"{self._role}/clock", tick, [slicer.vtkMRMLTextNode()] * len(values), values, True)
+            clock = self._fill(f"{self._role}/clock", tick, [slicer.vtkMRMLTextNode()] * len(values), values)
             browser.SetAndObserveMasterSequenceNodeID(clock.GetID())
             browser.SetPlaybackRateFps(float(frames_per_second))
             browser.SetSelectedItemNumber(min(self.frame, len(values) - 1))
+
+    def ticks(self) -> list[float]:
+        """The clock's index values; none if there is no clock."""
+        clock = self._outputs.state.node(f"{self._role}/clock/sequence")
+        count = clock.GetNumberOfDataNodes() if clock and self.browser else 0
+        return [float(clock.GetNthIndexValue(index)) for index in range(count)]
+
+    def has_clock(self, ticks: ArrayLike) -> bool:
+        """Whether `set_clock` with these would change nothing."""
+        return self._index_values(self.ticks()) == self._index_values(ticks)
+
+    def show_frame_again(self) -> None:
+        """Undo any change that was made to the proxies alone."""
+        slicer.modules.sequences.logic().UpdateProxyNodesFromSequences(self.browser)
 
     def publish(self, role: str, name: str, items: Sequence[Any], times: ArrayLike | None = None) -> Any:
         """Copy nodes that are not in the scene into a sequence, and return the node that shows them.
 
         There is an item for each tick, unless they have `times` of their own: then each tick shows the nearest.
         """
-        clock = self.browser.GetMasterSequenceNode()
-        values = [clock.GetNthIndexValue(index) for index in range(clock.GetNumberOfDataNodes())]
+        values = self._index_values(self.ticks())
         if times is not None and self._index_values(times) != values:
             # A browser shows the latest item that is not after the tick, so each item starts halfway from the last.
             own = np.asarray(times, dtype=float)
             values = self._index_values([min(own[0], float(values[0])), *(own[1:] + own[:-1]) / 2])
         proxy = self._outputs.node(role, items[0].GetClassName(), name)
         self._fill(role, proxy, items, values)
-        slicer.modules.sequences.logic().UpdateProxyNodesFromSequences(self.browser)
+        self.show_frame_again()
         return proxy
 
     def _index_values(self, times: ArrayLike) -> list[str]:
         return [f"{time:.{self._decimals}f}" for time in np.asarray(times, dtype=float)]
 
-    def _fill(self, role: str, proxy: Any, items: Sequence[Any], values: list[str], hidden: bool = False) -> Any:
-        sequence = self._outputs.node(f"{role}/sequence", "vtkMRMLSequenceNode", f"{proxy.GetName()} frames", hidden)
+    def _fill(self, role: str, proxy: Any, items: Sequence[Any], values: list[str]) -> Any:
+        sequence = self._outputs.node(f"{role}/sequence", "vtkMRMLSequenceNode", f"{proxy.GetName()} frames")
         with slicer.util.NodeModify(sequence):
             sequence.SetIndexName(self._index_name)
             sequence.SetIndexUnit(self._unit)

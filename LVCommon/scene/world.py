@@ -49,14 +49,14 @@ def model_surface(model: Any) -> tuple[FloatArray, IntArray]:
     return apply_affine(matrix, flip_lps_ras(vertices)), faces if np.linalg.det(matrix) > 0 else faces[:, ::-1]
 
 
-def volume_of(node: Any) -> Volume:
-    """A volume node in world LPS. The voxels are a view: copy them if the node may change."""
+def volume_of(node: Any, in_world: bool = True) -> Volume:
+    """A volume node in LPS, by default the world's. The voxels are a view: copy them if the node may change."""
     if not node.GetImageData():
         raise InputError(f"The volume {node.GetName()} is empty. Choose one that has an image.")
     index_to_ras = vtk.vtkMatrix4x4()
     node.GetIJKToRASMatrix(index_to_ras)
-    index_to_lps = parent_matrix(node) @ LPS_RAS_MATRIX @ slicer.util.arrayFromVTKMatrix(index_to_ras)
-    return Volume(slicer.util.arrayFromVolume(node), index_to_lps)
+    index_to_lps = LPS_RAS_MATRIX @ slicer.util.arrayFromVTKMatrix(index_to_ras)
+    return Volume(slicer.util.arrayFromVolume(node), parent_matrix(node) @ index_to_lps if in_world else index_to_lps)
 
 
 def segment_names(segmentation: Any) -> dict[str, str]:
@@ -81,6 +81,20 @@ def segment_mask(segmentation: Any, segment_id: str) -> Volume:
     voxels = vtk_to_numpy(image.GetPointData().GetScalars()).reshape(image.GetDimensions()[::-1]) > 0
     index_to_lps = LPS_RAS_MATRIX @ slicer.util.arrayFromVTKMatrix(index_to_ras) @ first_voxel
     return Volume(voxels, parent_matrix(segmentation) @ index_to_lps)
+
+
+def segment_masks(segmentation: Any, segment_ids: list[str]) -> list[Volume]:
+    """Several segments as `segment_mask` gives them, on one grid that holds them all with a voxel to spare."""
+    masks = [segment_mask(segmentation, segment_id) for segment_id in segment_ids]
+    starts = np.rint([masks[0].to_index(mask.index_to_lps[:3, 3]) for mask in masks]).astype(int)[:, ::-1]
+    ends = starts + [mask.voxels.shape for mask in masks]
+    low, high = starts.min(axis=0) - 1, ends.max(axis=0) + 1
+    index_to_lps = masks[0].index_to_lps.copy()
+    index_to_lps[:3, 3] = masks[0].to_patient(low[::-1])
+    return [
+        Volume(np.pad(mask.voxels, np.column_stack([start - low, high - end])), index_to_lps)
+        for mask, start, end in zip(masks, starts, ends, strict=True)
+    ]
 
 
 def set_volume(node: Any, volume: Volume) -> Any:

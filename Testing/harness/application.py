@@ -8,7 +8,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import slicer
-from PyQt5 import QtCore, QtWidgets, sip
+from PyQt5 import QtCore, QtGui, QtWidgets, sip
 
 from Testing.harness import dialogs, pythonqt, scripted, views, widgets
 from Testing.harness.core import core
@@ -30,6 +30,7 @@ class qSlicerApplication(QtWidgets.QApplication):
     def __init__(self):
         super().__init__(["Slicer"])
         self.setStyle("Fusion")
+        self.setFont(QtGui.QFont("DejaVu Sans", 9))
         self.render_pauses = 0
 
     def testingEnabled(self):

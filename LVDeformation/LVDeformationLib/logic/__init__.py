@@ -1,0 +1,1 @@
+"""The analysis on a Slicer scene. No Qt."""

@@ -1,0 +1,135 @@
+"""The ED mesh, the markers and the result as nodes."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import slicer
+
+from LVCommon.aha import APEX_SEGMENT, SEGMENT_NAMES
+from LVCommon.arrays import FloatArray, IntArray
+from LVCommon.frames import flip_lps_ras
+from LVCommon.scene.charts import publish_chart, publish_table
+from LVCommon.scene.models import color_by, model_item, scene_surface, style_model
+from LVCommon.scene.outputs import Outputs
+from LVCommon.scene.timeline import Timeline
+from LVDeformationLib.analysis.result import Result
+from LVDeformationLib.files.report import BULLSEYES
+from LVDeformationLib.logic.corrections import rows_shown
+from LVDeformationLib.logic.summary import summary_rows
+from LVDeformationLib.measures.maps import SurfaceMaps, surface_maps
+from LVDeformationLib.measures.measures import Measures
+from LVDeformationLib.motion.clock import Clock
+from LVDeformationLib.motion.observations import Markers
+from LVDeformationLib.motion.result import Motion
+from LVDeformationLib.ventricle.mesh import ENDO, EPI
+from LVDeformationLib.ventricle.model import Ventricle
+
+STRAIN_LIMITS = {strain: (-limit, limit) for strain, limit in BULLSEYES}
+CHARTS = {
+    "strain": ("Global strain", "Strain (%)", {"gls_percent": "GLS", "gcs_percent": "GCS", "grs_percent": "GRS"}),
+    "twist": (
+        "Twist",
+        "Rotation (deg)",
+        {"twist_deg": "Twist", "apical_rotation_deg": "Apex", "basal_rotation_deg": "Base"},
+    ),
+    "volume": ("Cavity volume", "Volume (ml)", {"volume_ml": "Volume"}),
+}
+LAYERS = {"endo": ("Endocardium", ENDO, (0.95, 0.4, 0.35)), "epi": ("Epicardium", EPI, (0.35, 0.85, 0.45))}
+TRUSTED_COLOR, DOUBTFUL_COLOR = (1.0, 0.9, 0.2), (1.0, 0.1, 0.7)
+
+
+class Display:
+    """Each kind of node is made once and updated in place."""
+
+    def __init__(self, outputs: Outputs, timeline: Timeline) -> None:
+        self._outputs, self._state, self._timeline = outputs, outputs.state, timeline
+
+    def show_mesh(self, ventricle: Ventricle | None) -> None:
+        """Show the ED shape, or remove it."""
+        if ventricle is None:
+            self._outputs.remove("mesh")
+            return
+        for layer, (name, depth, color) in LAYERS.items():
+            model = self._outputs.node(f"mesh/{layer}", "vtkMRMLModelNode", f"{name} at ED")
+            model.SetAndObservePolyData(scene_surface(*ventricle.surface(depth)))
+            style_model(model, color, opacity=1.0 if layer == "endo" else 0.45)
+
+    def show_markers(self, markers: Markers, clock: Clock, ticks_ms: FloatArray, doubtful: Collection[str]) -> None:
+        """Show the markers as one point list through time, with the doubtful ones selected."""
+        if not len(markers):
+            self._outputs.remove("markers/points")
+            return
+        items = [_point_list(markers, rows, doubtful) for rows in rows_shown(markers, clock, ticks_ms)]
+        is_new = self._state.node("markers/points") is None
+        display = self._timeline.publish("markers/points", "Markers", items).GetDisplayNode()
+        if is_new:
+            display.SetColor(*TRUSTED_COLOR)
+            display.SetSelectedColor(*DOUBTFUL_COLOR)
+            display.SetPointLabelsVisibility(False)
+            display.SetGlyphScale(2.0)
+            display.SetVisibility3D(False)
+
+    def show_result(self, result: Result | None) -> None:
+        """Show the beating model, tables and charts in place of the ED mesh, or remove them."""
+        self._outputs.remove("result/extra")
+        for layer in LAYERS:
+            for mesh in self._state.nodes(f"mesh/{layer}"):
+                mesh.SetDisplayVisibility(result is None)
+        if result is None:
+            self._outputs.remove("result")
+            return
+        for layer, (name, _, color) in LAYERS.items():
+            items = [model_item(*_frame(result.surfaces, layer, frame)) for frame in range(len(result.surfaces.endo))]
+            is_new = self._state.node(f"result/{layer}") is None
+            model = self._timeline.publish(f"result/{layer}", name, items)
+            if is_new:
+                style_model(model, color)
+        self._show_numbers(result.measures)
+        self.restyle(result)
+
+    def preview(self, motion: Motion, time_ms: float) -> None:
+        """Move the model on the frame that is showing, and nothing else. The next frame change undoes it."""
+        maps = surface_maps(motion, np.array([time_ms]))
+        for layer in LAYERS:
+            for model in self._state.nodes(f"result/{layer}"):
+                model.SetAndObservePolyData(scene_surface(*_frame(maps, layer, 0)))
+
+    def restyle(self, result: Result) -> None:
+        """Apply the settings that change only what is shown: the strain direction and the body surface area."""
+        strain = self._state["strain"]
+        for layer in LAYERS:
+            for model in self._state.nodes(f"result/{layer}"):
+                legend = f"{strain.capitalize()}\nstrain (%)" if layer == "epi" else ""
+                color_by(self._outputs, model, f"{strain}_percent", STRAIN_LIMITS[strain], legend)
+        rows = summary_rows(result, self._state["body_surface_m2"])
+        columns = dict(
+            zip(("Measure", "Unit", "Value", "Low", "High", "From data"), zip(*rows, strict=True), strict=True)
+        )
+        publish_table(self._outputs, "result/summary", "Summary", columns)
+
+    def _show_numbers(self, measures: Measures) -> None:
+        for key, (title, y_title, names) in CHARTS.items():
+            curves = {label: measures.curves[name].value for name, label in names.items()}
+            x_title = "Time since the R wave (ms)"
+            publish_chart(self._outputs, f"result/chart/{key}", title, x_title, measures.time_ms, y_title, curves)
+        columns: dict[str, Any] = {"segment": np.arange(1, APEX_SEGMENT + 1), "name": SEGMENT_NAMES}
+        columns |= {name: quantity.value.round(2) for name, quantity in measures.segment_totals.items()}
+        publish_table(self._outputs, "result/segments", "Segments", columns)
+
+
+def _frame(maps: SurfaceMaps, layer: str, frame: int) -> tuple[FloatArray, IntArray, dict[str, FloatArray]]:
+    """The endocardium is closed, so that it holds the cavity's volume; the epicardium is open, to show it."""
+    vertices = getattr(maps, layer)[frame]
+    in_cap = (maps.faces == len(vertices) - 1).any(axis=1)
+    # The cap's center is no muscle; with a strain of zero it would look like a scar.
+    ring = maps.faces[in_cap, 0]
+    values = {name: np.append(each[frame, :-1], each[frame, ring].mean()) for name, each in maps.point_data.items()}
+    return vertices, maps.faces if layer == "endo" else maps.faces[~in_cap], values
+
+
+def _point_list(markers: Markers, rows: IntArray, doubtful: Collection[str]) -> Any:
+    with slicer.util.NodeModify(slicer.vtkMRMLMarkupsFiducialNode()) as node:
+        for position, label in zip(flip_lps_ras(markers.position[rows]), markers.label[rows].tolist(), strict=True):
+            node.SetNthControlPointSelected(node.AddControlPoint(*position, label), label in doubtful)
+    return node

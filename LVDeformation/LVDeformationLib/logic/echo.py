@@ -1,0 +1,54 @@
+"""2D echo loops in the scene, as Slicer's importer or this module loaded them."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import slicer
+
+from LVCommon.errors import InputError
+from LVCommon.scene.outputs import Outputs
+from LVCommon.scene.timeline import Timeline
+from LVCommon.scene.world import sequence_of, set_volume, volume_of
+from LVCommon.volume import Volume
+from LVDeformationLib.echo.loop import EchoLoop, grey_sector
+from LVDeformationLib.files.echo import read_echo_loop
+from LVDeformationLib.logic.importing import frame_times, items_of, source_files
+
+CALIBRATION = "LVDeformation.EchoCalibration"
+"""A sequence attribute that holds what the file said of times, scale and R waves."""
+PLAYBACK_RATE = 30
+
+
+def load_echo_file(outputs: Outputs, path: Path) -> Any:
+    """Read a multi-frame DICOM loop into a sequence with a browser of its own, and return its proxy."""
+    loop = read_echo_loop(path)
+    number = 1
+    while outputs.state.node(f"echo/file/{number}/sequence"):
+        number += 1
+    timeline = Timeline(outputs, f"echo/browser/{number}", f"Echo {number} browser", "frame", "", decimals=0)
+    timeline.set_clock(range(len(loop.frames)), PLAYBACK_RATE)
+    grid = np.diag([*(np.ones(2) if loop.spacing_mm is None else loop.spacing_mm[::-1]), 1, 1])
+    items = [set_volume(slicer.vtkMRMLScalarVolumeNode(), Volume(frame[None], grid)) for frame in loop.frames]
+    proxy = timeline.publish(f"echo/file/{number}", f"Echo {number}", items)
+    stated = [None if values is None else np.asarray(values).tolist() for values in (loop.time_ms, loop.spacing_mm)]
+    sequence_of(proxy).SetAttribute(CALIBRATION, json.dumps([*stated, loop.r_waves_ms]))
+    return proxy
+
+
+def echo_loop_of(node: Any) -> EchoLoop:
+    """The loop behind a proxy. Slicer's importer drops the timing and R waves, so its file is read if it is there."""
+    sequence, volumes = sequence_of(node), [volume_of(item, in_world=False) for item in items_of(node)]
+    if sequence is None or len(volumes[0].voxels) > 1:
+        raise InputError(f"{node.GetName()} is not a 2D loop. Choose a sequence of single echo frames.")
+    pixels = np.stack([volume.voxels[0] for volume in volumes])
+    if stated := sequence.GetAttribute(CALIBRATION):
+        *arrays, r_waves_ms = json.loads(stated)
+        time_ms, spacing_mm = (None if values is None else np.array(values) for values in arrays)
+        return EchoLoop(pixels, time_ms, spacing_mm, tuple(r_waves_ms))
+    if len(files := source_files(node)) == 1 and (loop := read_echo_loop(files[0])).frames.shape == pixels.shape[:3]:
+        return loop
+    spacing_mm = volumes[0].spacing_mm[1::-1]
+    # An uncalibrated loop is given pixels of exactly 1 mm.
+    return EchoLoop(grey_sector(pixels), frame_times(sequence), None if np.allclose(spacing_mm, 1) else spacing_mm)

@@ -1,0 +1,152 @@
+"""The ED geometry from the scene: guide points, and perhaps a segmentation, contours, models or a file."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import slicer
+
+from LVCommon.arrays import FloatArray
+from LVCommon.errors import InputError
+from LVCommon.frames import HeartFrame, flip_lps_ras
+from LVCommon.scene.outputs import Outputs
+from LVCommon.scene.world import markups_points, model_surface, segment_masks, segment_names
+from LVDeformationLib.ventricle.extraction import borders_of_masks, borders_of_surfaces
+from LVDeformationLib.ventricle.geometry import KINDS, Borders, Geometry
+from LVDeformationLib.ventricle.ideal import ideal_ventricle
+from LVDeformationLib.ventricle.model import Ventricle
+
+LANDMARKS = ("rv", "apex", "base")
+SURFACES = ("endo", "epi", "rv")
+SEGMENTS = ("cavity", "wall", "rv")
+GUIDE_STYLES = {
+    "apex": ("Apex", (1.0, 1.0, 1.0)),
+    "base": ("Mitral points", (1.0, 0.6, 0.1)),
+    "rv": ("RV insertions", (0.3, 0.7, 1.0)),
+    "endo": ("Endocardial points", (1.0, 0.35, 0.35)),
+    "epi": ("Epicardial points", (0.3, 0.9, 0.4)),
+}
+TYPICAL_SHAPE = (0.93, 0.29, 0.1, 0.07)
+"""Cavity length, radius, wall and apical wall, over the distance from the mitral ring to the apex."""
+SHORTEST_AXIS_MM = 3.0
+
+
+class GeometryInputs:
+    """Guide points always count. A clicked landmark replaces that of the other source, so that it can be moved."""
+
+    def __init__(self, outputs: Outputs) -> None:
+        self._outputs, self._state = outputs, outputs.state
+
+    def guide_node(self, kind: str) -> Any:
+        """The point list for one kind of guide point, created on first use."""
+        if kind not in KINDS:
+            raise InputError(f"There are no '{kind}' points. Use one of {', '.join(KINDS)}.")
+        if node := self._state.node(f"guide/{kind}"):
+            return node
+        name, color = GUIDE_STYLES[kind]
+        node = self._outputs.node(f"guide/{kind}", "vtkMRMLMarkupsFiducialNode", name)
+        node.GetDisplayNode().SetSelectedColor(*color)
+        node.GetDisplayNode().SetPointLabelsVisibility(False)
+        node.GetDisplayNode().SetGlyphScale(2.5)
+        return node
+
+    def guide_points(self, kind: str) -> FloatArray:
+        """World LPS, shape (N, 3)."""
+        node = self._state.node(f"guide/{kind}")
+        return markups_points(node) if node else np.empty((0, 3))
+
+    def add_guide_points(self, kind: str, points: FloatArray) -> None:
+        """Append LPS points, shape (N, 3)."""
+        with slicer.util.NodeModify(self.guide_node(kind)) as node:
+            for point in flip_lps_ras(points):
+                node.AddControlPointWorld(*point)
+
+    def show_guide_points(self, visible: bool) -> None:
+        """They mark ED alone, so they are hidden while the heart beats."""
+        for kind in KINDS:
+            for node in self._state.nodes(f"guide/{kind}"):
+                node.SetDisplayVisibility(visible)
+
+    def choose_segments(self, segmentation: Any, wanted: dict[str, str | None]) -> None:
+        """Take the segment with this name or ID for each of `SEGMENTS`."""
+        names = segment_names(segmentation)
+        for role, name in wanted.items():
+            found = [segment_id for segment_id in names if name in (segment_id, names[segment_id])]
+            if name and len(found) != 1:
+                raise InputError(f"'{name}' does not name one segment. There are: {', '.join(names.values())}.")
+            self._state[f"{role}_segment"] = found[0] if name else ""
+        self._state.set_node("input/segmentation", segmentation)
+
+    def store_file(self, geometry: Geometry) -> None:
+        """Keep the geometry that was read from a file."""
+        moments = geometry.moments
+        arrays = {f"{kind}_{index}": getattr(moment, kind) for index, moment in enumerate(moments) for kind in KINDS}
+        times = np.array([(moment.time_ms, moment.frame, moment.rr_ms) for moment in moments], dtype=float)
+        self._outputs.store_arrays("geometry file", {**arrays, "times": times})
+
+    def nodes(self) -> list[Any]:
+        """Every node that the geometry is read from."""
+        prefixes = ("guide/", f"input/{self._state['geometry_source']}")
+        return [node for role in self._state.roles() if role.startswith(prefixes) for node in self._state.nodes(role)]
+
+    def read(self) -> Geometry:
+        """The geometry as the scene now has it."""
+        clicked = {kind: points for kind in KINDS if len(points := self.guide_points(kind))}
+        replaced: dict[str, Any] = {kind: np.empty((0, 3)) for kind in LANDMARKS if kind in clicked}
+        parts = [replace(part, **replaced) for part in self._source()]
+        parts += [Borders.of_kind(kind, points) for kind, points in clicked.items()]
+        if not parts:
+            raise InputError("Place the apex, the mitral points and the RV insertions, then points on both borders.")
+        return Geometry.of(parts)
+
+    def first_guess(self) -> Ventricle | None:
+        """A typical ventricle on the clicked landmarks, to show until there are enough border points."""
+        points = [self.guide_points(kind) for kind in ("base", "apex", "rv")]
+        if not all(map(len, points)):
+            return None
+        base, apex, septum = (each.mean(axis=0) for each in points)
+        length_mm = float(np.linalg.norm(apex - base))
+        if length_mm < SHORTEST_AXIS_MM or np.linalg.norm(np.cross(apex - base, septum - base)) < length_mm:
+            return None
+        length, radius, wall, apex_wall = (length_mm * share for share in TYPICAL_SHAPE)
+        return ideal_ventricle(length, radius, wall, apex_wall, HeartFrame.from_landmarks(base, apex, septum))
+
+    def _source(self) -> Iterator[Borders]:
+        source = self._state["geometry_source"]
+        if source == "segmentation":
+            yield self._from_segmentation()
+        elif source == "models":
+            models = {kind: node for kind in SURFACES if (node := self._state.node(f"input/models/{kind}"))}
+            if not models.keys() >= {"endo", "epi"}:
+                raise InputError("Choose a model for the endocardium and one for the epicardium.")
+            yield borders_of_surfaces(**{kind: model_surface(node) for kind, node in models.items()})
+        elif source == "contours":
+            nodes = [(kind, node) for kind in KINDS for node in self._state.nodes(f"input/contours/{kind}")]
+            if not nodes:
+                raise InputError("Add the curves that outline the endocardium and the epicardium.")
+            yield from (Borders.of_kind(kind, markups_points(node)) for kind, node in nodes)
+        elif source == "file":
+            yield from self._from_file()
+
+    def _from_segmentation(self) -> Borders:
+        segmentation = self._state.node("input/segmentation")
+        chosen = {role: segment for role in SEGMENTS if (segment := self._state[f"{role}_segment"])}
+        if not segmentation or not chosen.keys() >= {"cavity", "wall"}:
+            raise InputError("Choose the segmentation, and its segments for the cavity and the wall.")
+        return borders_of_masks(**dict(zip(chosen, segment_masks(segmentation, list(chosen.values())), strict=True)))
+
+    def _from_file(self) -> Iterator[Borders]:
+        arrays = self._outputs.arrays("geometry file")
+        if arrays is None:
+            raise InputError("Open a geometry file.")
+        for index, row in enumerate(arrays["times"].tolist()):
+            time_ms, frame, rr_ms = (None if np.isnan(value) else value for value in row)
+            points = {kind: arrays[f"{kind}_{index}"] for kind in KINDS}
+            yield Borders(**points, time_ms=time_ms, frame=None if frame is None else int(frame), rr_ms=rr_ms)
+
+
+def geometry_signature(geometry: Geometry) -> list[float]:
+    """Numbers that change when a point does, but that the rounding in a saved scene leaves within 0.01."""
+    sets = (getattr(moment, kind) for moment in geometry.moments for kind in KINDS)
+    return [float(number) for points in sets for number in (len(points), *points.sum(axis=0))]

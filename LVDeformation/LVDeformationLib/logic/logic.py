@@ -1,0 +1,150 @@
+"""Everything that the LVDeformation panel does, for Slicer's Python console."""
+
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from LVCommon.errors import InputError
+from LVCommon.progress import Progress, part, silent
+from LVCommon.scene import views
+from LVDeformationLib.analysis.result import Result
+from LVDeformationLib.files.pdm import read_pdm
+from LVDeformationLib.files.results import write_result
+from LVDeformationLib.files.training import train_pdm_file
+from LVDeformationLib.logic.extras import segmentation_items, transform_items
+from LVDeformationLib.logic.geometry_steps import GeometrySteps
+from LVDeformationLib.logic.image_steps import FilePath, ImageSteps
+from LVDeformationLib.logic.marker_steps import MarkerSteps
+from LVDeformationLib.logic.session import Session
+from LVDeformationLib.logic.settings import USER_SETTINGS, analysis_settings, new_state
+from LVDeformationLib.phantom.cine import Scan, cine_phantom, phantom_heart
+from LVDeformationLib.population.simulator import SimulatedHeart
+from LVDeformationLib.ventricle.geometry import KINDS
+from LVDeformationLib.ventricle.ideal import borders_of
+
+SAMPLE_SCAN = Scan(frames=16, slice_step_mm=14.0, long_axis_degrees=(0.0, 90.0))
+SAMPLE_GUIDE_POINTS = {"around": 12, "along": 5}
+
+
+class LVDeformationLogic(ImageSteps, GeometrySteps, MarkerSteps):
+    """Images, then the ED geometry, then markers, then results.
+
+    All state is in the scene, so any number of these objects agree with each other and with the panel. Points are
+    RAS mm, as elsewhere in Slicer; times are ms since the R wave. Bad input raises `InputError`, and a `progress`
+    callback may raise `Cancelled`.
+    """
+
+    def __init__(self) -> None:
+        self.state = new_state()
+        self.session = Session(self.state)
+
+    def getParameterNode(self) -> Any:
+        """The node that holds the module's settings and references."""
+        return self.state.parameter_node
+
+    def reset(self) -> None:
+        """Remove every node that the module made, and restore its default settings. Inputs stay in the scene."""
+        self.session.outputs.remove("result", "markers", "tracked", "mesh", "guide", "loop", "echo", "beat")
+        self.session.outputs.remove("colors", "geometry file", "placing")
+        self.state.clear()
+
+    def loadSampleData(self, progress: Progress = silent) -> SimulatedHeart:
+        """Start again with a generated cine study and its guide points. Return the heart, whose motion is known."""
+        heart = phantom_heart()
+        study = cine_phantom(heart, SAMPLE_SCAN, part(progress, 0, 0.9))
+        progress(0.9, "Fitting the ventricle")
+        self.reset()
+        borders = borders_of(heart.ventricle, **SAMPLE_GUIDE_POINTS)
+        for kind in KINDS:
+            self.session.geometry.add_guide_points(kind, getattr(borders, kind))
+        views.set_layout("FourUp")
+        self._addStudies([(study, None)])
+        return heart
+
+    def configure(self, progress: Progress = silent, **settings: Any) -> None:
+        """Change settings, and bring the scene up to date: a result is computed again if they bear on it."""
+        if unknown := settings.keys() - USER_SETTINGS.keys():
+            raise InputError(f"There is no setting '{min(unknown)}'. There are: {', '.join(USER_SETTINGS)}.")
+        for name in settings.get("excluded_series", ()):
+            self.session.loops.proxy(name)
+        with self.state.all_or_nothing():
+            for key, value in settings.items():
+                self.state[key] = value
+            self.applySettings(progress)
+
+    def applySettings(self, progress: Progress = silent) -> None:
+        """Bring the scene up to date with the settings in `state`."""
+        session = self.session
+        analysis_settings(self.state)
+        if result := session.result():
+            if session.is_current():
+                session.display.restyle(result)
+            else:
+                session.analyze(progress)
+            return
+        if session.loops.names:
+            session.follow_clock(session.schedule(session.loops.study()))
+        session.follow_inputs()
+
+    def usePdm(self, path: FilePath, progress: Progress = silent) -> None:
+        """Use the population prior in this file. The scene keeps its path, not its contents."""
+        path = Path(path).resolve()
+        subjects = read_pdm(path).subject_count
+        with self.state.all_or_nothing():
+            self.state["own_pdm"] = {"path": str(path), "subjects": subjects, "crc": zlib.crc32(path.read_bytes())}
+            self.configure(progress, prior="own")
+
+    def trainPdm(self, *sources: FilePath, out: FilePath, progress: Progress = silent) -> list[str]:
+        """Train a PDM on result folders and Cardiac Atlas Project models, and use it. Return the report's lines."""
+        training = train_pdm_file([Path(source) for source in sources], Path(out), part(progress, 0, 0.7))
+        self.usePdm(out, part(progress, 0.7, 1))
+        return list(training.report())
+
+    def analyze(self, progress: Progress = silent) -> Result:
+        """Estimate and measure the motion from the markers, tracking first if there are none, and show the result."""
+        return self.session.analyze(progress)
+
+    def result(self) -> Result | None:
+        """The result in the scene, or None if there is none for the inputs as they are now."""
+        self.session.follow_inputs()
+        return self.session.result()
+
+    def showResults(self) -> None:
+        """Arrange the views round the beating model, with the chart of the setting ``chart``."""
+        self._requireResult()
+        views.set_layout("ConventionalPlot")
+        if chart := self.state.node(f"result/chart/{self.state['chart']}"):
+            views.show_chart(chart)
+
+    def goToTime(self, timeMs: float) -> None:
+        """Stop playing, and show the frame nearest to this time."""
+        self.session.timeline.go_to_nearest(timeMs)
+
+    def createSegmentations(self, progress: Progress = silent) -> Any:
+        """Add a sequence with the segments "Cavity" and "Myocardium" on each frame, and return its proxy."""
+        segmentation = self._publishExtra("segmentation", "Ventricle segments", segmentation_items, progress)
+        segmentation.GetDisplayNode().SetVisibility3D(False)
+        return segmentation
+
+    def createTransforms(self, progress: Progress = silent) -> Any:
+        """Add a sequence of grid transforms from ED to each frame, and return its proxy."""
+        return self._publishExtra("transform", "Displacement from ED", transform_items, progress)
+
+    def exportResults(self, folder: FilePath) -> Path:
+        """Write the result folder of the command line, with ``report.html``."""
+        session, result, folder = self.session, self._requireResult(), Path(folder)
+        study = session.schedule(session.loops.study()).study
+        write_result(folder, result, session.observations(self.markers(), session.store.tracked()), study)
+        self.state["exported"] = str(folder.resolve())
+        return folder
+
+    def _requireResult(self) -> Result:
+        if result := self.result():
+            return result
+        raise InputError("There is no result for the present inputs. Track or analyze first.")
+
+    def _publishExtra(
+        self, role: str, name: str, make: Callable[[Result, Progress], list[Any]], progress: Progress
+    ) -> Any:
+        return self.session.timeline.publish(f"result/extra/{role}", name, make(self._requireResult(), progress))

@@ -1,0 +1,147 @@
+"""The module's own copy of each cine loop: one sequence a slice, all on the study's clock."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import slicer
+
+from LVCommon.arrays import FloatArray
+from LVCommon.errors import InputError
+from LVCommon.scene.outputs import Outputs
+from LVCommon.scene.timeline import Timeline
+from LVCommon.scene.world import parent_matrix, sequence_items, set_volume, volume_of
+from LVCommon.volume import Volume
+from LVDeformationLib.analysis.schedule import Schedule
+from LVDeformationLib.images.plane import ImagePlane
+from LVDeformationLib.images.series import CineSeries, CineStudy, VolumeSequence
+from LVDeformationLib.motion.clock import Clock
+from LVDeformationLib.tracking.markers import Images, study_times
+
+WINDOW_PERCENTILES = (0.5, 99.5)
+
+
+def loops_of(study: CineStudy) -> dict[str, Images]:
+    """Slices and volumes alike, by name."""
+    return {loop.name: loop for loop in (*study.series, *study.volumes)}
+
+
+def _study_of(loops: list[Images], warnings: list[str]) -> CineStudy:
+    series = tuple(loop for loop in loops if isinstance(loop, CineSeries))
+    return CineStudy(series, tuple(loop for loop in loops if isinstance(loop, VolumeSequence)), tuple(warnings))
+
+
+class Loops:
+    """Keeps loops in the scene. A copy lies under whatever transform the node that it came from is under."""
+
+    def __init__(self, outputs: Outputs, timeline: Timeline) -> None:
+        self._outputs, self._state, self._timeline = outputs, outputs.state, timeline
+
+    @property
+    def names(self) -> list[str]:
+        """Of the loops whose sequences the user has not deleted."""
+        return [name for name in self._state["loops"] if self._state.node(f"loop/{name}/sequence")]
+
+    def proxy(self, name: str) -> Any:
+        """The volume node that shows a loop."""
+        if name not in self.names:
+            raise InputError(f"There is no series '{name}'. The series are: {', '.join(self.names) or 'none'}.")
+        return self._state.node(f"loop/{name}") or self._timeline.browser.GetProxyNode(self._sequence(name))
+
+    def study(self, in_world: bool = True) -> CineStudy:
+        """All loops, with the times that their sources stated."""
+        return _study_of([self._read(name, in_world) for name in self.names], self._state["image_warnings"])
+
+    def placement(self) -> list[float]:
+        """Numbers that change when a loop is moved."""
+        return [number for name in self.names for number in self._to_world(name)[:3].ravel().tolist()]
+
+    def with_added(self, added: list[tuple[CineStudy, Any]]) -> tuple[CineStudy, dict[str, Any]]:
+        """The study with more loops, and the source node (or None) of each new name. Copies are left out."""
+        study = self.study(in_world=False)
+        loops, warnings, sources = loops_of(study), list(study.warnings), {}
+        for extra, source in added:
+            warnings += [warning for warning in extra.warnings if warning not in warnings]
+            for loop in loops_of(extra).values():
+                if not any(_same(loop, known) for known in loops.values()):
+                    kind = "slice" if isinstance(loop, CineSeries) else "volume"
+                    name = next(name for n in range(1, len(loops) + 2) if (name := f"{kind}-{n}") not in loops)
+                    loops[name], sources[name] = replace(loop, name=name), source
+        return _study_of(list(loops.values()), warnings), sources
+
+    def publish(self, study: CineStudy, schedule: Schedule, sources: dict[str, Any]) -> None:
+        """Replace the loops with those of `study`, playing at the times that `schedule` gives them."""
+        loops, timed = loops_of(study), loops_of(schedule.study)
+        self._outputs.remove(*(f"loop/{name}" for name in self._state["loops"] if name not in loops))
+        for name, loop in loops.items():
+            grid = _grid(loop)
+            frames = loop.frames[:, None] if isinstance(loop, CineSeries) else loop.frames
+            items = [set_volume(slicer.vtkMRMLScalarVolumeNode(), Volume(_storable(frame), grid)) for frame in frames]
+            is_new = self._state.node(f"loop/{name}") is None
+            proxy = self._timeline.publish(f"loop/{name}", name, items, study_times(timed[name], Clock(schedule.rr_ms)))
+            if is_new:
+                # Slicer would otherwise choose a new window for every frame, and the loop would flicker.
+                proxy.GetDisplayNode().SetAutoWindowLevel(False)
+                proxy.GetDisplayNode().SetWindowLevelMinMax(*np.percentile(frames[0], WINDOW_PERCENTILES).tolist())
+        for name, source in sources.items():
+            self._state.set_node(f"source/{name}", source)
+        self._state["loops"] = {name: _description(loop) for name, loop in loops.items()}
+        self._state["image_warnings"] = list(study.warnings) if loops else []
+        self.follow_sources()
+
+    def sources(self) -> list[Any]:
+        """The user's nodes that loops were made from."""
+        return list(dict.fromkeys(node for name in self.names for node in self._state.nodes(f"source/{name}")))
+
+    def follow_sources(self) -> None:
+        """Put each copy under the transform of its source."""
+        for name in self.names:
+            source = self._state.node(f"source/{name}")
+            if source and source.IsA("vtkMRMLTransformableNode"):
+                self.proxy(name).SetAndObserveTransformNodeID(source.GetTransformNodeID())
+
+    def _sequence(self, name: str) -> Any:
+        return self._state.node(f"loop/{name}/sequence")
+
+    def _to_world(self, name: str) -> FloatArray:
+        proxy = self._state.node(f"loop/{name}")
+        return parent_matrix(proxy) if proxy else np.eye(4)
+
+    def _read(self, name: str, in_world: bool) -> Images:
+        about = self._state["loops"][name]
+        volumes = [volume_of(item, in_world=False) for item in sequence_items(self._sequence(name))]
+        frames, grid = np.stack([volume.voxels for volume in volumes]), np.array(about["grid"])
+        grid = self._to_world(name) @ grid if in_world else grid
+        times = None if about["time_ms"] is None else np.array(about["time_ms"])
+        if about["thickness_mm"] is None:
+            return VolumeSequence(name=name, frames=frames, index_to_lps=grid, time_ms=times, rr_ms=about["rr_ms"])
+        plane = ImagePlane(grid[:3, 3], grid[:3, 1::-1].T, about["thickness_mm"])
+        return CineSeries(name=name, frames=frames[:, 0], plane=plane, time_ms=times, rr_ms=about["rr_ms"])
+
+
+def _grid(loop: Images) -> FloatArray:
+    """From (i, j, k, 1) to LPS. A slice is given a depth of 1 mm, so that views show only its own markers."""
+    if isinstance(loop, VolumeSequence):
+        return loop.index_to_lps
+    grid = np.eye(4)
+    grid[:3] = np.column_stack([*loop.plane.steps[::-1], loop.plane.normal, loop.plane.origin])
+    return grid
+
+
+def _description(loop: Images) -> dict[str, Any]:
+    return {
+        "grid": _grid(loop).tolist(),
+        "frames": len(loop.frames),
+        "checksum": float(loop.frames[0].sum(dtype=float)),
+        "time_ms": None if loop.time_ms is None else loop.time_ms.tolist(),
+        "rr_ms": loop.rr_ms,
+        "thickness_mm": float(loop.plane.thickness_mm) if isinstance(loop, CineSeries) else None,
+    }
+
+
+def _storable(voxels: FloatArray) -> FloatArray:
+    return voxels.astype(np.float32) if voxels.dtype.itemsize > 4 else voxels
+
+
+def _same(first: Images, second: Images) -> bool:
+    return np.allclose(_grid(first), _grid(second), atol=0.01) and np.array_equal(first.frames, second.frames)

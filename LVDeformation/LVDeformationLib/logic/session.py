@@ -1,0 +1,251 @@
+"""Keeps the scene true to its inputs: whatever mesh, tracks and result it shows belong to them as they are now."""
+
+import json
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from LVCommon.arrays import FloatArray
+from LVCommon.errors import InputError
+from LVCommon.frames import HeartFrame
+from LVCommon.progress import Progress, part
+from LVCommon.scene.outputs import Outputs
+from LVCommon.scene.state import State
+from LVCommon.scene.timeline import Timeline
+from LVDeformationLib.analysis.result import Result
+from LVDeformationLib.analysis.schedule import Schedule, make_schedule
+from LVDeformationLib.analysis.tracking import Tracked
+from LVDeformationLib.files.pdm import read_pdm
+from LVDeformationLib.files.results import result_from_arrays, result_to_arrays
+from LVDeformationLib.images.series import CineStudy
+from LVDeformationLib.logic.display import Display
+from LVDeformationLib.logic.geometry import GeometryInputs, geometry_signature
+from LVDeformationLib.logic.loops import Loops, loops_of
+from LVDeformationLib.logic.observations import ObservationStore
+from LVDeformationLib.logic.settings import analysis_settings
+from LVDeformationLib.motion.clock import Clock
+from LVDeformationLib.motion.observations import Markers, Observations
+from LVDeformationLib.pipeline import Pipeline
+from LVDeformationLib.population.pdm import Pdm
+from LVDeformationLib.ventricle.geometry import Geometry
+from LVDeformationLib.ventricle.mesh import Mesh
+from LVDeformationLib.ventricle.model import Ventricle
+
+SAME_MM = 0.01
+MOST_FRAMES_PER_SECOND = 60.0
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """A fingerprint. Tracks are good while `places` and `timing` stay the same, and results while `rest` does too."""
+
+    places: list[float]
+    timing: str
+    rest: str
+
+    def tracks_like(self, other: "Inputs | None") -> bool:
+        """Whether tracks made for `other` serve these inputs."""
+        return (
+            other is not None
+            and (self.timing, len(self.places)) == (other.timing, len(other.places))
+            and np.allclose(self.places, other.places, rtol=0, atol=SAME_MM)
+        )
+
+    def same_as(self, other: "Inputs | None") -> bool:
+        """Whether a result made for `other` serves these inputs."""
+        return other is not None and self.tracks_like(other) and self.rest == other.rest
+
+
+class Session:
+    """Computes first and changes the scene last, so that an error or Cancel leaves it as it was."""
+
+    def __init__(self, state: State) -> None:
+        self.state, self.outputs = state, Outputs(state)
+        self.timeline = Timeline(self.outputs, "beat", "LVDeformation beat", "time", "ms", decimals=1)
+        self.loops, self.geometry = Loops(self.outputs, self.timeline), GeometryInputs(self.outputs)
+        self.store, self.display = ObservationStore(self.outputs), Display(self.outputs, self.timeline)
+        self._built: tuple[Inputs, Pipeline] | None = None
+        self._result: tuple[int, Result] | None = None
+
+    def result(self) -> Result | None:
+        """The result in the scene."""
+        node = self.state.node("result/arrays")
+        if node is None:
+            return None
+        if self._result is None or self._result[0] != node.GetMTime():
+            self._result = node.GetMTime(), result_from_arrays(self.outputs.arrays("result/arrays") or {})
+        return self._result[1]
+
+    def ventricle(self) -> Ventricle | None:
+        """The ED mesh in the scene."""
+        if not (fit := self.state["fit"]):
+            return None
+        frame = HeartFrame(np.array(fit["origin"]), np.array(fit["axes"]))
+        return Ventricle(frame, np.array(fit["parameters"]), Mesh(**fit["mesh"]))
+
+    def _inputs(self, geometry: Geometry, clocked: Markers) -> Inputs:
+        self.loops.follow_sources()
+        state, settings = self.state, analysis_settings(self.state)
+        loops = {name: state["loops"][name] for name in self.loops.names}
+        timing = [loops, settings.rr_ms, settings.frame_ms, settings.ed_ms, settings.speckle]
+        rest = [asdict(settings), state["prior"], state["own_pdm"], np.unique(clocked.time_ms).tolist()]
+        return Inputs(geometry_signature(geometry) + self.loops.placement(), json.dumps(timing), json.dumps(rest))
+
+    def _clocked(self, markers: Markers | None) -> Markers:
+        """Without images, the markers' times are the frames."""
+        if self.loops.names:
+            return Markers()
+        return self.store.markers() if markers is None else markers
+
+    def is_current(self) -> bool:
+        """Whether the mesh in the scene belongs to the inputs as they are now."""
+        return self._inputs(self.geometry.read(), self._clocked(None)).same_as(self._shown_inputs())
+
+    def build(self, markers: Markers | None = None) -> tuple[Inputs, Pipeline]:
+        """The pipeline for the inputs as they are now, which is kept for as long as they stay so."""
+        geometry, clocked = self.geometry.read(), self._clocked(markers)
+        inputs = self._inputs(geometry, clocked)
+        if self._built is None or not inputs.same_as(self._built[0]):
+            settings = analysis_settings(self.state)
+            self._built = inputs, Pipeline(geometry, self._pdm(), self.loops.study(), clocked, settings)
+        return self._built
+
+    def _pdm(self) -> Pdm | None:
+        if self.state["prior"] != "own":
+            return read_pdm() if self.state["prior"] == "shipped" else None
+        if not self.state["own_pdm"]:
+            raise InputError("No PDM file is chosen. Open or train one, or use the simulated PDM.")
+        return read_pdm(Path(self.state["own_pdm"]["path"]))
+
+    def _shown_inputs(self) -> Inputs | None:
+        return Inputs(**fit["inputs"]) if (fit := self.state["fit"]) else None
+
+    def fit(self) -> Pipeline:
+        """Bring the ED mesh up to date. If that changes anything, what was built on the old one goes."""
+        inputs, pipeline = self.build()
+        if not inputs.same_as(self._shown_inputs()):
+            self._show(inputs, pipeline, self.valid_markers(inputs, pipeline), None)
+        return pipeline
+
+    def follow_inputs(self) -> None:
+        """As `fit`, but if the inputs give no mesh, note why in the state, and keep only the user's own markers."""
+        try:
+            if not self.is_current():
+                self.fit()
+        except InputError as error:
+            self._abandon_fit(str(error))
+
+    def _abandon_fit(self, problem: str) -> None:
+        if self.state["fit"]:
+            markers = self.store.own_markers(self.schedule(self.loops.study()).study)
+            self.store.forget_tracked()
+            self.store.store_markers(markers)
+            self.outputs.remove("markers/points")
+            self._show_result(None)
+        self.state["fit"], self.state["fit_problem"] = None, problem
+        self.display.show_mesh(self.geometry.first_guess() if self.state["geometry_source"] == "clicks" else None)
+
+    def valid_markers(self, inputs: Inputs, pipeline: Pipeline) -> Markers:
+        """The stored markers that still hold for these inputs."""
+        keep_all = inputs.tracks_like(self._shown_inputs())
+        return self.store.markers() if keep_all else self.store.own_markers(pipeline.study)
+
+    def observations(self, markers: Markers, tracked: Tracked) -> Observations:
+        """These markers with the tracker's borders and tags."""
+        return replace(tracked.observations, markers=markers)
+
+    def clear_observations(self) -> None:
+        """Drop all markers, borders and tags, and the result."""
+        self.store.forget_tracked()
+        self.store.store_markers(Markers())
+        self.outputs.remove("markers")
+        self.state["current_marker"], self.state["doubtful_markers"] = "", []
+        self._show_result(None)
+
+    def analyze(self, progress: Progress, markers: Markers | None = None, track: bool = False) -> Result:
+        """Analyze `markers`, by default the stored ones, tracking first if asked or if the tracks no longer serve."""
+        inputs, pipeline = self.build(markers)
+        markers = self.valid_markers(inputs, pipeline) if markers is None else markers
+        tracks_hold = inputs.tracks_like(self._shown_inputs())
+        series = [name for name in loops_of(pipeline.study) if name not in pipeline.settings.excluded_slices]
+        labels = None
+        if track or self._needs_tracking(tracks_hold, series, pipeline.settings.method, markers):
+            found, own = pipeline.track(part(progress, 0, 0.75)).markers, self.store.own_markers(pipeline.study)
+            found, progress = found.select(~np.isin(found.label, own.label)), part(progress, 0.75, 1)
+            markers, labels = Markers.join([found, own]), np.unique(found.label).tolist()
+        else:
+            pipeline.tracked = self.store.tracked() if tracks_hold else Tracked()
+        result = pipeline.analyze(self.observations(markers, pipeline.tracked), part(progress, 0, 0.95))
+        progress(0.95, "Showing the result")
+        self._show(inputs, pipeline, markers, result)
+        if labels is not None:
+            self.store.store_tracked(pipeline.tracked, labels, series, pipeline.settings.method)
+        return result
+
+    def _needs_tracking(self, tracks_hold: bool, series: list[str], method: str, markers: Markers) -> bool:
+        about = self.state["tracked"]
+        if not series or method == "prior-mean":
+            return False
+        if not about:
+            return not len(markers)
+        lacks_borders = method == "posterior" and about["method"] != method
+        return not tracks_hold or lacks_borders or not set(series) <= set(about["series"])
+
+    def schedule(self, study: CineStudy) -> Schedule:
+        """The clock of some images, whatever the geometry."""
+        return make_schedule(study, Markers(), Geometry(()), replace(analysis_settings(self.state), es_ms=None))
+
+    def set_images(self, study: CineStudy, sources: dict[str, Any]) -> None:
+        """Replace the loops, which are given before their parent transforms."""
+        schedule = self.schedule(study)
+        self._set_clock(schedule.time_ms)
+        self.loops.publish(study, schedule, sources)
+        self.follow_inputs()
+
+    def _set_clock(self, ticks_ms: FloatArray) -> None:
+        rate = 1000 / np.diff(ticks_ms).mean() if len(ticks_ms) > 1 else 1.0
+        self.timeline.set_clock(ticks_ms, min(rate, MOST_FRAMES_PER_SECOND))
+
+    def follow_clock(self, schedule: Schedule) -> None:
+        """Retime the browser and the loops if they do not play at these times."""
+        if not self.timeline.has_clock(schedule.time_ms):
+            self._set_clock(schedule.time_ms)
+            self.loops.publish(self.loops.study(in_world=False), schedule, {})
+
+    def show_markers(self, pipeline: Pipeline, markers: Markers, doubtful: tuple[str, ...]) -> None:
+        """Store the markers and show them."""
+        self.store.store_markers(markers)
+        self.state["doubtful_markers"] = doubtful
+        self.display.show_markers(markers, Clock(pipeline.clock.rr_ms), pipeline.schedule.time_ms, set(doubtful))
+
+    def _show(self, inputs: Inputs, pipeline: Pipeline, markers: Markers, result: Result | None) -> None:
+        ventricle, fit = pipeline.ventricle, pipeline.reference.fit
+        if not inputs.tracks_like(self._shown_inputs()):
+            self.store.forget_tracked()
+        self.state["fit"] = {
+            "inputs": asdict(inputs),
+            "origin": ventricle.frame.origin.tolist(),
+            "axes": ventricle.frame.axes.tolist(),
+            "parameters": ventricle.parameters.tolist(),
+            "mesh": asdict(ventricle.mesh),
+            "edv_ml": ventricle.cavity_ml,
+            "mass_g": ventricle.mass_g,
+            "residual_mm": fit.residual_mm,
+            "ed_ms": pipeline.clock.ed_ms,
+            "warnings": fit.warnings,
+        }
+        self.state["fit_problem"] = ""
+        self.follow_clock(pipeline.schedule)
+        self.display.show_mesh(ventricle)
+        self.show_markers(pipeline, markers, result.motion.outliers if result else ())
+        self._show_result(result)
+
+    def _show_result(self, result: Result | None) -> None:
+        self.state["exported"] = ""
+        self.display.show_result(result)
+        self.geometry.show_guide_points(result is None)
+        if result:
+            self.outputs.store_arrays("result/arrays", result_to_arrays(result))
+            self._result = self.state.node("result/arrays").GetMTime(), result

@@ -1,0 +1,174 @@
+"""The LVDeformation panel."""
+
+from html import escape
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import slicer
+from slicer.i18n import tr as _
+
+from LVCommon.files.report.bullseye import bullseye
+from LVCommon.panel.form import Button, Form
+from LVCommon.panel.jobs import (
+    askForFile,
+    askForFolder,
+    askForNewFile,
+    openInBrowser,
+    progressDialog,
+    showingErrors,
+)
+from LVCommon.panel.panel import Panel
+from LVDeformationLib.logic.display import STRAIN_LIMITS
+from LVDeformationLib.logic.logic import LVDeformationLogic
+from LVDeformationLib.logic.settings import BODY_SURFACE_RANGE_M2
+from LVDeformationLib.panel.geometry_step import GeometryStep
+from LVDeformationLib.panel.images_step import ImagesStep
+from LVDeformationLib.panel.markers_step import MarkersStep
+from LVDeformationLib.panel.texts import summaryText
+
+
+def loadSampleData() -> None:
+    """Replace the module's work with the sample data, asking first if there is any."""
+    logic = LVDeformationLogic()
+    if _mayDiscard(logic):
+        with showingErrors(), progressDialog(_("Generating sample data")) as progress:
+            logic.loadSampleData(progress)
+
+
+def _mayDiscard(logic: LVDeformationLogic) -> bool:
+    if not logic.seriesNames() and not logic.session.geometry.nodes():
+        return True
+    return slicer.util.confirmOkCancelDisplay(_("Discard the present series, guide points, markers and results?"))
+
+
+class LVDeformationPanel(Panel):
+    """Images, ED geometry, markers, results and method."""
+
+    logic: LVDeformationLogic
+
+    def __init__(self, layout: Any) -> None:
+        Panel.__init__(self, layout, LVDeformationLogic())
+        self.state, self.session = self.logic.state, self.logic.session
+        self._inputCount = 0
+        top = self.addForm()
+        top.buttons(
+            Button(_("Load sample data"), _("A generated cine MR study with its guide points."), loadSampleData),
+            Button(_("Start over"), _("Remove all that this module made. Your own nodes stay."), self.onStartOver),
+        )
+        top.section(lambda: self.session.timeline.browser).player(lambda: self.session.timeline.browser)
+        self._steps = ImagesStep(self, self.onSettings), GeometryStep(self, self.onSettings), MarkersStep(self)
+        self._addResults(
+            self.addStep(_("Results"), lambda: "" if self.session.result() else _("First track the markers."))
+        )
+        self._addMethod(self.addStep(_("Method and prior")))
+
+    def _addResults(self, form: Form) -> None:
+        form.label(self._summary)
+        strains = {"longitudinal": _("Longitudinal"), "circumferential": _("Circumferential"), "radial": _("Radial")}
+        form.choice(_("Strain:"), _("Colors the model and the bullseye, in %."), "strain", strains, self.onStyle)
+        form.picture(self._bullseye)
+        charts = {"strain": _("Global strain"), "twist": _("Twist"), "volume": _("Volume")}
+        form.choice(_("Curves:"), _("What the plot view shows."), "chart", charts, self.logic.showResults)
+        tooltip = _("In m². Adds volumes and mass indexed to it.")
+        limits = BODY_SURFACE_RANGE_M2
+        form.number(_("Body surface:"), tooltip, "body_surface_m2", limits, "m²", 2, _("not given"), self.onStyle)
+        form.buttons(
+            Button(_("Export results..."), _("Write tables, surfaces and the report into a folder."), self.onExport),
+            Button(_("Open report"), _("Show the exported report."), self.onReport, lambda: self.state["exported"]),
+        )
+        form.label(
+            lambda: self.state["exported"] and _("Exported to {path}").format(path=escape(self.state["exported"]))
+        )
+        form.folded(_("More outputs")).buttons(
+            Button(
+                _("Segmentations"),
+                _("Cavity and myocardium on each frame."),
+                lambda: self.withProgress(_("Making segmentations"), self.logic.createSegmentations),
+            ),
+            Button(
+                _("Transforms"),
+                _("The displacement from ED to each frame. A node put under it moves with the wall."),
+                lambda: self.withProgress(_("Making transforms"), self.logic.createTransforms),
+            ),
+        )
+
+    def _addMethod(self, form: Form) -> None:
+        methods = {
+            "posterior": _("Posterior (recommended)"),
+            "remme": _("Remme 2005, as published"),
+            "prior-mean": _("Population mean, no markers"),
+        }
+        tooltip = _("Only the posterior method gives intervals and does not pull a sick heart towards normal.")
+        form.choice(_("Method:"), tooltip, "method", methods, self.onSettings)
+        tooltip = _("The population model of motion (PDM). Use none for tagged studies that will train your own.")
+        form.choice(_("Prior:"), tooltip, "prior", self._priors, self.onSettings)
+        form.buttons(
+            Button(_("Open PDM..."), _("Use a PDM that you have trained."), self.onOpenPdm),
+            Button(_("Train PDM..."), _("From a folder of exported results or CAP .exnode models."), self.onTrainPdm),
+        )
+
+    def _priors(self) -> dict[str, str]:
+        priors = {"shipped": _("Simulated population"), "none": _("None")}
+        if own := self.state["own_pdm"]:
+            priors["own"] = _("{name} ({count} subjects)").format(name=Path(own["path"]).name, count=own["subjects"])
+        return priors
+
+    def _summary(self) -> str:
+        result = self.session.result()
+        return summaryText(result, self.state["body_surface_m2"]) if result else ""
+
+    def _bullseye(self) -> str:
+        result, strain = self.session.result(), self.state["strain"]
+        if result is None:
+            return ""
+        return bullseye(result.measures.segment_totals[f"{strain}_percent"].value, *STRAIN_LIMITS[strain])
+
+    def enter(self) -> None:
+        """The inputs may have been edited in another module meanwhile."""
+        Panel.enter(self)
+        self.act(self._followInputs)
+
+    def refresh(self) -> None:
+        """Notice a deleted input before redrawing."""
+        inputCount = len(self.session.geometry.nodes()) + len(self.logic.seriesNames())
+        if inputCount < self._inputCount:
+            self._followInputs()
+        self._inputCount = inputCount
+        Panel.refresh(self)
+
+    def _followInputs(self) -> None:
+        if self.state["fit"] or self.session.geometry.nodes():
+            self.session.follow_inputs()
+
+    def onSettings(self) -> None:
+        self.withProgress(_("Updating"), self.logic.applySettings)
+
+    def onStyle(self) -> None:
+        self.logic.applySettings()
+
+    def onStartOver(self) -> None:
+        if _mayDiscard(self.logic):
+            self.logic.reset()
+            self.foldSteps(0)
+
+    def onExport(self) -> None:
+        parent = Path(askForFolder(_("Where to make the result folder")))
+        folder = next(path for number in count(1) if not (path := parent / f"LVDeformation-{number}").exists())
+        with slicer.util.WaitCursor():
+            self.logic.exportResults(folder)
+
+    def onReport(self) -> None:
+        openInBrowser(str(Path(self.state["exported"]) / "report.html"))
+
+    def onOpenPdm(self) -> None:
+        path = askForFile(_("PDM"), _("PDM files") + " (*.npz)")
+        self.withProgress(_("Updating"), lambda progress: self.logic.usePdm(path, progress))
+
+    def onTrainPdm(self) -> None:
+        source = askForFolder(_("Folder that holds the subjects"))
+        out = askForNewFile(_("New PDM"), "pdm.npz", _("PDM files") + " (*.npz)")
+        report = self.withProgress(
+            _("Training"), lambda progress: self.logic.trainPdm(source, out=out, progress=progress)
+        )
+        slicer.util.infoDisplay(_("The PDM is trained and in use."), detailedText="\n".join(report))

@@ -1,0 +1,94 @@
+"""What the panel says about the state of the work, as rich text."""
+
+from collections.abc import Iterable
+from html import escape
+from math import isnan
+
+from slicer.i18n import tr as _
+
+from LVDeformationLib.analysis.result import Result
+from LVDeformationLib.logic.logic import LVDeformationLogic
+from LVDeformationLib.logic.summary import Row, summary_rows
+
+WARNING_COLOR = "#c86400"
+"""Readable on Slicer's light and dark themes."""
+LEAST_DATA_SHARE = 0.5
+
+
+def warningText(warnings: Iterable[str]) -> str:
+    """Each warning on a line of its own."""
+    return "<br>".join(f'<span style="color:{WARNING_COLOR}">{escape(warning)}</span>' for warning in warnings)
+
+
+def imagesText(logic: LVDeformationLogic) -> str:
+    """How many loops there are, and on what clock."""
+    loops = [logic.state["loops"][name] for name in logic.seriesNames()]
+    if not loops:
+        return ""
+
+    def span(values: list[float]) -> str:
+        return " - ".join(f"{value:.0f}" for value in sorted({round(min(values)), round(max(values))}))
+
+    text = _("{count} series of {frames} frames.").format(count=len(loops), frames=span([x["frames"] for x in loops]))
+    if intervals := [loop["rr_ms"] for loop in loops if loop["rr_ms"]]:
+        text += " " + _("RR {interval} ms.").format(interval=span(intervals))
+    if excluded := logic.state["excluded_series"]:
+        text += " " + _("Left out: {names}.").format(names=escape(", ".join(excluded)))
+    return _lines(text, warningText(logic.state["image_warnings"]))
+
+
+def geometryText(logic: LVDeformationLogic) -> str:
+    """The ED fit, or what it lacks."""
+    fit = logic.state["fit"]
+    if not fit:
+        return f"<i>{escape(logic.state['fit_problem'])}</i>" if logic.state["fit_problem"] else ""
+    text = _("<b>EDV {edv_ml:.0f} ml, mass {mass_g:.0f} g</b> at {ed_ms:.0f} ms. Points lie {residual_mm:.1f} mm off.")
+    return _lines(text.format(**fit), warningText(fit["warnings"]))
+
+
+def markersText(logic: LVDeformationLogic) -> str:
+    """How many markers there are, and which one is current."""
+    state, parts = logic.state, []
+    if count := len(set(logic.markers().label)):
+        parts.append(_("{count} markers. Drag one on any frame to correct it.").format(count=count))
+    if doubtful := len(state["doubtful_markers"]):
+        parts.append(_("{count} doubtful (magenta).").format(count=doubtful))
+    if state["tracked"] and (tagged := len(state["tracked"]["tagged"])):
+        parts.append(_("Tags were followed in {count} series.").format(count=tagged))
+    if state["current_marker"]:
+        parts.append(_("Current: {label}.").format(label=escape(state["current_marker"])))
+    return " ".join(parts)
+
+
+def summaryText(result: Result, bodySurface: float | None) -> str:
+    """The headline numbers, what they mean, and the warnings."""
+    rows = summary_rows(result, bodySurface)
+    titles = ("", _("Value"), "") if isnan(rows[0].low) else ("", _("Value"), "", _("95% interval"), _("From data"))
+    header = "".join(f'<th align="right">{title}</th>' for title in titles)
+    table = f'<table width="100%" cellspacing="1"><tr>{header}</tr>{"".join(map(_summaryRow, rows))}</table>'
+    notes = [_("Mid-wall engineering strain from ED ({ed:.0f} ms) to ES ({es:.0f} ms).")]
+    if result.pdm_simulated:
+        notes.append(_("The population prior is simulated."))
+    notes.append(_("For research use."))
+    note = " ".join(notes).format(ed=result.measures.ed_ms, es=result.measures.es_ms)
+    warnings = list(result.warnings)
+    if result.settings.method == "prior-mean":
+        warnings.append(_("This is the population's mean motion. None of it was measured in this heart."))
+    return table + _lines(f"<small>{note}</small>", warningText(warnings))
+
+
+def _summaryRow(row: Row) -> str:
+    cells = [
+        f'<td style="white-space:pre">{row.name}</td>',
+        f'<td align="right"><b>{row.value:.1f}</b></td><td>&nbsp;{row.unit}</td>',
+    ]
+    if not isnan(row.low):
+        share = f"{row.data_share:.0%}"
+        if row.data_share < LEAST_DATA_SHARE:
+            share = warningText([_("{share}: a guess").format(share=share)])
+        cells.append(f'<td align="right">{row.low:.1f}&nbsp;to&nbsp;{row.high:.1f}</td><td align="right">{share}</td>')
+    return f"<tr>{''.join(cells)}</tr>"
+
+
+def _lines(*lines: str) -> str:
+    return "<br>".join(filter(None, lines))
