@@ -77,9 +77,8 @@ class BackProjector:
     def _fill_table(self, view: int, table: FloatArray) -> None:
         """The filtered view's values by detector column, level of magnification and voxel."""
         image = self._views.image(view)
-        rows = self._views.principal_row + np.outer(
-            np.linspace(*self._nearness[view], self._levels), self._heights[view]
-        )
+        farthest, nearest = self._nearness[view]
+        rows = self._views.principal_row + np.outer(np.linspace(farthest, nearest, self._levels), self._heights[view])
         rows = rows.ravel().clip(0, len(image) - 1.001)
         first = int(rows.min())
         upright = np.ascontiguousarray(image[first : int(rows.max()) + 2].T)

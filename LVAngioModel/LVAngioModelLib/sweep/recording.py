@@ -38,7 +38,7 @@ def develop(recording: Recording, chosen: Encoding) -> Sweep:
     exposed = live_pixels(recording.pixels)
     if recording.exposed is not None:
         exposed &= recording.exposed
-    box = exposed_box(exposed) if exposed.any() else np.s_[:0, :0]
+    box = exposed_box(exposed)
     pixels, exposed = recording.pixels[:, *box], exposed[box]
     if min(exposed.shape) < checks.FEWEST_PIXELS_A_SIDE:
         raise InputError("The shutters hide nearly all of the image. Export the run again without them.")

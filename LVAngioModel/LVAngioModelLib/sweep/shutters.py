@@ -32,7 +32,7 @@ def live_pixels(pixels: FloatArray) -> BoolArray:
 
 def exposed_box(exposed: BoolArray) -> tuple[slice, slice]:
     """The rows and columns that hold all exposed pixels."""
-    return ndimage.find_objects(exposed.astype(np.uint8))[0]
+    return ndimage.find_objects(exposed.astype(np.uint8))[0] if exposed.any() else (slice(0, 0), slice(0, 0))
 
 
 def fill_behind_shutters(images: FloatArray, exposed: BoolArray) -> None:

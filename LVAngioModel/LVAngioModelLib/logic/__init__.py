@@ -1,0 +1,1 @@
+"""The analysis on the MRML scene, without Qt."""

@@ -1,0 +1,236 @@
+"""Everything that the LVAngioModel panel can do, as calls on the scene."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import slicer
+
+from LVAngioModelLib.files.detector import read_detector
+from LVAngioModelLib.files.fluoroscopy import read_fluoroscopy
+from LVAngioModelLib.files.outlines import write_outlines
+from LVAngioModelLib.files.results import write_result
+from LVAngioModelLib.files.sweep_options import SweepOptions
+from LVAngioModelLib.logic.corrections import Corrections, checksum, mask_checksum
+from LVAngioModelLib.logic.display import publish_result, publish_volume
+from LVAngioModelLib.logic.film import MODEL_COLOR
+from LVAngioModelLib.logic.importing import file_of, import_sweep
+from LVAngioModelLib.logic.sample import write_samples
+from LVAngioModelLib.logic.settings import DEFAULTS, MODULE, RUN_DEFAULTS, SHIFT_KEYS, SWEEP_DEFAULTS, sweep_options
+from LVAngioModelLib.logic.stored import Stored
+from LVAngioModelLib.logic.viewing import Viewer
+from LVAngioModelLib.measures.analysis import Analysis
+from LVAngioModelLib.mesh.ventricle import BeatingMesh
+from LVAngioModelLib.overlay.outline import fluoroscopy_outlines, model_outlines
+from LVAngioModelLib.pipeline import AngioPipeline
+from LVAngioModelLib.reconstruction.compensated import STILL_MM, reconstruct_at_phase
+from LVAngioModelLib.reconstruction.grid import cubic_grid
+from LVAngioModelLib.sweep.sweep import Sweep
+from LVCommon.errors import InputError
+from LVCommon.progress import Progress, part, silent
+from LVCommon.scene.outputs import Outputs
+from LVCommon.scene.state import State
+from LVCommon.scene.timeline import Timeline
+from LVCommon.scene.world import volume_of
+
+COMPUTED = ("volume", "static", "result", "beat")
+"""The roles that follow from the sweep."""
+
+
+class LVAngioModelLogic:
+    """All state lives in the scene: settings are ``state[key]``, and nodes are ``state.node(role)``.
+
+    A call that fails or is cancelled leaves the scene as it was. Bad input raises `InputError`.
+    """
+
+    def __init__(self) -> None:
+        self.state = State(MODULE, DEFAULTS)
+        self.outputs = Outputs(self.state)
+        self.timeline = Timeline(self.outputs, "beat", "Heartbeat", "phase", "", decimals=3)
+        self.stored = Stored(self.outputs)
+        self.corrections = Corrections(self.outputs, self.stored.views)
+        self.viewer = Viewer(self.stored, self.timeline, self.state)
+        self._overridden: tuple[AngioPipeline, str] | None = None
+
+    @property
+    def sweep(self) -> Sweep | None:
+        """The loaded sweep."""
+        return self.stored.pipeline.sweep if self.stored.pipeline else None
+
+    @property
+    def analysis(self) -> Analysis | None:
+        """The last result."""
+        return self.stored.analysis
+
+    def chooseSweep(self, source: Any, **options: Any) -> None:
+        """Name a path or node, and `SweepOptions` by keyword, without reading it. See `loadSweep`."""
+        given = {key: str(value) if isinstance(value, Path) else value for key, value in options.items()}
+        is_path = isinstance(source, str | Path)
+        for key, value in (SWEEP_DEFAULTS | {"file": str(source) if is_path else None} | given).items():
+            self.state[key] = value
+        self.state.set_node("input", None if is_path else source)
+
+    def loadSweep(self, source: Any, progress: Progress = silent, **options: Any) -> Sweep:
+        """Start on an XA file, an image stack or a loaded node, dropping all that belonged to the last sweep."""
+        with self.state.all_or_nothing():
+            self.chooseSweep(source, **options)
+            sweep = self._read(progress)
+        self._forgetPatient()
+        return self._install(sweep)
+
+    def rereadSweep(self, progress: Progress = silent) -> Sweep:
+        """Read the chosen sweep with the options now in `state`. Results go; drawn outlines stay."""
+        return self._install(self._read(progress))
+
+    def loadSampleData(self, progress: Progress = silent) -> BeatingMesh:
+        """Simulate and load a sweep and a fluoroscopy run; returns the true ventricle."""
+        folder = Path(slicer.modules.volumes.logic().GetMRMLApplicationLogic().GetTemporaryPath()) / MODULE
+        sweep, run, truth = write_samples(folder, part(progress, 0, 0.9))
+        self.loadSweep(sweep, part(progress, 0.9, 1))
+        self.loadFluoroscopy(run)
+        return truth
+
+    def clear(self) -> None:
+        """Remove the sweep and everything that came from it. The user's own nodes stay."""
+        self.chooseSweep(None)
+        self._forgetPatient()
+        self.outputs.remove("sweep", *COMPUTED)
+
+    def _forgetPatient(self) -> None:
+        self.outputs.remove("corrections", "run")
+        self.state["segment"] = None
+        for role in ("segmentation", "scanner volume", "run input"):
+            self.state.set_node(role, None)
+
+    def _read(self, progress: Progress) -> Sweep:
+        source = self.state["file"] or self.state.node("input")
+        if source is None:
+            raise InputError("No sweep is chosen, or its node was deleted. Choose a sweep.")
+        progress(0, "Reading the sweep")
+        sweep = import_sweep(source, sweep_options(self.state))
+        progress(1, "Reading the sweep")
+        return sweep
+
+    def _install(self, sweep: Sweep) -> Sweep:
+        drawn = self.corrections.polygons() if self.sweep else {}
+        self.outputs.remove(*COMPUTED, "corrections")
+        self.stored.store_sweep(sweep)
+        for view, indices in drawn.items():
+            self.corrections.start(view, indices[:, :2])
+        self.state["problem"] = ""
+        return sweep
+
+    def _pipeline(self) -> AngioPipeline:
+        if self.stored.pipeline is None:
+            raise InputError("There is no sweep. Load one first.")
+        return self.stored.pipeline
+
+    def _result(self) -> Analysis:
+        if self.analysis is None:
+            raise InputError("There is no result yet. Analyze a sweep first.")
+        return self.analysis
+
+    def reconstruct(self, progress: Progress = silent) -> Any:
+        """The ungated volume's node; enough to segment the ventricle by hand if it is not found."""
+        volume = self._pipeline().volume(progress)
+        return self.state.node("volume") or publish_volume(self.outputs, "volume", "Ungated volume", volume)
+
+    def analyze(self, progress: Progress = silent, quick: bool = False) -> Analysis:
+        """Run every step, with the user's outlines and segmentation. ``quick`` goes on from the last fit."""
+        pipeline, cavity, node = self._pipeline(), self.corrections.cavity(), self.state.node("scanner volume")
+        scanner = node and volume_of(node)
+        inputs = checksum(
+            cavity and mask_checksum(cavity), node and (node.GetImageData().GetMTime(), scanner.index_to_lps)
+        )
+        if self._overridden != (pipeline, inputs):
+            pipeline.override(scanner, cavity)
+            self._overridden = pipeline, inputs
+        detector = read_detector(Path(self.state["detector"]) if self.state["detector"] else None)
+        analysis = pipeline.analyze(
+            detector, self.state["method"], self.corrections.checked_polygons(), progress, quick
+        )
+        if self.state["detector"]:
+            analysis = replace(analysis, settings={**analysis.settings, "detector": "the user's"})
+
+        volume = self.reconstruct()
+        if cavity is None:
+            self.corrections.show_static(analysis.heart.mesh, volume)
+        self.outputs.remove("result/sharp")
+        self.stored.store_analysis(analysis)
+        publish_result(self.outputs, self.timeline, self.stored.views, analysis)
+        self.state["analyzed_checksum"] = self._settingsChecksum()
+        self.updateOverlay()
+        return analysis
+
+    def _settingsChecksum(self) -> str:
+        chosen = [self.state[key] for key in ("method", "detector", "segment")]
+        named = [node.GetName() for role in ("segmentation", "scanner volume") for node in self.state.nodes(role)]
+        return checksum(chosen, named, *(indices.round(1) + 0.0 for indices in self.corrections.polygons().values()))
+
+    def isOutdated(self) -> bool:
+        """Whether an outline or a setting has changed since the result was computed."""
+        return bool(self.analysis and self.sweep) and self.state["analyzed_checksum"] != self._settingsChecksum()
+
+    def correctOutline(self, view: int, fromModel: bool = True) -> Any:
+        """A closed curve on a view that replaces its detected border: along the model's outline, or empty."""
+        if not 0 <= view < len(self._pipeline().sweep):
+            raise InputError(f"There is no view {view}. Count from 0 to {len(self._pipeline().sweep) - 1}.")
+        outline, result = None, self.analysis
+        if fromModel and result:
+            outline = model_outlines(result.heart, result.heart_matrices[[view]], result.beats.phases[[view]])[0]
+        return self.corrections.start(view, outline)
+
+    def removeCorrection(self, view: int) -> None:
+        """Give a view back to the detector."""
+        self.outputs.remove(f"corrections/{view}")
+
+    def exportOutlines(self, path: str | Path) -> None:
+        """Write the drawn outlines as ``lvangio analyze --outlines`` and ``lvangio detector train`` read them."""
+        first, polygons = self._pipeline().sweep.first_pixel, self.corrections.checked_polygons()
+        write_outlines(Path(path), {view: polygon + first for view, polygon in polygons.items()})
+
+    def sharpVolumes(self, progress: Progress = silent) -> tuple[Any, Any]:
+        """Motion-compensated volumes round the ventricle at end-diastole and end-systole; returns their nodes."""
+        result = self._result()
+        sweep = replace(self._pipeline().sweep, matrices=result.heart_matrices)
+        low, high = result.heart.vertices.min(axis=(0, 1)), result.heart.vertices.max(axis=(0, 1))
+        voxel_mm = float(self.state["sharp_voxel_mm"])
+        grid = cubic_grid(sweep, int(((high - low).max() + 2 * STILL_MM) / voxel_mm), voxel_mm, (low + high) / 2)
+        phases = result.measures.phases[[result.measures.ed_index, result.measures.es_index]]
+        diastole, systole = (
+            reconstruct_at_phase(sweep, result.beats, result.heart, phase, grid, part(progress, start, start + 0.5))
+            for phase, start in zip(phases, (0, 0.5), strict=True)
+        )
+        return (
+            publish_volume(self.outputs, "result/sharp/ED", "Sharp volume at ED", diastole),
+            publish_volume(self.outputs, "result/sharp/ES", "Sharp volume at ES", systole),
+        )
+
+    def loadFluoroscopy(self, source: Any, **options: Any) -> None:
+        """Load a run from an XA file or its node, and draw the model on it. Keywords are `SweepOptions`."""
+        path = file_of(source)
+        if path is None:
+            raise InputError(f"{source.GetName()} has no file in Slicer's DICOM database. Open the run's XA file.")
+        run = read_fluoroscopy(path, SweepOptions(**options))
+        for key, value in RUN_DEFAULTS.items():
+            self.state[key] = value
+        self.state.set_node("run input", None if isinstance(source, str | Path) else source)
+        self.state["run_phase"] = None if run.has_ecg else 0.0
+        self.stored.store_run(run)
+        self.updateOverlay()
+
+    def updateOverlay(self) -> np.ndarray | None:
+        """Draw the model on the run with the shift and phase in `state`; returns the outlines (frames, n, 2)."""
+        run, result = self.stored.run, self.analysis
+        if run is None or result is None:
+            self.outputs.remove("result/overlay")
+            return None
+        shift = [self.state[key] for key in SHIFT_KEYS]
+        outlines = fluoroscopy_outlines(result.heart, result.matrices, run, shift, self.state["run_phase"])
+        self.stored.frames.draw("result/overlay", "Overlay", MODEL_COLOR, np.arange(len(outlines)), outlines)
+        return outlines
+
+    def export(self, folder: str | Path) -> None:
+        """Write the result folder of ``lvangio analyze``."""
+        write_result(Path(folder), self._result(), self.sweep)

@@ -1,0 +1,55 @@
+"""The LVAngioModel panel: five steps from a sweep to an overlay."""
+
+from collections.abc import Callable
+from typing import Any
+
+from slicer.i18n import tr as _
+
+from LVAngioModelLib.logic.logic import LVAngioModelLogic
+from LVAngioModelLib.panel.analysis_steps import AnalysisStep, CorrectionStep
+from LVAngioModelLib.panel.result_steps import OverlayStep, ResultStep
+from LVAngioModelLib.panel.sweep_step import SweepStep
+from LVAngioModelLib.panel.wording import withFieldNames
+from LVCommon.errors import InputError
+from LVCommon.panel.jobs import progressDialog, showingErrors
+from LVCommon.panel.panel import Panel
+
+
+class LVAngioModelPanel(Panel):
+    """Each step builds its own rows and holds its own actions."""
+
+    def __init__(self, layout: Any) -> None:
+        Panel.__init__(self, layout, LVAngioModelLogic())
+        SweepStep(self, loadSampleData)
+        for step in (AnalysisStep, CorrectionStep, ResultStep, OverlayStep):
+            step(self)
+
+    def act(self, action: Callable[[], object]) -> None:
+        """Errors name the panel's fields instead of command-line options."""
+
+        def reworded() -> None:
+            try:
+                action()
+            except InputError as error:
+                raise InputError(withFieldNames(str(error))) from error
+
+        Panel.act(self, reworded)
+
+    def refresh(self) -> None:
+        """Also follow the view that is showing, and the outline on it."""
+        views = self.logic.stored.views
+        self.watch("slice", views.slice_node, {"ModifiedEvent": self.requestRefresh})
+        curve = self.logic.corrections.curves().get(views.frame)
+        events = (
+            (curve.PointEndInteractionEvent, curve.PointPositionDefinedEvent, curve.PointRemovedEvent) if curve else ()
+        )
+        self.watch("curve", curve, dict.fromkeys(events, self.requestRefresh))
+        Panel.refresh(self)
+
+
+def loadSampleData() -> None:
+    """For the panel's button and for the Sample Data module."""
+    logic = LVAngioModelLogic()
+    with showingErrors(), progressDialog(_("Simulating a patient")) as progress:
+        logic.loadSampleData(progress)
+        logic.viewer.showView()

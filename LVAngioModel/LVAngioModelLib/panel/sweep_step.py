@@ -1,0 +1,115 @@
+"""Step 1: choose a sweep, see what was understood, and supply what its file lacks."""
+
+from collections.abc import Callable
+from html import escape
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from slicer.i18n import tr as _
+
+from LVAngioModelLib.panel.wording import angleText, optionLabels, warningText
+from LVAngioModelLib.sweep.checks import FRAME_RANGE_MS, SOURCE_DISTANCE_RANGE_MM
+from LVCommon.errors import InputError
+from LVCommon.panel.form import Button, Form
+from LVCommon.panel.jobs import askForFile
+from LVCommon.panel.panel import Panel
+
+RUN_CLASSES = ["vtkMRMLScalarVolumeNode"]
+
+
+class SweepStep:
+    def __init__(self, panel: Panel, loadSampleData: Callable[[], None]) -> None:
+        self.panel, self.logic, self.state = panel, panel.logic, panel.logic.state
+        form = panel.addStep(_("Sweep"))
+        form.buttons(
+            Button(_("Open file..."), _("An XA DICOM file, or an image stack with a view in each slice."), self.open),
+            Button(
+                _("Load sample data"), _("Simulate a patient with an EF of 58% and an EDV of 150 ml."), loadSampleData
+            ),
+            Button(_("Clear"), _("Remove the sweep and all that came from it."), self.logic.clear, self.isChosen),
+        )
+        tooltip = _("A rotational run that is already loaded, from the DICOM browser for example.")
+        form.node(_("Loaded run"), tooltip, "input", RUN_CLASSES, lambda: self.choose(self.state.node("input")))
+        form.label(self.description)
+        form.label(
+            lambda: warningText([self.state["problem"], *(self.logic.sweep.warnings if self.logic.sweep else ())])
+        )
+        self.addOptions(form.section(self.isChosen).folded(_("What the file lacks")))
+
+    def addOptions(self, form: Form) -> None:
+        labels, fromFile = optionLabels(), _("as in the file")
+        for key, tooltip in (
+            ("geometry", _("Projection matrices: RTK XML, a CONRAD table, or 12 numbers a view.")),
+            ("r_peaks", _("R peaks in ms from the first view, or an ECG trace with the columns time_ms and ecg.")),
+        ):
+            form.file(labels[key], tooltip, key, _("All files (*)"), self.reread)
+        tooltip = _("Find the beats in the images, even if the file has R peaks.")
+        form.check(labels["no_ecg"], tooltip, "no_ecg", self.reread)
+        tooltip = _("Where the x, y and z of the matrices point: one letter each of L/R, P/A and S/I.")
+        form.text(labels["patient_axes"], tooltip, "patient_axes", _("such as LPS"), self.reread)
+        for key, tooltip, limits, unit, decimals in (
+            ("frame_ms", _("From one view to the next, in ms."), FRAME_RANGE_MS, "ms", 2),
+            ("pixel_mm", _("At the detector, in mm."), (0.01, 10), "mm", 4),
+            ("source_isocenter_mm", _("From the X-ray source to the axis, in mm."), SOURCE_DISTANCE_RANGE_MM, "mm", 1),
+            ("source_detector_mm", _("From the X-ray source to the panel, in mm."), SOURCE_DISTANCE_RANGE_MM, "mm", 1),
+        ):
+            form.number(labels[key], tooltip, key, limits, unit, decimals, fromFile, self.reread)
+        automatic = {None: _("Automatic")}
+        kinds = {"linear": _("Linear"), "logarithmic": _("Logarithmic"), "line-integrals": _("Line integrals")}
+        tooltip = _("How the stored values relate to the X-ray beam.")
+        form.choice(labels["intensity"], tooltip, "intensity", automatic | kinds, self.reread)
+        looks = {"dark": _("Contrast is dark"), "bright": _("Contrast is bright")}
+        tooltip = _("How contrast agent and bone look in the stored values.")
+        form.choice(labels["polarity"], tooltip, "polarity", automatic | looks, self.reread)
+
+    def isChosen(self) -> bool:
+        return bool(self.state["file"] or self.state.node("input") or self.logic.sweep)
+
+    def open(self) -> None:
+        self.choose(askForFile(_("Open a sweep"), _("All files (*)")))
+
+    def choose(self, source: Any) -> None:
+        """A sweep that cannot be read yet stays chosen, to be completed, unless that would cost the loaded one."""
+        if source is None:
+            return
+        try:
+            self.panel.withProgress(_("Reading the sweep"), lambda progress: self.logic.loadSweep(source, progress))
+        except InputError as error:
+            if self.logic.sweep:
+                advice = _(
+                    "The loaded sweep was kept. To supply what the new one lacks, press Clear and choose it again."
+                )
+                raise InputError(f"{error}\n\n{advice}") from error
+            self.logic.clear()
+            self.logic.chooseSweep(source)
+            self.state["problem"] = str(error)
+        else:
+            self.logic.viewer.showView()
+
+    def reread(self) -> None:
+        try:
+            self.panel.withProgress(_("Reading the sweep"), self.logic.rereadSweep)
+        except InputError as error:
+            if self.logic.sweep:
+                raise
+            self.state["problem"] = str(error)
+        else:
+            self.logic.viewer.showView()
+
+    def description(self) -> str:
+        sweep = self.logic.sweep
+        lines = [f"<b>{escape(Path(self.state['file']).name)}</b>"] if self.state["file"] else []
+        if sweep is None:
+            return "".join(lines)
+        arc = _("{views} views over {arc:.0f}°, {first} to {last}")
+        first, last = angleText(sweep.matrices[0]), angleText(sweep.matrices[-1])
+        lines.append(arc.format(views=len(sweep), arc=sweep.orbit.arc_deg, first=first, last=last))
+        if sweep.times_ms is None:
+            lines.append(_("No times: beats will come from the images, and rates are left out"))
+        elif sweep.r_peaks_ms is None:
+            lines.append(_("{0:.1f} s, no ECG: beats will come from the images").format(sweep.times_ms[-1] / 1000))
+        else:
+            rate = 60000 / np.median(np.diff(sweep.r_peaks_ms))
+            lines.append(_("{0:.1f} s, ECG at {1:.0f} beats a minute").format(sweep.times_ms[-1] / 1000, rate))
+        return "<br>".join([*lines, _("Stored values: {0}").format(sweep.intensity)])

@@ -1,0 +1,137 @@
+"""LVAngioModelLogic on a real MRML scene."""
+
+import numpy as np
+import pytest
+import slicer
+
+from LVAngioModelLib.logic.corrections import STATIC_SEGMENT
+from LVAngioModelLib.logic.logic import LVAngioModelLogic
+from LVAngioModelLib.logic.self_test import run_self_test
+from LVCommon.errors import InputError
+from LVCommon.frames import flip_lps_ras
+from LVCommon.scene.models import set_segments
+from LVCommon.scene.world import model_surface, sequence_of, volume_of
+from LVCommon.surfaces import enclosed_volume_ml
+from Testing.gui.angio_files import EF_PERCENT, small_sweep, write_stack_files, write_xa_file
+from Testing.harness import importers
+from Testing.harness.core import core
+from Testing.harness.processes import run_python
+
+pytestmark = pytest.mark.usefixtures("scene")
+
+
+@pytest.fixture
+def logic(scene, tmp_path):
+    loaded = LVAngioModelLogic()
+    loaded.loadSweep(write_xa_file(tmp_path))
+    return loaded
+
+
+def test_a_sweep_becomes_a_beating_model_with_tables_and_a_plot(logic):
+    result = logic.analyze()
+    assert result.heart.ef_percent == pytest.approx(EF_PERCENT, abs=4)
+    model = logic.state.node("result/model")
+    assert sequence_of(model).GetNumberOfDataNodes() == len(result.heart.phases)
+    logic.timeline.go_to(result.measures.es_index)
+    vertices, faces = model_surface(model)
+    assert vertices == pytest.approx(result.heart.vertices[result.measures.es_index], abs=1e-3)
+    assert enclosed_volume_ml(vertices, faces) == pytest.approx(result.measures.values["esv_ml"])
+    volumes = slicer.util.arrayFromTableColumn(logic.state.node("result/chart/table"), "Volume")
+    assert volumes == pytest.approx(result.heart.volumes_ml)
+    assert logic.state.node("result/segments").GetNumberOfRows() == 17
+
+    # Blood fills the outer shell of the diastolic cavity at ED, and muscle has taken its place at ES.
+    logic.state["sharp_voxel_mm"] = 3
+    shell = result.heart.vertices[[result.measures.ed_index, result.measures.es_index]].mean(axis=0)
+    diastole, systole = (np.median(volume_of(node).sample(shell)) for node in logic.sharpVolumes())
+    assert diastole - systole > 0.006
+
+    logic.analyze(quick=True)
+    nodes = slicer.mrmlScene.GetNumberOfNodes()
+    logic.state["method"] = "chen"
+    assert logic.isOutdated()
+    assert logic.analyze().method == logic.analysis.method == "chen"
+    assert slicer.mrmlScene.GetNumberOfNodes() == nodes
+
+
+def test_nodes_without_a_file_behind_them_take_a_geometry(logic, tmp_path):
+    from_file, (_, matrices, r_peaks) = logic.sweep, write_stack_files(tmp_path)
+    options = {"geometry": matrices, "patient_axes": "LPS", "r_peaks": r_peaks}
+    proxy = importers.load_multi_frame(tmp_path / "sweep.dcm")
+    slicer.dicomDatabase.files.clear()
+    with pytest.raises(InputError, match="not in Slicer's database"):
+        logic.loadSweep(proxy)
+    assert logic.state["file"].endswith("sweep.dcm")
+    expected = from_file.projections.copy()
+    volume = slicer.util.addVolumeFromArray(small_sweep().intensities)
+    for node, clock in ((proxy, {}), (sequence_of(proxy), {}), (volume, {"frame_ms": 62.5})):
+        sweep = logic.loadSweep(node, **options, **clock)
+        assert np.abs(sweep.projections - expected).max() < 0.02
+        assert sweep.times_ms == pytest.approx(small_sweep().times_ms, abs=0.6)
+
+
+def test_a_users_segmentation_counts_where_its_transform_puts_it(logic):
+    truth, shift = small_sweep().truth, np.array([200.0, 0, 0])
+    node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentationNode")
+    node.CreateDefaultDisplayNodes()
+    set_segments(node, {"LV": (truth.vertices.mean(axis=0) - shift, truth.mesh.faces, (1, 0, 0))})
+    transform, matrix = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLTransformNode"), np.eye(4)
+    matrix[:3, 3] = flip_lps_ras(shift)
+    slicer.util.updateTransformMatrixFromArray(transform, matrix)
+    node.SetAndObserveTransformNodeID(transform.GetID())
+    logic.state.set_node("segmentation", node)
+    result = logic.analyze()
+    assert result.settings["static_ventricle"] == "the user's segmentation"
+    assert result.heart.mesh.volume_ml == pytest.approx(truth.volumes_ml.mean(), rel=0.06)
+    assert node.GetParentTransformNode() is transform
+
+
+def test_work_goes_on_from_a_saved_scene_without_the_sweeps_file(logic, tmp_path):
+    ef_percent = logic.analyze().heart.ef_percent
+    logic.correctOutline(30)
+    logic.analyze(quick=True)
+    core().save_scene(tmp_path / "work.mrb")
+    (tmp_path / "sweep.dcm").unlink()
+    script = f"""
+from Testing.harness import problems
+from Testing.harness.core import core
+core().open_scene({str(tmp_path / "work.mrb")!r})
+from LVAngioModelLib.logic.logic import LVAngioModelLogic
+logic = LVAngioModelLogic()
+assert not logic.isOutdated() and logic.corrections.cavity() is None
+before, nodes = logic.analysis.heart.ef_percent, core().scene.GetNumberOfNodes()
+result = logic.analyze()
+assert result.outlines.drawn == (30,) and core().scene.GetNumberOfNodes() == nodes
+assert not problems.take()
+print("EF", before, result.heart.ef_percent)
+"""
+    reopened = run_python("-c", script).partition("EF")[2].split()
+    assert [float(value) for value in reopened] == pytest.approx([ef_percent] * 2, abs=1)
+
+
+def test_an_edit_of_the_static_ventricle_is_used_and_kept(logic):
+    found_ml = logic.analyze().heart.mesh.volume_ml
+    static = logic.state.node("static")
+    mask = slicer.util.arrayFromSegmentInternalBinaryLabelmap(static, STATIC_SEGMENT)
+    mask[1:] |= mask[:-1].copy()
+    painted = mask.sum()
+    result = logic.analyze()
+    assert result.settings["static_ventricle"] == "the user's segmentation"
+    assert result.heart.mesh.volume_ml > found_ml
+    assert slicer.util.arrayFromSegmentInternalBinaryLabelmap(static, STATIC_SEGMENT).sum() == painted
+
+
+def test_calls_out_of_order_say_what_is_missing(logic):
+    with pytest.raises(InputError, match="Analyze a sweep first"):
+        logic.sharpVolumes()
+    with pytest.raises(InputError, match="no view 500"):
+        logic.correctOutline(500)
+    logic.clear()
+    with pytest.raises(InputError, match="Load one first"):
+        logic.analyze()
+
+
+def test_the_self_test_passes():
+    said = []
+    run_self_test(said.append)
+    assert said[-1].startswith("Passed: EF")
