@@ -145,7 +145,7 @@ def test_images_without_times_get_nominal_ones_unless_the_user_gives_them():
 def test_a_marker_takes_the_name_and_rr_of_the_series_it_lies_in():
     points = Markers(position=[[5, 5, 0], [5, 5, 10], [9, 9, 10]], normal=[0, 0, -1], label=list("abc"))
     named = SliceNames([loop(10, 800, name="sax")], []).of_markers(points)
-    assert named.slice_id.tolist() == ["sax", "slice-1", "slice-1"]
+    assert named.slice_id.tolist() == ["sax", "plane-1", "plane-1"]
     assert named.rr_ms[0] == 800
 
 

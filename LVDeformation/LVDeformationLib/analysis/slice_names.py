@@ -40,7 +40,7 @@ class SliceNames:
             }
 
     def of_markers(self, markers: Markers) -> Markers:
-        """Give slice markers that name no slice its name (``slice-1``, ... if it is new) and its RR interval."""
+        """Give slice markers that name no slice its name (``plane-1``, ... if it is new) and its RR interval."""
         unnamed = np.flatnonzero((markers.slice_id == "") & markers.normal.any(axis=1))
         if not len(unnamed):
             return markers
@@ -52,7 +52,7 @@ class SliceNames:
         ):
             home = next((known for known in slices if known.holds(point, normal)), None)
             if home is None:
-                home = _Slice(f"slice-{len(slices) - len(self._slices) + 1}", point, normal)
+                home = _Slice(f"plane-{len(slices) - len(self._slices) + 1}", point, normal)
                 slices.append(home)
             homes.append(home)
         names, rr_ms = markers.slice_id.astype(object), markers.rr_ms.copy()

@@ -8,6 +8,7 @@ import numpy as np
 
 from LVCommon.aha import APEX_SEGMENT
 from LVCommon.arrays import FloatArray
+from LVCommon.threads import thread_pool
 from LVDeformationLib.measures.gauge import GLOBAL, SegmentGauges
 from LVDeformationLib.measures.timing import Timing
 from LVDeformationLib.motion.result import Motion
@@ -19,6 +20,8 @@ GROUPS = ("totals", "curves", "segment_totals", "segment_curves")
 NORMAL_95 = 1.96
 POPULATION_SPREAD = 0.25
 """Relative standard deviation of EDV and mass among adults: what is known of them without a geometry."""
+PRIOR_DRAWS = 64
+"""They serve only the data's share, which needs less precision than an interval."""
 DRAWS_AT_ONCE = 8
 """Few enough to stay in the processor's cache."""
 
@@ -82,7 +85,7 @@ def measure(
     quantities = {key: Quantity(value[0]) for key, value in values.items()}
     if motion.posterior_fields is not None and motion.prior_fields is not None:
         centre = survey.draws(motion.fields[None])
-        posterior, prior = survey.draws(motion.posterior_fields), survey.draws(motion.prior_fields)
+        posterior, prior = survey.draws(motion.posterior_fields), survey.draws(motion.prior_fields[:PRIOR_DRAWS])
         for key, (value,) in values.items():
             variance, prior_variance = np.mean((posterior[key] - centre[key]) ** 2, axis=0), prior[key].var(axis=0)
             if key[1].endswith(("_ml", "_g")):
@@ -119,7 +122,10 @@ class _Survey:
         """The numbers of many draws (S, J, size, 3), interpolated from the grid."""
         curves = self.motion.curves(self.timing.grid_ms)
         starts = range(0, len(fields), DRAWS_AT_ONCE)
-        parts = [self.gauges.read(fields[start : start + DRAWS_AT_ONCE], curves) for start in starts]
+        with thread_pool() as pool:
+            parts = list(
+                pool.map(lambda start: self.gauges.read(fields[start : start + DRAWS_AT_ONCE], curves), starts)
+            )
         regional, whole = (
             {name: np.concatenate([part[kind][name] for part in parts]) for name in parts[0][kind]} for kind in (0, 1)
         )

@@ -13,9 +13,9 @@ MYOCARDIUM_G_PER_ML = 1.05
 
 def cavity_volume_ml(mesh: Mesh, parameters: FloatArray) -> FloatArray:
     """Volume (...) of shapes (..., size, 3) inside the endocardium, closed by a fan from the mitral ring's centre."""
-    position, around, along, weights = _endocardial_quadrature(mesh)
+    bases, weights = _endocardial_quadrature(mesh)
     # Seen from the ring's centre the fan is edge-on, so it adds nothing to the divergence integral.
-    return np.linalg.vecdot(position @ parameters, np.cross(around @ parameters, along @ parameters)) @ weights
+    return _triple_products(bases, parameters) @ weights
 
 
 def wall_volume_ml(mesh: Mesh, parameters: FloatArray) -> FloatArray:
@@ -26,8 +26,7 @@ def wall_volume_ml(mesh: Mesh, parameters: FloatArray) -> FloatArray:
 
 def jacobian_determinants(mesh: Mesh, parameters: FloatArray, material: FloatArray) -> FloatArray:
     """Volume in mm³ per unit of material volume (..., n) at ``material`` (n, 3). Not positive where the wall folds."""
-    around, along, across = (basis @ parameters for basis in mesh.gradient_basis(material))
-    return np.linalg.vecdot(np.cross(around, along), across)
+    return _triple_products(mesh.gradient_basis(material), parameters)
 
 
 def flare(endo_area: FloatArray, epi_area: FloatArray) -> FloatArray:
@@ -45,9 +44,17 @@ def folds(mesh: Mesh, parameters: FloatArray) -> FloatArray:
     return (jacobian_determinants(mesh, parameters, checked) <= 0).any(axis=-1)
 
 
+def _triple_products(bases: FloatArray, parameters: FloatArray) -> FloatArray:
+    """Determinants (..., n) of the three vectors that ``bases`` (3, n, size) give of shapes (..., size, 3)."""
+    # One large matrix product, with components first, is many times faster than a small one for each shape.
+    rows = np.moveaxis(parameters, -1, 0).reshape(-1, bases.shape[2])
+    a, b, c = (rows @ bases.transpose(0, 2, 1)).reshape(3, 3, *parameters.shape[:-2], -1)
+    return a[0] * (b[1] * c[2] - b[2] * c[1]) + a[1] * (b[2] * c[0] - b[0] * c[2]) + a[2] * (b[0] * c[1] - b[1] * c[0])
+
+
 @cache
-def _endocardial_quadrature(mesh: Mesh) -> tuple[FloatArray, FloatArray, FloatArray, FloatArray]:
+def _endocardial_quadrature(mesh: Mesh) -> tuple[FloatArray, FloatArray]:
     material, weights = mesh.quadrature(4, 1)
     material = on_layer(material, ENDO)
     around, along, _ = mesh.gradient_basis(material)
-    return mesh.basis(material) - mesh.mitral_centre, around, along, weights / (3 * MM3_PER_ML)
+    return np.stack([mesh.basis(material) - mesh.mitral_centre, around, along]), weights / (3 * MM3_PER_ML)
