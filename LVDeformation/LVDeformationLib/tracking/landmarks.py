@@ -1,4 +1,4 @@
-"""Remme's landmarks within a slice (section II-D): RV insertions, papillary muscles, trabeculae, and any texture.
+"""Remme's landmarks within a slice (section II-D): apex, RV insertions, papillary muscles, trabeculae, texture.
 
 They tell the motion along the wall. Across it they count for little: that is the borders' business, and it includes the
 slice's change of level.
@@ -22,10 +22,11 @@ DEEPEST_MM = 5.0
 PAPILLARY_DEPTH_MM = 3.0
 LEAST_SD_MM = 0.6
 MOST_PER_SLICE = 8
+APEX_LEVEL = 0.93
 LEAST_LEVEL = 0.14  # Tissue nearer the base leaves a short-axis slice, and in a long-axis one the leaflets pass it.
 SEPTUM_HALF_TURN = (0.08, 0.3)  # The range of u, to either side of mid-septum, in which the RV wall can join.
 LEAST_GAIN = 0.35
-SD_PER_MM_MOVED = 0.1
+SD_PER_MM_MOVED = 0.35  # Still surroundings hold back a wall that slides along them.
 SD_PER_MM_THROUGH = 0.15  # Landmarks run obliquely through the slice.
 SD_PER_MM_ACROSS = 0.6
 
@@ -33,7 +34,8 @@ SD_PER_MM_ACROSS = 0.6
 def landmarks_of_slice(motion: SliceMotion) -> Markers:
     """The most distinct places in the slice, as its warp carries them."""
     view = motion.view
-    points = place_landmarks(view)
+    apex = _apex(view)
+    points = np.vstack([apex, _corners(view)])
     if not len(points):
         return Markers()
     depths = view.wall.depths(points)
@@ -44,8 +46,11 @@ def landmarks_of_slice(motion: SliceMotion) -> Markers:
     gain = np.maximum(reading.gain, LEAST_GAIN)
     position += ((reading.moved - reading.expected) * (1 / gain - 1))[..., None] * along
     variance = (LEAST_SD_MM * view.wall.scale) ** 2 + reading.variance / gain**2
-    variance += (SD_PER_MM_MOVED * reading.moved) ** 2 + (SD_PER_MM_THROUGH * through) ** 2
+    variance += (
+        SD_PER_MM_MOVED**2 * np.maximum(reading.moved**2, reading.expected**2) + (SD_PER_MM_THROUGH * through) ** 2
+    )
     across_variance = variance + SD_PER_MM_ACROSS**2 * (np.vecdot(position - points, across) ** 2 + through**2)
+    kinds = ["apex"] * len(apex) + _kinds(depths, view.wall.scale)[len(apex) :]
     kept = motion.in_ventricle(points, position) & (reading.gain > LEAST_GAIN)
     frame, marker = np.nonzero(kept & (kept.sum(axis=0) > 1))
     return Markers(
@@ -54,14 +59,22 @@ def landmarks_of_slice(motion: SliceMotion) -> Markers:
         rr_ms=view.series.rr_ms or np.nan,
         sd_mm=np.sqrt(variance[frame, marker]),
         slice_id=view.series.name,
-        label=np.array(numbered(view.series.name, _kinds(depths, view.wall.scale)))[marker],
+        label=np.array(numbered(view.series.name, kinds))[marker],
         normal=view.plane.normal,
         along=across[marker],
+        slip_sd_mm=np.sqrt(variance.max(axis=0))[marker],
         along_sd_mm=np.sqrt(across_variance[frame, marker]),
     )
 
 
-def place_landmarks(view: View) -> FloatArray:
+def _apex(view: View) -> FloatArray:
+    """The epicardial tip (1, 3) of a long-axis view that passes near the apex, or else no point (0, 3)."""
+    epi = view.outlines[1]
+    tips = epi.position[np.argsort(-epi.material[:, 1])[:1]]
+    return tips if view.is_long_axis and epi.material[:, 1].max(initial=0) > APEX_LEVEL else tips[:0]
+
+
+def _corners(view: View) -> FloatArray:
     """The places (n, 3) in and beside the wall whose ED picture changes most in every direction, well apart."""
     scale = view.wall.scale
     grid = view.grid(GRID_MM * scale)

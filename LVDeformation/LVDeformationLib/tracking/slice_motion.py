@@ -14,7 +14,6 @@ from LVDeformationLib.tracking.view import View
 PROBE_STRIDE = 3
 # Lengths in mm, for an adult.
 NEIGHBORHOOD_MM = 5.0
-BELOW_RING_MM = 2.0
 SD_PER_CHANGE_MM = 4.0  # For a change of the neighborhood's brightness as large as from muscle to blood.
 OUTFLOW_SHARE = 0.33  # Of the wall's length. Within it, a bright wall is the outflow tract or the atrium.
 BRIGHTEST_WALL = 0.35
@@ -103,12 +102,15 @@ class SliceMotion:
         if muscle.any():
             nearby = nearness(self._probes[muscle], depths.foot, NEIGHBORHOOD_MM * view.wall.scale / 2)
             kept &= (depths.material[:, 1] > OUTFLOW_SHARE) | (self._brightness[:, muscle] @ nearby < BRIGHTEST_WALL)
-        if self.guide is not None:
-            axis = self.guide.ventricle.frame.axes[0]
-            ring = self.guide.move(depths.material * [1, 0, 1], view.times_ms)
-            margin_mm = BELOW_RING_MM * view.wall.scale + view.plane.thickness_mm / 2 * abs(view.plane.normal @ axis)
-            kept &= (positions - ring) @ axis > margin_mm
-        return kept
+        return kept & (self.below_ring(points, positions) > 0)
+
+    def below_ring(self, points: FloatArray, positions: FloatArray) -> FloatArray:
+        """How far (T, n) ED `points` (n, 3), at `positions` (T, n, 3), lie beneath the guide's mitral ring."""
+        if self.guide is None:
+            return np.full(positions.shape[:2], np.inf)
+        view, axis = self.view, self.guide.ventricle.frame.axes[0]
+        ring = self.guide.move(view.wall.depths(points).material * [1, 0, 1], view.times_ms)
+        return (positions - ring) @ axis
 
     @property
     def _probes(self) -> FloatArray:

@@ -1,7 +1,7 @@
 """Place and track markers and borders in a whole study."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from LVCommon.arrays import FloatArray
 from LVCommon.progress import Progress, silent
@@ -11,7 +11,7 @@ from LVDeformationLib.motion.observations import Borders, Markers, Observations
 from LVDeformationLib.motion.result import Motion
 from LVDeformationLib.tracking.alignment import aligned_views
 from LVDeformationLib.tracking.borders import borders_of_slice
-from LVDeformationLib.tracking.ends import track_ends
+from LVDeformationLib.tracking.hinges import track_hinges
 from LVDeformationLib.tracking.landmarks import landmarks_of_slice
 from LVDeformationLib.tracking.sections import WallLattice
 from LVDeformationLib.tracking.slice_motion import SliceMotion
@@ -47,18 +47,20 @@ def track_study(
     views, warnings = aligned_views(study, wall, clock, slice_shifts)
     shifts = {view.series.name: view.shift for view in views}
     progress(0, "Tracking the mitral ring")
-    ends = Markers.join(map(track_ends, views))
-    guide = estimate(Observations(ends, slice_shifts=shifts)) if estimate else None
-    markers, borders = [ends], []
+    hinges = Markers.join(map(track_hinges, views))
+    guide = estimate(Observations(hinges, slice_shifts=shifts)) if estimate else None
+    motions = []
     for number, view in enumerate(views):
         progress(RING_SHARE + (1 - RING_SHARE) * number / len(views), "Tracking the wall")
-        motion = SliceMotion.track(view, guide)
-        borders.append(borders_of_slice(motion))
-        if view.series in study.series:
-            markers.append(landmarks_of_slice(motion))
+        motions.append(SliceMotion.track(view, guide))
+    if estimate and motions and not len(hinges):
+        # So far the base has descended as the prior's does, which in a weak heart would cost the basal slices.
+        guide = estimate(Observations(borders=Borders.join(map(borders_of_slice, motions)), slice_shifts=shifts))
+        motions = [replace(motion, guide=guide) for motion in motions]
+    markers = [hinges, *(landmarks_of_slice(motion) for motion in motions if motion.view.series in study.series)]
     markers += [track_volume(volume, wall, clock, guide) for volume in study.volumes]
-    observations = Observations(Markers.join(markers), Borders.join(borders if estimate else ()), slice_shifts=shifts)
-    return Tracking(observations, warnings)
+    borders = Borders.join(map(borders_of_slice, motions if estimate else ()))
+    return Tracking(Observations(Markers.join(markers), borders, slice_shifts=shifts), warnings)
 
 
 def check_geometry_on_images(study: CineStudy, ventricle: Ventricle, clock: Clock) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""The mitral hinges and the apex, which long-axis views follow as tissue. Their distance gives the shortening."""
+"""The mitral hinges, which long-axis views follow as tissue. Their descent gives the shortening."""
 
 import numpy as np
 
@@ -9,21 +9,20 @@ from LVDeformationLib.tracking.view import View
 
 # Lengths in mm, for an adult.
 PATCH_RADIUS_MM = 9.0
-NEAR_APEX_MM = 6.5
+NEAR_CENTER_MM = 14.0  # A view that passes further from the middle of the ring grazes it, or shows the aortic root.
 HINGE_INSET = np.array([0, 0.02, 0.35])  # In material coordinates: the wall's end fills the patch, not the leaflet.
 
 
-def track_ends(view: View) -> Markers:
+def track_hinges(view: View) -> Markers:
     """Follow them by their own patches, since the ring moves too fast for the warp to find it unguided."""
-    if not view.is_long_axis:
+    off_center_mm = abs(view.plane.distance(view.wall.ventricle.frame.origin))
+    if not view.is_long_axis or off_center_mm > NEAR_CENTER_MM * view.wall.scale:
         return Markers()
     ventricle, scale, endo = view.wall.ventricle, view.wall.scale, view.outlines[0]
     hinges = ventricle.positions(endo.material[(endo.material[:, 1] == 0) & view.is_steep(endo.normal)] + HINGE_INSET)
-    apex = ventricle.positions(np.array([[0, 1, 0.5]]))
     hinges = hinges[view.shows(hinges)]
-    apex = apex[view.shows(apex) & (np.abs(view.plane.distance(apex)) < NEAR_APEX_MM * scale)]
-    if not len(hinges) + len(apex):
+    if not len(hinges):
         return Markers()
-    pins = pinned_at(view.ed_frame, view.plane.to_indices(np.vstack([hinges, apex])), len(view.times_ms))
-    labels = numbered(view.series.name, ["mitral hinge"] * len(hinges) + ["apex"] * len(apex))
+    pins = pinned_at(view.ed_frame, view.plane.to_indices(hinges), len(view.times_ms))
+    labels = numbered(view.series.name, ["mitral hinge"] * len(hinges))
     return markers_of(view.series, labels, follow(view.series, pins, radius_mm=PATCH_RADIUS_MM * scale))
