@@ -102,6 +102,14 @@ def test_guide_points_placed_again_barely_move_the_axis_and_the_base():
         assert abs(fit.ventricle.cavity_ml / TRUTH.cavity_ml - 1) < 2 * fit.cavity_error
 
 
+def test_guide_points_without_a_base_end_at_the_highest_and_say_so():
+    u, v = np.arange(16) * 0.382 % 1, np.linspace(0, 0.95, 16)
+    points = TRUTH.positions(np.column_stack([u, v, np.arange(16) % 2]))
+    fit = fit_ventricle(Borders(points[::2], points[1::2], EXACT.rv))
+    assert_is_truth(fit.ventricle, node_mm=2, volume=0.05)
+    assert "Add base points" in fit.warnings[0]
+
+
 def test_a_mouse_is_fitted_as_well_as_an_adult():
     mouse = fit_ventricle(changed(EXACT, lambda points: points / 12)).ventricle
     assert mouse.cavity_ml * 12**3 == pytest.approx(TRUTH.cavity_ml, rel=0.01)

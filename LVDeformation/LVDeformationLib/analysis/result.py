@@ -54,7 +54,7 @@ class Result:
             "es_time_ms": measures.es_ms,
             "rr_ms": motion.clock.rr_ms,
             "times_are_nominal": not self.timed,
-            "intervals": {name: np.stack([each.low, each.high], -1).tolist() for name, each in uncertain.items()},
+            "intervals": {name: np.array([each.low, each.high]).T.tolist() for name, each in uncertain.items()},
             "data_share": {name: np.asarray(each.data_share).tolist() for name, each in uncertain.items()},
             "geometry_residual_mm": self.residual_mm,
             "mistracked_markers": list(motion.outliers),

@@ -16,6 +16,7 @@ LEAST_SPAN_MS = 20.0
 MOST_BEATS = 4
 MOST_FRAMES = 1000
 UNOBSERVED_FRAMES = 20
+WHOLE_LOOP = 0.8
 SAME_FRAME = 0.6
 """Times of different clocks that are nearer than this many frame intervals belong to one frame."""
 
@@ -99,11 +100,13 @@ def _study_time(study_rr_ms: float | None, time_ms: float, rr_ms: float | None) 
 
 
 def _loop_times(loops: list[Loop], rr_ms: float | None) -> FloatArray:
-    """From the loops with the commonest number of frames; of equally common numbers, the highest."""
-    counts = [len(loop.frames) for loop in loops]
+    """From the loops with the commonest number of frames (of equals, the highest), unless they stop early."""
+    times = [Clock(rr_ms).study_time(np.asarray(loop.time_ms), loop.rr_ms or np.nan) for loop in loops]
+    longest = max(np.ptp(each) for each in times)
+    times = [each for each in times if np.ptp(each) >= WHOLE_LOOP * longest]
+    counts = [len(each) for each in times]
     usual = max(counts, key=lambda count: (counts.count(count), count))
-    chosen = [loop for loop in loops if len(loop.frames) == usual]
-    return np.median([Clock(rr_ms).study_time(np.asarray(loop.time_ms), loop.rr_ms or np.nan) for loop in chosen], 0)
+    return np.median([each for each in times if len(each) == usual], axis=0)
 
 
 def _marker_times(markers: Markers, rr_ms: float | None) -> FloatArray:

@@ -21,7 +21,8 @@ class _Slice:
     rr_ms: float = np.nan
 
     def holds(self, point: FloatArray, normal: FloatArray) -> bool:
-        return abs(normal @ self.normal) > PARALLEL_COSINE and abs((point - self.point) @ self.normal) < SAME_SLICE_MM
+        parallel = abs(normal @ self.normal) > PARALLEL_COSINE
+        return bool(parallel and abs((point - self.point) @ self.normal) < SAME_SLICE_MM)
 
 
 class SliceNames:

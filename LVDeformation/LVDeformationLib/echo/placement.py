@@ -10,7 +10,7 @@ from LVCommon.errors import InputError
 from LVCommon.frames import HeartFrame
 from LVDeformationLib.analysis.plausibility import USUAL_APEX, USUAL_SEPTUM
 from LVDeformationLib.echo.borders import apical_guess, find_borders, short_axis_guess
-from LVDeformationLib.echo.views import PRESETS, EchoView
+from LVDeformationLib.echo.views import ADULT_LENGTH_MM, PRESETS, EchoView
 from LVDeformationLib.images.plane import ImagePlane
 from LVDeformationLib.images.series import CineSeries, CineStudy
 from LVDeformationLib.motion.observations import Markers
@@ -18,7 +18,6 @@ from LVDeformationLib.tracking.markers import track_marker
 from LVDeformationLib.ventricle.geometry import Borders, Geometry
 
 ECHO_FRAME = HeartFrame.from_landmarks(np.zeros(3), USUAL_APEX, USUAL_SEPTUM)
-ADULT_LENGTH_MM = 88.0
 LENGTH_RANGE_MM = (20.0, 140.0)
 RING_RANGE = (0.12, 1.0)
 """The distance between the hinges, or between the RV insertions and the centre, over the cavity's length."""

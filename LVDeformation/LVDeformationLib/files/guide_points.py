@@ -1,6 +1,7 @@
 """Guide-point files of biv-me (``GPFile_000.txt``): both ventricles' contours, in LPS mm."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from LVCommon.arrays import BoolArray, unit
 from LVCommon.errors import InputError
 from LVCommon.files.tables import read_table, read_text
-from LVDeformationLib.ventricle.geometry import Borders
+from LVDeformationLib.ventricle.geometry import Borders, pooled
 
 SLICE_COLUMNS = ("frameid", "sliceid")
 CLEARLY_INFERIOR_MM = 5.0
@@ -41,7 +42,7 @@ def read_guide_points(path: Path) -> Borders:
     }
     # A file is one frame, though biv-me writes a wrong number on the rows of some slices.
     frame = int(frames[counts.argmax()])
-    borders = Borders(**{kind: points[rows] for kind, rows in kinds.items()}, frame=frame)
+    borders = replace(pooled([Borders.of_kind(kind, points[rows]) for kind, rows in kinds.items()]), frame=frame)
     _check_handedness(path, borders, points[named("PULMONARY_VALVE") | named("AORTA_VALVE")])
     return borders
 

@@ -45,6 +45,7 @@ def read_markers(path: Path) -> Markers:
         slice_id=np.array(table.text("slice"))[rows],
         along=np.nan_to_num(table.points("along_", optional=True))[rows],
         along_sd_mm=np.nan_to_num(table.numbers("along_sd_mm", optional=True))[rows],
+        slip_sd_mm=np.nan_to_num(table.numbers("slip_sd_mm", optional=True))[rows],
         pinned=np.isin(np.char.lower(table.text("pinned")), ["1", "true", "yes"])[rows],
     )
 
@@ -56,7 +57,11 @@ def write_markers(path: Path, markers: Markers) -> None:
         columns |= {prefix + axis: values for axis, values in zip("lps", vectors.T, strict=True)}
     columns |= {"rr_ms": markers.rr_ms, "sd_mm": markers.sd_mm, "slice": markers.slice_id}
     columns |= {f"along_{axis}": values for axis, values in zip("lps", markers.along.T, strict=True)}
-    columns |= {"along_sd_mm": markers.along_sd_mm, "pinned": markers.pinned.astype(int)}
+    columns |= {
+        "along_sd_mm": markers.along_sd_mm,
+        "slip_sd_mm": markers.slip_sd_mm,
+        "pinned": markers.pinned.astype(int),
+    }
     write_table(path, list(columns), zip(*(values.tolist() for values in columns.values()), strict=True))
 
 

@@ -12,7 +12,7 @@ from LVDeformationLib.ventricle.slices import NO_SLICE, PARALLEL_COSINE, princip
 SLOPE_SD = 0.12
 STEEPEST_SLOPE = 0.4
 RING_SD_MM = 2.0
-STRAY_DISTANCE = 12.0
+STRAY_DISTANCE = 20.0
 """In adult mm from the cavity's ellipsoid: a border point further off has no say in where the wall ends."""
 LEAST_STACK = 3
 
@@ -30,8 +30,9 @@ def plane_over_borders(cloud: Cloud, frame: HeartFrame, radius: float) -> tuple[
     """Height and slopes (2,) of the lid that rests on the endocardial points of a cavity of ``radius``.
 
     The top slice of a short-axis stack stands for a slab, so there the lid lies half a slice spacing higher.
+    A few scattered points show no tilt, and the highest of either surface holds the lid.
     """
-    points = frame.to_heart(cloud.points[cloud.layers == ENDO])
+    points = frame.to_heart(cloud.points if cloud.is_sparse else cloud.points[cloud.layers == ENDO])
     points = points[np.linalg.norm(points[:, 1:], axis=1) < radius + STRAY_DISTANCE * cloud.scale]
     points = points[points[:, 0] <= np.median(points[:, 0])]
     # Each slope is split into two positive parts, whose small cost settles a tilt that the points leave open.
@@ -39,7 +40,7 @@ def plane_over_borders(cloud: Cloud, frame: HeartFrame, radius: float) -> tuple[
         [-1, *[0.1 * radius] * 4],
         A_ub=np.column_stack([np.ones(len(points)), points[:, 1:], -points[:, 1:]]),
         b_ub=points[:, 0],
-        bounds=[(None, None), *[(0, STEEPEST_SLOPE)] * 4],
+        bounds=[(None, None), *[(0, 0 if cloud.is_sparse else STEEPEST_SLOPE)] * 4],
     ).x
     height, slopes = float(lid[0]), lid[1:3] - lid[3:]
     heights = _stack_heights(cloud, frame, slopes)

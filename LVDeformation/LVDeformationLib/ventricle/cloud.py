@@ -13,6 +13,7 @@ from LVDeformationLib.ventricle.slices import find_slices, principal_axes
 
 LEAST_ENDO_POINTS = 4
 LEAST_POINTS = 8
+MOST_GUIDE_POINTS = 60
 MOST_POINTS = 1200
 SPREAD_RANGE_MM = (2.0, 120.0)
 """Plausible root-mean-square distance of the points from their centroid: from a mouse to a horse."""
@@ -34,6 +35,11 @@ class Cloud:
     weights: FloatArray
     slices: IntArray
     scale: float
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether these are single guide points, which do not show where the wall ends as contours do."""
+        return len(self.points) <= MOST_GUIDE_POINTS
 
 
 def gather(borders: Borders) -> Cloud:

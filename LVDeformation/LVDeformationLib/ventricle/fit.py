@@ -34,8 +34,9 @@ LEAST_RING_OFFSET = 0.4
 RING_VOTES = 8
 FURTHEST_LANDMARK = 3.0
 """In semi-axes from the cavity's centre."""
-BASE_SD_MM = {True: 1.0, False: 3.0}
-"""Of the mitral plane's height, by whether base points are given."""
+MARKED_BASE_SD_MM, OUTLINED_BASE_SD_MM, GUESSED_BASE_SD_MM = 1.0, 3.0, 8.0
+"""Of the mitral plane's height: from base points, from the ends of contours, and from the highest guide point."""
+BASE_GUESSED = "The ventricle is taken to end at the highest guide point. Add base points on the mitral ring."
 BORDER_BIAS_MM = 0.2
 WIDEST_LEVEL_RANGE = (0.0, 0.45)
 
@@ -61,6 +62,8 @@ def fit_ventricle(borders: Borders, mesh: Mesh | None = None) -> VentricleFit:
     ellipsoids = fit_ellipsoids(cloud, borders.apex, borders.base)
     _check_anatomy(ellipsoids, borders, cloud.scale)
     template, base_slopes = _template(ellipsoids, cloud, borders, mesh or Mesh())
+    base_guessed = cloud.is_sparse and not len(borders.base)
+    base_sd_mm = MARKED_BASE_SD_MM if len(borders.base) else GUESSED_BASE_SD_MM if base_guessed else OUTLINED_BASE_SD_MM
     cloud = _with_landmarks(cloud, borders, ellipsoids)
     parameters, deviations, misses, slices = refine(template, shape_prior(template, base_slopes, cloud.scale), cloud)
     ventricle = _on_own_axis(replace(template, parameters=parameters))
@@ -70,8 +73,8 @@ def fit_ventricle(borders: Borders, mesh: Mesh | None = None) -> VentricleFit:
             f"{np.median(misses):.1f} mm, or folds. Check that endo and epi points are labelled correctly, belong to "
             "the left ventricle, and come from the same frame of the beat."
         )
-    errors = _volume_errors(template, parameters, deviations, BASE_SD_MM[bool(len(borders.base))], cloud.scale)
-    warnings = _warnings(misses, slices, cloud.scale)
+    errors = _volume_errors(template, parameters, deviations, base_sd_mm, cloud.scale)
+    warnings = _warnings(misses, slices, cloud.scale) + ((BASE_GUESSED,) if base_guessed else ())
     return VentricleFit(ventricle, float(misses.mean()), *errors, slices, warnings)
 
 

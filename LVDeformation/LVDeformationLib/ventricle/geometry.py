@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -76,7 +76,8 @@ class Geometry:
 
 def pooled(parts: Sequence[Borders]) -> Borders:
     """The points of all parts, at the time of the first."""
-    return replace(parts[0], **{kind: np.vstack([getattr(part, kind) for part in parts]) for kind in KINDS})
+    points: dict[str, Any] = {kind: np.vstack([getattr(part, kind) for part in parts]) for kind in KINDS}
+    return replace(parts[0], **points)
 
 
 def kind_in(name: str) -> str | None:

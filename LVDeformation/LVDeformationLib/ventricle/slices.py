@@ -33,16 +33,15 @@ def find_slices(points: FloatArray) -> IntArray:
     """Slice number (n,) of each of ``points`` (n, 3), or ``NO_SLICE``. A cloud that is not made of slices has none."""
     numbers = np.full(len(points), NO_SLICE)
     random = np.random.default_rng(0)
-    planes = []
-    while len(planes) < MOST_SLICES and (left := np.flatnonzero(numbers == NO_SLICE)).size >= LEAST_POINTS:
+    count = 0
+    while count < MOST_SLICES and (left := np.flatnonzero(numbers == NO_SLICE)).size >= LEAST_POINTS:
         members = left[_fullest_plane(points[left], random)]
         if len(members) < LEAST_POINTS:
             break
-        centre, axes, widths = principal_axes(points[members])
-        if widths[1] < LEAST_WIDTH_MM:
+        if principal_axes(points[members])[2][1] < LEAST_WIDTH_MM:
             break
-        numbers[members] = len(planes)
-        planes.append([*axes[2], -axes[2] @ centre])
+        numbers[members] = count
+        count += 1
     if np.mean(numbers != NO_SLICE) < LEAST_EXPLAINED:
         return np.full(len(points), NO_SLICE)
     return numbers

@@ -41,7 +41,7 @@ def folds(mesh: Mesh, parameters: FloatArray) -> FloatArray:
     """Whether each of the shapes (..., size, 3) turns inside out anywhere on either surface."""
     material, _ = mesh.quadrature(3, 1)
     checked = np.vstack([on_layer(material, ENDO), on_layer(material, EPI)])
-    return (jacobian_determinants(mesh, parameters, checked) <= 0).any(axis=-1)
+    return np.asarray((jacobian_determinants(mesh, parameters, checked) <= 0).any(axis=-1))
 
 
 def _triple_products(bases: FloatArray, parameters: FloatArray) -> FloatArray:
