@@ -25,7 +25,7 @@ LENGTH_MM, SLAB_LEVEL = 70.0, 0.42
 
 def read_slab(folder):
     """Paths (T, n, 3) in mm, about the slab's center, and an ideal ventricle with the slab's radius and wall."""
-    table = np.loadtxt(folder / f"{folder.name}.DENSE", delimiter=",")
+    table = np.loadtxt(folder / f"{folder.name}.DENSE")
     paths = PIXEL_MM * table.reshape(-1, 3, table.shape[1]).transpose(2, 0, 1)
     across = np.column_stack([2 * paths[0, :, :2], np.ones(paths.shape[1])])
     center = np.linalg.lstsq(across, np.sum(paths[0, :, :2] ** 2, axis=1))[0][:2]

@@ -27,6 +27,10 @@ from LVDeformationLib.ventricle.model import Ventricle
 Method = Literal["posterior", "remme", "prior-mean"]
 LEAST_ELEMENTS_AROUND = 8
 """Four elements round the wall cannot show one segment in six failing, so the posterior method splits them."""
+UNFINISHED_WARNING = (
+    "The cavity is smallest on the last frame, so the frames may end before ES and understate contraction. "
+    "Add later frames, or set the time of ES."
+)
 
 
 class Estimator:
@@ -46,7 +50,9 @@ class Estimator:
         if self.method == "posterior":
             fit = PosteriorFit(self._wall, observations, clock)
             solution = fit.run(QUICK_ROUNDS if quick else ROUNDS, progress)
-            self._last = Settled(fit, solution, observations, self._cautioned(fit.result(solution, not quick)))
+            self._last = Settled(
+                fit, solution, observations, self._cautioned(fit.result(solution, not quick), observations)
+            )
             return self._last.motion
         if self.method == "remme" and len(observations.tags):
             motion = reconstruct_from_tags(self.ventricle, observations, clock)
@@ -54,9 +60,9 @@ class Estimator:
             raise InputError(f"The {self.method} method needs a PDM. Give one, or use the posterior method.")
         elif self.method == "remme":
             tracks = Tracks.gather(observations.aligned().markers, self.ventricle.frame, clock)
-            motion = self._cautioned(filter_motion(fit_host(self._host, tracks, clock), self.pdm))
+            motion = self._cautioned(filter_motion(fit_host(self._host, tracks, clock), self.pdm), observations)
         else:
-            motion = self._cautioned(self._prior_mean(self.pdm, observations, clock))
+            motion = self._cautioned(self._prior_mean(self.pdm, observations, clock), observations)
         return replace(motion, slice_shifts=observations.slice_shifts)
 
     def refit(self, observations: Observations, clock: Clock) -> Motion:
@@ -67,8 +73,13 @@ class Estimator:
         updated = self._last and self._last.updated(observations, clock)
         return updated or self.fit(observations, clock, quick=True)
 
-    def _cautioned(self, motion: Motion) -> Motion:
-        return motion if self.pdm is None else replace(motion, warnings=motion.warnings + self.pdm.cautions)
+    def _cautioned(self, motion: Motion, observations: Observations) -> Motion:
+        cautions, times = self.pdm.cautions if self.pdm else (), observations.study_times(motion.clock)
+        # With an RR the prior completes the beat, and two frames are taken to be ED and ES.
+        unbounded = motion.clock.rr_ms is None and motion.clock.es_ms is None and len(times) > 2
+        if unbounded and np.isclose(motion.es_ms, times[-1], atol=1):
+            cautions += (UNFINISHED_WARNING,)
+        return replace(motion, warnings=motion.warnings + cautions)
 
     @cached_property
     def _host(self) -> HostMesh:

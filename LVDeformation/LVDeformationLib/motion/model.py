@@ -55,7 +55,7 @@ class Timing:
             return self
         es_ms = self.knots_ms[course.argmax()]
         return type(self)(
-            replace(self.clock, es_ms=es_ms) if find_es else self.clock, self.knots_ms, course / course.max()
+            replace(self.clock, es_ms=es_ms) if find_es else self.clock, self.knots_ms, course / np.abs(course).max()
         )
 
     @cached_property
@@ -137,12 +137,13 @@ class Model:
 
     @cached_property
     def variance_parts(self) -> FloatArray:
-        """Prior variances (3, unknowns): fixed, of the regional remainder at ES, and of wandering."""
-        parts = np.zeros((3, *self.used.shape))
+        """Prior variances (4, unknowns): fixed, of the regional remainder, of wandering, and of a wall out of step."""
+        parts = np.zeros((4, *self.used.shape))
         regional = self.spatial.regional_share[: self.mode_counts[0]]
         parts[0, 0], parts[1, 0] = 1 - regional, regional
         parts[0, 1:, 0] = (COURSE_SD * self.spatial.contraction[0] / WANDER[0][0]) ** 2
         parts[2, 1:] = 1
+        parts[3, 1:] = np.mean(self.spatial.scars[:, : self.mode_counts[0], 0] ** 2, axis=0)
         return np.maximum(parts[:, self.used], 0)
 
 

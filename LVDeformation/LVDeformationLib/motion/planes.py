@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from LVCommon.arrays import FloatArray, IntArray
 from LVCommon.solver.constraints import PlaneConstraints, modes_along
-from LVDeformationLib.motion.clock import Clock
 from LVDeformationLib.motion.model import Model
 from LVDeformationLib.motion.observations import Borders, Surface, Tags
 from LVDeformationLib.motion.result import Curves, Motion, depth_change
@@ -17,7 +18,7 @@ from LVDeformationLib.ventricle.mesh import ENDO, EPI
 
 BORDER_CORRELATION_MM, BORDER_CORRELATION_MS = 8.0, 80.0
 """Border points closer together than this err together, and count as one."""
-SHAPES_PER_BEAT = 24
+SHAPES_PER_BEAT = 16
 """Points are matched with the nearest of so many shapes. They still constrain the motion at their own time."""
 ABOVE_BASE = 0.03
 """A border point this far above the base, in ``v``, may well lie on the atrium or the outflow tract."""
@@ -48,7 +49,11 @@ class Planes:
 def along_normals(model: Model, basis: FloatArray, normals: FloatArray) -> FloatArray:
     """How far (N, K) each mode in use moves the points of `basis` (N, size) along their `normals` (N, 3)."""
     modes = model.spatial.modes[: model.mode_counts[0]]
-    return modes_along(normals, basis) @ modes.reshape(len(modes), -1).T
+    sparse = csr_array(basis)
+    values = sparse.data[:, None] * np.repeat(normals, np.diff(sparse.indptr), axis=0)
+    columns = 3 * sparse.indices[:, None] + np.arange(3)
+    rows = csr_array((values.ravel(), columns.ravel(), 3 * sparse.indptr), shape=(len(basis), modes[0].size))
+    return rows @ np.ascontiguousarray(modes.reshape(len(modes), -1).T)
 
 
 def thinned(table: Table, most: int) -> Table:
@@ -56,40 +61,52 @@ def thinned(table: Table, most: int) -> Table:
     return table.select(np.sort(np.random.default_rng(0).permutation(len(table))[:most]))
 
 
-def border_shares(borders: Borders, clock: Clock) -> FloatArray:
-    """What each point (n,) is worth, so that tracing a contour more densely does not make it more certain."""
-    times = clock.study_time(borders.time_ms, borders.rr_ms) / BORDER_CORRELATION_MS
-    slices = np.unique(borders.slice_id, return_inverse=True)[1]
-    cells = np.column_stack(
-        [np.floor(borders.position / BORDER_CORRELATION_MM), np.rint(times), borders.surface, slices]
-    )
-    _, cell, counts = np.unique(cells, axis=0, return_inverse=True, return_counts=True)
-    return 1 / counts[cell.ravel()]
+class BorderRows:
+    """Border points on their way to the wall. Each round's search for their feet starts from the last one's."""
 
+    def __init__(self, borders: Borders, motion: Motion, slices: list[str]) -> None:
+        self.borders, self.times = borders, motion.clock.study_time(borders.time_ms, borders.rr_ms)
+        self.points = motion.ventricle.frame.to_heart(borders.position)
+        self.in_slice = borders.slice_id[:, None] == np.array(slices, dtype=str)
+        self._feet: FloatArray | None = None
 
-def border_planes(borders: Borders, model: Model, motion: Motion, slices: list[str], shifts: FloatArray) -> Planes:
-    """Each point lies on the plane that touches the wall nearest to it.
+    @cached_property
+    def shares(self) -> FloatArray:
+        """What each point (n,) is worth, so that tracing a contour more densely does not make it more certain."""
+        places, moments = np.floor(self.points / BORDER_CORRELATION_MM), np.rint(self.times / BORDER_CORRELATION_MS)
+        cells = np.column_stack(
+            [places, moments, self.borders.surface, self.in_slice @ np.arange(self.in_slice.shape[1])]
+        )
+        _, cell, counts = np.unique(cells, axis=0, return_inverse=True, return_counts=True)
+        return 1 / counts[cell.ravel()]
 
-    The constants are the `BORDER_SLIPS`, in standard deviations, and then the `slices`' `shifts` (n, 3).
-    """
-    ventricle, mesh = motion.ventricle, motion.ventricle.mesh
-    times, points = motion.clock.study_time(borders.time_ms, borders.rr_ms), ventricle.frame.to_heart(borders.position)
-    in_slice = borders.slice_id[:, None] == np.array(slices, dtype=str)
-    shifted, depth = points + in_slice @ shifts, np.where(borders.surface == Surface.EPI, EPI, ENDO)
-    material, normals = np.empty_like(points), np.empty_like(points)
-    for rows, shape in _by_shape(motion, times):
-        material[rows], _, normals[rows] = closest_on_layer(mesh, shape, shifted[rows], depth[rows], steps=2)
-    on_ring = borders.surface == Surface.BASE
-    material[on_ring, 1], normals[on_ring] = 0, [1, 0, 0]
-    basis = mesh.basis(material)
-    distances = np.linalg.vecdot(points - basis @ ventricle.parameters, normals)
-    sd_mm = borders.sd_mm * np.hypot(1, np.minimum(material[:, 1], 0) / ABOVE_BASE)
-    level, surfaces = material[:, 1:2].clip(0, 1), borders.surface[:, None] == [Surface.ENDO, Surface.EPI]
-    slips = (
-        np.hstack([surfaces * (1 - level), surfaces * level]) * borders.slip_sd_mm[:, None] * model.curves(times)[:, :1]
-    )
-    constants = np.hstack([slips, -modes_along(normals, in_slice)])
-    return Planes(along_normals(model, basis, normals), times, distances, sd_mm, constants)
+    def planes(self, model: Model, motion: Motion, shifts: FloatArray) -> Planes:
+        """Each point lies on the plane that touches the wall nearest to it.
+
+        The constants are the `BORDER_SLIPS`, in standard deviations, and then the slices' `shifts` (n, 3).
+        """
+        borders, ventricle = self.borders, motion.ventricle
+        material, normals = self._find_feet(motion, self.points + self.in_slice @ shifts)
+        on_ring = borders.surface == Surface.BASE
+        material[on_ring, 1], normals[on_ring] = 0, [1, 0, 0]
+        basis = ventricle.mesh.basis(material)
+        distances = np.linalg.vecdot(self.points - basis @ ventricle.parameters, normals)
+        sd_mm = borders.sd_mm * np.hypot(1, np.minimum(material[:, 1], 0) / ABOVE_BASE)
+        level, surfaces = material[:, 1:2].clip(0, 1), borders.surface[:, None] == [Surface.ENDO, Surface.EPI]
+        slip_mm = borders.slip_sd_mm[:, None] * model.curves(self.times)[:, :1]
+        slips = slip_mm * np.hstack([surfaces * (1 - level), surfaces * level])
+        constants = np.hstack([slips, -modes_along(normals, self.in_slice)])
+        return Planes(along_normals(model, basis, normals), self.times, distances, sd_mm, constants)
+
+    def _find_feet(self, motion: Motion, points: FloatArray) -> tuple[FloatArray, FloatArray]:
+        depth = np.where(self.borders.surface == Surface.EPI, EPI, ENDO)
+        material, normals = np.empty_like(points), np.empty_like(points)
+        for rows, shape in _by_shape(motion, self.times):
+            start, steps = (None, 2) if self._feet is None else (self._feet[rows], 1)
+            found = closest_on_layer(motion.ventricle.mesh, shape, points[rows], depth[rows], start, steps)
+            material[rows], _, normals[rows] = found
+        self._feet = material
+        return material, normals
 
 
 def tag_planes(tags: Tags, model: Model, motion: Motion, trust_motion: bool) -> Planes:

@@ -16,18 +16,19 @@ from LVDeformationLib.motion.distrust import Distrust
 from LVDeformationLib.motion.marker_rows import Anchors, MarkerRows
 from LVDeformationLib.motion.model import Model, Timing
 from LVDeformationLib.motion.observations import Observations
-from LVDeformationLib.motion.planes import BORDER_SLIPS, Planes, border_planes, border_shares, tag_planes, thinned
+from LVDeformationLib.motion.planes import BORDER_SLIPS, BorderRows, Planes, tag_planes, thinned
 from LVDeformationLib.motion.result import Motion
 from LVDeformationLib.motion.solution import Equations, Solution
 from LVDeformationLib.motion.track_noise import EXPECTED_LEVELS
 from LVDeformationLib.motion.tracks import Tracks
 from LVDeformationLib.motion.wall import SQUEEZE, SQUEEZE_SD, Wall
 
-ROUNDS = (100, 100, 200, 450, 450, 750)
+ROUNDS = (100, 100, 250, 400, 400, 750)
 QUICK_ROUNDS = (100, 100, 300)
 """Unknowns in each round."""
 STIFF_ROUNDS = 2
-BORDERS_PER_UNKNOWN, TAGS_PER_UNKNOWN = 7, 20
+MOST_STIFF_BORDERS, MOST_BORDERS = 800, 4000
+TAGS_PER_UNKNOWN = 20
 UNFOLDING_ROUNDS = 6
 SAMPLES, LEARNING_SAMPLES = 200, 16
 SHIFT_SD_MM, KNOWN_SHIFT_SD_MM = 2.0, 0.5
@@ -49,7 +50,7 @@ class PosteriorFit:
         self.constant_mean = np.append(SQUEEZE, np.zeros(len(self.constant_sd) - 1))
         times = observations.study_times(clock)
         self.timing = Timing.expected(wall.spatial, _with_lone_frame_as_es(clock, times), times)
-        self.unevenness, self.levels, self.distrust = np.ones(2), EXPECTED_LEVELS, Distrust.none(self.tracks)
+        self.unevenness, self.levels, self.distrust = np.ones(3), EXPECTED_LEVELS, Distrust.none(self.tracks)
         self.markers: MarkerRows | None = None
         self.anchors: Anchors | None = None
         model = Model(wall.spatial, self.timing, ROUNDS[-1])
@@ -83,7 +84,7 @@ class PosteriorFit:
         motion = self.wall.unfolded(replace(self.motion, clock=self.clock, outliers=outliers, slice_shifts=shifts))
         if not with_samples:
             return motion
-        prior = self._wall_equations(model, model.motion(model.prior_mean)).solve(np.ones(2))
+        prior = self._wall_equations(model, model.motion(model.prior_mean)).solve(np.ones(3))
         scale = np.random.default_rng(1).normal(1, SCALE_SD, (SAMPLES, 1))
         draws = scale * solution.samples(SAMPLES), prior.samples(SAMPLES)
         return replace(motion, posterior_fields=model.fields(draws[0]), prior_fields=model.fields(draws[1]))
@@ -107,10 +108,12 @@ class PosteriorFit:
             self.markers = MarkerRows(self.tracks, self.anchors, model, self.motion, self.levels, self.distrust)
             equations.add(*self.markers.normal_equations())
         if len(borders):
-            borders = thinned(borders, BORDERS_PER_UNKNOWN * model.size)
-            planes = border_planes(borders, model, self.motion, self.slices, self._shifts)
+            if index in (0, STIFF_ROUNDS):
+                most = MOST_BORDERS if index else MOST_STIFF_BORDERS
+                self._borders = BorderRows(thinned(borders, most), self.motion, self.slices)
+            planes = self._borders.planes(model, self.motion, self._shifts)
             weight = self._robust(planes, self.constants[1:]) if index else 1.0
-            equations.add_planes(planes, weight * border_shares(borders, self.clock), first_constant=1)
+            equations.add_planes(planes, weight * self._borders.shares, first_constant=1)
         if len(tags):
             planes = tag_planes(thinned(tags, TAGS_PER_UNKNOWN * model.size), model, self.motion, index >= STIFF_ROUNDS)
             equations.add_planes(planes, self._robust(planes, np.empty(0)) if index else 1.0)

@@ -25,8 +25,8 @@ class Solution:
         The posterior were there no scar.
     response : (Z, K) array
         What a scar's amplitudes add to its mean.
-    unevenness : (2,) array
-        The factors on the regional and the wandering prior variance that these observations favor.
+    unevenness : (3,) array
+        The factors on the adjustable `Model.variance_parts` that these observations favor.
     """
 
     model: Model
@@ -73,7 +73,7 @@ class Equations:
         )
 
     def solve(self, unevenness: FloatArray) -> Solution:
-        """Add the prior, with these factors (2,) on its regional and wandering variance, and solve. Call it once."""
+        """Add the prior, with these factors (3,) on its adjustable parts, and solve. Call it once."""
         model, count = self.model, self.model.mode_counts[0]
         parts = model.variance_parts * np.append(1, unevenness)[:, None]
         variance = np.append(parts.sum(axis=0), self.constant_sd**2)
