@@ -1,6 +1,7 @@
 """Where a 2D image lies in the patient."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -19,12 +20,12 @@ class ImagePlane:
     steps: FloatArray
     thickness_mm: float = 0.0
 
-    @property
+    @cached_property
     def normal(self) -> FloatArray:
         """Unit normal (3,), in DICOM's sense: along a row, crossed with down a column."""
         return unit(np.cross(self.steps[1], self.steps[0]))
 
-    @property
+    @cached_property
     def spacing_mm(self) -> FloatArray:
         """Distance between rows, then between columns."""
         return np.linalg.norm(self.steps, axis=1)
@@ -35,8 +36,12 @@ class ImagePlane:
 
     def to_indices(self, points: FloatArray) -> FloatArray:
         """``(row, column)`` indices (..., 2) of the projections of points (..., 3)."""
-        return (points - self.origin) @ np.linalg.pinv(self.steps)
+        return (points - self.origin) @ self._inverse
 
     def distance(self, points: FloatArray) -> FloatArray:
         """Signed distance (...) of points (..., 3) along the normal."""
         return (points - self.origin) @ self.normal
+
+    @cached_property
+    def _inverse(self) -> FloatArray:
+        return np.linalg.pinv(self.steps)

@@ -35,14 +35,14 @@ def lining_offsets(motion: SliceMotion, points: FloatArray) -> FloatArray:
     depths = np.vstack([np.linspace(-LINING_MM * scale, into_wall, SAMPLES), np.zeros(len(into_wall))])
     moved = motion.carry(endo.position + depths[..., None] * outwards)
     lines, border = moved[:, :-1], moved[:, -1]
-    brightness = motion.registration.brightness(lines)
-    around = nearness(endo.position, endo.position, BLOOD_SMOOTHING_MM * scale)
-    blood = np.clip(brightness[view.ed_frame].max(axis=0) @ around, *BLOOD_RANGE)
-    darkness = np.clip((1 - CLEAR_OF_NOISE - brightness / blood) / (1 - 2 * CLEAR_OF_NOISE), 0, 1)
-    # Flowing blood darkens too, so a sample's look in the moving frames is believed only by half.
-    darkness = (darkness + darkness[view.ed_frame]) / 2
+    # Only the ED frame says what is dark, since fast-flowing blood darkens too.
+    brightness = motion.registration.brightness(lines)[view.ed_frame]
+    blood = brightness.max(axis=0) @ nearness(endo.position, endo.position, BLOOD_SMOOTHING_MM * scale)
+    darkness = np.clip(
+        (1 - CLEAR_OF_NOISE - brightness / np.clip(blood, *BLOOD_RANGE)) / (1 - 2 * CLEAR_OF_NOISE), 0, 1
+    )
     heights = np.vecdot(lines - border[:, None], outwards)
-    enclosed = np.trapezoid(darkness, heights, axis=1) - heights[:, -1]
+    enclosed = np.trapezoid(darkness[None], heights, axis=1) - heights[:, -1]
     radius = np.maximum(
         np.linalg.norm(view.wall.ventricle.frame.to_heart(endo.position)[:, 1:], axis=1), LEAST_RADIUS_MM * scale
     )

@@ -13,6 +13,7 @@ from LVDeformationLib.tracking.alignment import aligned_views
 from LVDeformationLib.tracking.borders import borders_of_slice
 from LVDeformationLib.tracking.hinges import track_hinges
 from LVDeformationLib.tracking.landmarks import landmarks_of_slice
+from LVDeformationLib.tracking.ring import ring_bounds
 from LVDeformationLib.tracking.sections import WallLattice
 from LVDeformationLib.tracking.slice_motion import SliceMotion
 from LVDeformationLib.tracking.volumes import track_volume
@@ -49,7 +50,7 @@ def track_study(
     progress(0, "Tracking the mitral ring")
     hinges = Markers.join(map(track_hinges, views))
     guide = estimate(Observations(hinges, slice_shifts=shifts)) if estimate else None
-    motions = []
+    motions, borders = [], []
     for number, view in enumerate(views):
         progress(RING_SHARE + (1 - RING_SHARE) * number / len(views), "Tracking the wall")
         motions.append(SliceMotion.track(view, guide))
@@ -57,10 +58,11 @@ def track_study(
         # So far the base has descended as the prior's does, which in a weak heart would cost the basal slices.
         guide = estimate(Observations(borders=Borders.join(map(borders_of_slice, motions)), slice_shifts=shifts))
         motions = [replace(motion, guide=guide) for motion in motions]
+        borders = [ring_bounds(motion, guide) for motion in motions]
     markers = [hinges, *(landmarks_of_slice(motion) for motion in motions if motion.view.series in study.series)]
     markers += [track_volume(volume, wall, clock, guide) for volume in study.volumes]
-    borders = Borders.join(map(borders_of_slice, motions if estimate else ()))
-    return Tracking(Observations(Markers.join(markers), borders, slice_shifts=shifts), warnings)
+    borders += map(borders_of_slice, motions if estimate else ())
+    return Tracking(Observations(Markers.join(markers), Borders.join(borders), slice_shifts=shifts), warnings)
 
 
 def check_geometry_on_images(study: CineStudy, ventricle: Ventricle, clock: Clock) -> tuple[str, ...]:

@@ -1,0 +1,57 @@
+"""The mitral ring's descent as a short-axis stack shows it: by which slices still hold wall at ES, and which do not.
+
+Each slice only bounds the ring, so it is reported just where the current estimate breaks that bound.
+"""
+
+import numpy as np
+
+from LVCommon.arrays import FloatArray, unit
+from LVDeformationLib.motion.observations import Borders, Surface
+from LVDeformationLib.motion.result import Motion
+from LVDeformationLib.tracking.slice_motion import SliceMotion
+
+POINT_SPACING_MM = 10.0  # For an adult.
+FREE_WALL_HALF_TURN = 0.3  # The outflow tract opens the rest of the ring long before the base arrives.
+LEAST_POINTS = 4
+NEAR_ES_BEATS = 0.06
+UNLIKE_MUSCLE = 0.6  # The change of brightness when atrial blood, fat and lung have taken the wall's place.
+DEEPEST_LEVEL = 0.25  # Of the wall's length: no ring descends further.
+WHOLE_SHARE, GONE_SHARE = 0.6, 0.4
+# The ring at ED is itself known only to within a slice, and that error is common to every point.
+RING_SD_MM = 2.3
+
+
+def ring_bounds(motion: SliceMotion, estimate: Motion) -> Borders:
+    """Points for the ring near ES, if `estimate` takes it through a slice that keeps its wall, or the reverse."""
+    view, clock = motion.view, estimate.clock
+    endo = view.steep_outline(0, POINT_SPACING_MM)
+    endo = endo.select(np.abs(endo.material[:, 0] % 1 - 0.5) < FREE_WALL_HALF_TURN)
+    if view.is_long_axis or len(endo.position) < LEAST_POINTS:
+        return Borders()
+    gaps = np.abs(clock.since_ed(view.times_ms) - clock.since_ed(estimate.es_ms))
+    frames = np.flatnonzero(gaps <= max(NEAR_ES_BEATS * clock.beat_ms, gaps.min()))
+    share = float(np.median(_wall_share(motion, endo.position, unit(view.in_plane(endo.normal)))[frames]))
+    axis = estimate.ventricle.frame.axes[0]
+    bound = motion.carry(endo.position)[frames] - (share - 0.5) * view.plane.thickness_mm * axis
+    overshoot = np.mean((estimate.move(endo.material * [1, 0, 1], view.times_ms[frames]) - bound) @ axis)
+    is_basal = np.median(endo.material[:, 1]) < DEEPEST_LEVEL
+    if not ((share > WHOLE_SHARE and overshoot > 0) or (share < GONE_SHARE and overshoot < 0 and is_basal)):
+        return Borders()
+    return Borders(
+        position=bound - view.shift,
+        time_ms=np.repeat(np.asarray(view.series.time_ms)[frames], len(endo.position)),
+        rr_ms=view.series.rr_ms or np.nan,
+        sd_mm=RING_SD_MM * view.wall.scale * np.sqrt(len(endo.position) * max(len(frames) / 2, 1)),
+        slice_id=view.series.name,
+        surface=Surface.BASE,
+    )
+
+
+def _wall_share(motion: SliceMotion, points: FloatArray, outwards: FloatArray) -> FloatArray:
+    """How much (T, n) of the wall behind these ED endocardial `points` is left: neither changed in look nor thinned."""
+    view = motion.view
+    across = -view.wall.depths(points).past_epi[:, None] * outwards
+    inner, middle, outer = np.moveaxis(motion.carry(np.stack([points + w * across for w in (0, 0.55, 1)])), 1, 0)
+    brightness, thickness = motion.registration.brightness(middle), np.linalg.norm(outer - inner, axis=2)
+    likeness = np.clip(1 - np.abs(brightness - brightness[view.ed_frame]) / UNLIKE_MUSCLE, 0, 1)
+    return likeness * np.minimum(thickness / thickness[view.ed_frame], 1)
