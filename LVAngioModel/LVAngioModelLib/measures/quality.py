@@ -20,13 +20,13 @@ LEAST_SPEED_MM = 4.0
 """Per beat. Slower borders say little about timing, and must not magnify their noise."""
 
 HOPELESS_SUPPORT_PERCENT = 25.0
-LEAST_SUPPORT_PERCENT = 50.0
+LEAST_SUPPORT_PERCENT = 60.0
 MOST_BORDER_DISTANCE_MM = 0.7
 MOST_TIMING_ERROR_PERCENT = 1.0
 MOST_DRIFT_MM = 8.0
 MOST_UNSEEN_PERCENT = 15.0
 MOST_EF_INTERVAL_POINTS = 16.0
-LEAST_BEATS = 2.5
+MOST_POOL_MISMATCH_PERCENT = 15.0
 SYSTOLE_PHASES = (0.15, 0.7)
 LEAST_EF_PERCENT = 8.0
 MOST_EF_PERCENT = 88.0
@@ -50,13 +50,14 @@ def fit_quality(fit: MotionFit, views: PhasedViews, shape: tuple[int, int]) -> d
     offsets, confidence = _nearest_borders(silhouettes, fit.outlines)
     has_edge = ~silhouettes.on(silhouettes.mesh.parts == AORTIC)
     in_view = ((silhouettes.pixels >= 0) & (silhouettes.pixels <= shape[::-1])).all(axis=-1)
+    pool_ml, volumes = fit.heart.mesh.volume_ml, fit.heart.volumes_ml
     return {
         "border_support_percent": 100 * np.mean((confidence * (np.abs(offsets) < AGREEMENT_MM))[has_edge]),
         "border_distance_mm": np.sum(confidence * np.abs(offsets)) / max(confidence.sum(), 1),
         "timing_error_percent": 100 * _timing_error(fit.heart, views, silhouettes, offsets, confidence),
+        "pool_mismatch_percent": 100 * abs(np.clip(pool_ml, volumes.min(), volumes.max()) / pool_ml - 1),
         "drift_mm": np.ptp(fit.drift_mm),
         "outside_views_percent": 100 * (1 - in_view.mean()),
-        "beats_used": len(views.phases) / views.views_per_beat,
     }
 
 
@@ -70,7 +71,7 @@ def doubts(quality: dict[str, float], measures: Measures) -> tuple[str, ...]:
             f"A border was found along only {support:.0f}% of the ventricle's outline, too little for any measure. "
             "Check that contrast fills the ventricle, and that the geometry and R peaks belong to this sweep."
         )
-    drift, unseen, beats = (quality[key] for key in ("drift_mm", "outside_views_percent", "beats_used"))
+    drift, unseen = quality["drift_mm"], quality["outside_views_percent"]
     ef, es_phase = measures.values["ef_percent"], measures.phases[measures.es_index]
     ef_interval = np.ptp(measures.intervals.get("ef_percent", 0))
     reasons = {
@@ -80,11 +81,12 @@ def doubts(quality: dict[str, float], measures: Measures) -> tuple[str, ...]:
         f"{CHECK}": distance > MOST_BORDER_DISTANCE_MM,
         "The wall moves out of step with the beats' timing, which makes the EF too low. "
         "Check the R peaks and the time between views.": timing > MOST_TIMING_ERROR_PERCENT,
+        "The beating model never has the size of the blood pool in the volume, so it may follow another edge, "
+        f"such as the outside of the heart. {CHECK}": quality["pool_mismatch_percent"] > MOST_POOL_MISMATCH_PERCENT,
         f"The heart moved {drift:.0f} mm along the body, as in breathing. The fit follows this, but borders are "
         f"less sure. {CHECK}": drift > MOST_DRIFT_MM,
         f"{unseen:.0f}% of the outline lies outside the views, where the wall is a guess.": unseen
         > MOST_UNSEEN_PERCENT,
-        f"Only {beats:.1f} beats were usable, so each phase is seen from few directions.": beats < LEAST_BEATS,
         f"The views fix the EF only to within {ef_interval / 2:.0f} points.": ef_interval > MOST_EF_INTERVAL_POINTS,
         f"The volume is least at phase {es_phase:.2f}, which is not in systole, so times of contraction are wrong. "
         "Check that the R peaks count from the first view.": not SYSTOLE_PHASES[0] <= es_phase <= SYSTOLE_PHASES[1],

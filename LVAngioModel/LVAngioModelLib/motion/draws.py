@@ -9,18 +9,22 @@ from LVCommon.solver.posterior import Posterior
 from LVCommon.surfaces import vertex_area_vectors
 
 DRAW_COUNT = 24
+LEAST_CONFIDENCE = 0.2
 
 # Errors that all views share leave no residual, so the posterior cannot know of them.
-EDGE_SD_MM = 0.3
+EDGE_SD_MM = 0.25
 """Where on the blurred rim of the blood pool the border is put."""
-MOTION_GAIN_SD = 0.04
+MOTION_GAIN_SD = 0.03
 """The subtracted background keeps a trace of the wall's mean place, which draws borders towards it."""
 UNRESOLVED_SHARE = 0.4
 """Of the prior's local motion: segments take their place from valves that are seen only roughly."""
 
 
-def draw_beats(heart: BeatingMesh, field: MotionField, posterior: Posterior) -> FloatArray:
-    """(S, P, V, 3) beats from the posterior, each with its own share of the errors that all views have in common."""
+def draw_beats(heart: BeatingMesh, field: MotionField, posterior: Posterior, confidence: float) -> FloatArray:
+    """(S, P, V, 3) beats from the posterior, each with its own share of the errors that all views have in common.
+
+    Those errors grow as the borders' mean `confidence` falls below 1.
+    """
     random = np.random.default_rng(0)
     beats = heart.mesh.vertices + field.displacements(posterior.samples(DRAW_COUNT, random), heart.phases)
     area_vectors = vertex_area_vectors(heart.vertices, heart.mesh.faces)
@@ -33,6 +37,7 @@ def draw_beats(heart: BeatingMesh, field: MotionField, posterior: Posterior) -> 
 
     # Points on a circle have exactly unit variance and no correlation, which so few random ones would not.
     angles = 2 * np.pi * np.arange(DRAW_COUNT)[:, None, None, None] / DRAW_COUNT
-    outwards_mm = np.sqrt(2) * EDGE_SD_MM * np.cos(angles) - swelling_mm[..., None, None]
-    gains = np.sqrt(2) * MOTION_GAIN_SD * np.sin(angles)
+    doubt = 1 / max(confidence, LEAST_CONFIDENCE) ** 1.5
+    outwards_mm = np.sqrt(2) * EDGE_SD_MM * doubt * np.cos(angles) - swelling_mm[..., None, None]
+    gains = np.sqrt(2) * MOTION_GAIN_SD * doubt * np.sin(angles)
     return beats + local + outwards_mm * normals + gains * (heart.vertices - heart.vertices.mean(axis=0))
