@@ -4,9 +4,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from LVDeformationLib.analysis.settings import Settings
 from LVDeformationLib.phantom.anatomy import BLOOD
 from LVDeformationLib.phantom.cine import Scan, cine_phantom, scan_planes
+from LVDeformationLib.pipeline import Pipeline
+from LVDeformationLib.ventricle.geometry import Geometry
+from LVDeformationLib.ventricle.ideal import borders_of
+from LVDeformationLib.ventricle.mesh import Mesh
+from Testing.validation.marker_accuracy import at_es, true_measures
 
+TOTALS = ("gls_percent", "gcs_percent", "grs_percent", "twist_deg")
 SHORT_AXIS_SLICES = 8
 BLOOD_WASHOUT_MS = 25.0
 # Spoiled gradient echo: muscle is over half as bright as blood, and has a signal-to-noise ratio of 12.
@@ -54,3 +61,20 @@ def tagged_phantom(heart, scan=TAGGED_SCAN, tagging=PAPER_TAGGING):
         replace(one, name=f"tagged-{one.name}", frames=one.frames[:count], time_ms=one.time_ms[:count]) for one in kept
     ]
     return replace(study, series=tuple(cut))
+
+
+def analyzed(heart, study, pdm=None, method="posterior"):
+    """Observations and result of the whole pipeline, given the images and the ED borders."""
+    return Pipeline(Geometry((borders_of(heart.ventricle),)), pdm, study, settings=Settings(method)).run()
+
+
+def tag_errors(heart, motion):
+    """At ES: mean distance from the truth over the wall and over the nodes (eq. 6), the errors of `TOTALS`, and whether
+    each one's 95% interval holds the truth.
+    """
+    es_ms, mesh, distances = heart.clock.es_ms, Mesh(), []
+    for material in (mesh.quadrature(3, 2)[0], mesh.nodes):
+        misses = motion.move(material, es_ms) - heart.move(motion.ventricle.positions(material), es_ms)
+        distances.append(np.linalg.norm(misses, axis=1).mean())
+    exact, found = (np.hstack([each[name] for name in TOTALS]) for each in (true_measures(heart), at_es(motion, es_ms)))
+    return [*distances, *(found[0] - exact[0]), *((found[1] <= exact[0]) & (exact[0] <= found[2]))]

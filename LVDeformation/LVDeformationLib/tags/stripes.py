@@ -64,10 +64,8 @@ def agreement(frame: TaggedFrame, section: Section) -> float:
     return float(contrast @ predicted / (np.linalg.norm(contrast) * np.linalg.norm(predicted) or 1.0))
 
 
-def wall_offset(seen: Sequence[tuple[TaggedFrame, Section]]) -> FloatArray:
-    """How far (3,), within its plane, the tagged wall of one series lies from these sections of it."""
-    if not seen:
-        return np.zeros(3)
+def wall_offset(seen: Sequence[tuple[TaggedFrame, Section]]) -> tuple[FloatArray, float]:
+    """How far (3,), within its plane, a series' tagged wall lies from these sections, and their `agreement` there."""
 
     def score(offset: FloatArray) -> float:
         moved = [
@@ -80,7 +78,7 @@ def wall_offset(seen: Sequence[tuple[TaggedFrame, Section]]) -> FloatArray:
     for stride_mm in OFFSET_STRIDES_MM:
         for axis in axes:
             best = max((best + side * stride_mm * axis for side in (0, -1, 1)), key=score)
-    return best
+    return best, score(best) / len(seen)
 
 
 def read_stripes(frame: TaggedFrame, section: Section, spacing_mm: float) -> Stripes | None:

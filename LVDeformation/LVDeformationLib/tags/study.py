@@ -10,13 +10,18 @@ from LVCommon.errors import InputError
 from LVCommon.progress import Progress, silent
 from LVDeformationLib.images.series import CineSeries, CineStudy
 from LVDeformationLib.motion.clock import Clock
-from LVDeformationLib.motion.observations import Observations, Tags
+from LVDeformationLib.motion.observations import Observations
+from LVDeformationLib.tags.follower import TaggedSeries
 from LVDeformationLib.tags.pattern import TagPattern, find_tag_pattern
-from LVDeformationLib.tags.tracker import TaggedSeries, track_tags
+from LVDeformationLib.tags.tracker import TagTracks, track_tags
 from LVDeformationLib.ventricle.mesh import EPI
 from LVDeformationLib.ventricle.model import Ventricle
 
-LONGEST_DELAY_MS = 100.0  # Between ED and the first tagged frame. The wall has barely moved by then.
+LONGEST_DELAY_MS, USUAL_DELAY_MS = 100.0, 40.0  # Between ED and the first tagged frame.
+LEAST_MATCH, USUAL_MATCH = 0.33, 0.55
+LEAST_TRAVEL_MM = 1.0  # Even a failing heart moves further than this.
+LEFT_OUT_WARNING = "Some series look tagged, but no stripes could be followed inside the wall. They were left out."
+CURE = "Check that the geometry lies on the heart in the tagged series (LPS or RAS, the same examination)"
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,16 +83,15 @@ def track_tagged_series(
         if series.name in patterns
     ]
     cutting = [source for source in tagged if _cuts(source.series, ventricle)]
-    tags, further = track_tags(cutting, ventricle, progress) if cutting else (Tags(), {})
-    if not (len(tags) or untagged.series or untagged.volumes):
-        raise InputError(
-            "The images are tagged, but no stripes could be followed inside the wall. Check that the geometry lies on "
-            "the heart in the tagged series (LPS or RAS, the same examination), or leave those series out."
-        )
-    tags = tags.shifted({name: -shift for name, shift in shifts.items()})
-    whole = {name: shifts.get(name, 0) + shift for name, shift in further.items()}
+    tracks = track_tags(cutting, ventricle, progress) if cutting else TagTracks()
+    if tracks.match < LEAST_MATCH or not len(tracks.tags):
+        if untagged.series or untagged.volumes:
+            return TagTracking(untagged, warnings=(LEFT_OUT_WARNING,))
+        raise InputError(f"The images are tagged, but no stripes could be followed inside the wall. {CURE}.")
+    tags = tracks.tags.shifted({name: -shift for name, shift in shifts.items()})
+    whole = {name: shifts.get(name, 0) + shift for name, shift in tracks.shifts.items()}
     return TagTracking(
-        untagged, Observations(tags=tags, slice_shifts=whole), patterns, _warnings(tags, len(cutting), clock)
+        untagged, Observations(tags=tags, slice_shifts=whole), patterns, _warnings(tracks, cutting, clock)
     )
 
 
@@ -109,16 +113,22 @@ def _cuts(series: CineSeries, ventricle: Ventricle) -> bool:
     return bool(heights.min() < 0 < heights.max())
 
 
-def _warnings(tags: Tags, series_count: int, clock: Clock) -> tuple[str, ...]:
-    if not len(tags):
-        return ("Some series look tagged, but no stripes could be followed inside the wall. They were left out.",)
+def _warnings(tracks: TagTracks, sources: list[TaggedSeries], clock: Clock) -> tuple[str, ...]:
+    tags = tracks.tags
     last_ms = clock.since_ed(clock.study_time(tags.time_ms, tags.rr_ms)).max()
-    unread = series_count - len(set(tags.slice_id))
+    delay_ms = np.median([source.elapsed_ms[source.pattern.first_frame] for source in sources])
+    travel_mm = np.percentile(np.abs(np.linalg.vecdot(tags.position - tags.origin, tags.normal)), 95)
+    unread = len(sources) - len(set(tags.slice_id))
     notes = {
         f"The tags could be followed for only {last_ms:.0f} ms from ED, so they may not show end-systole.": (
             last_ms < 0.85 * clock.systole_ms
         ),
-        f"No stripes could be followed in {unread} of the {series_count} tagged series that cut the ventricle. "
-        "Check that the geometry lies on them.": unread > max(1, series_count // 4),
+        f"The first tagged frames come {delay_ms:.0f} ms after ED. Part of the strain before then is missed.": (
+            delay_ms > USUAL_DELAY_MS
+        ),
+        f"The stripes are unclear over much of the wall. {CURE}.": (
+            tracks.match < USUAL_MATCH or unread > max(1, len(sources) // 4)
+        ),
+        f"The stripes inside the wall hardly move. {CURE}.": travel_mm < LEAST_TRAVEL_MM,
     }
     return tuple(note for note, applies in notes.items() if applies)
