@@ -202,6 +202,13 @@ def test_what_shutters_hide_does_not_reach_the_volume(read, dataset, clean, insi
     assert ball - body == pytest.approx(0.02, rel=0.04)
 
 
+def test_a_collimator_that_the_header_omits_is_found_beside_saturated_air(read, dataset):
+    beam = 1.5e5 * np.exp(-ellipsoid_sweep(circle(VIEWS), ellipsoids=[((0, 0, 0), (150, 95, 900), 0.02)]).projections)
+    leak = np.random.default_rng(0).poisson(20, beam.shape)
+    sweep = read(np.where(RECTANGLE, beam.clip(0, 65535), leak))
+    assert (sweep.first_pixel, sweep.shape, sweep.intensity) == ((6, 4), (50, 69), "linear, contrast dark")
+
+
 @pytest.mark.parametrize("offset_table", [True, False])
 def test_jpeg_baseline(read, dataset, clean, offset_table):
     frames = []

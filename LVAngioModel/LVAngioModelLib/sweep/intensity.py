@@ -61,7 +61,7 @@ def guess_intensity(pixels: FloatArray, encoding: Encoding) -> str:
 
 def line_integrals(pixels: FloatArray, encoding: Encoding) -> Images:
     """Line integrals (views, rows, columns) of stored values whose encoding is fully known."""
-    values = pixels.astype(np.float32)
+    values = pixels.astype(np.float32, order="C", copy=encoding.intensity != "line-integrals")
     low, high = float(values.min()), float(values.max())
     if low == high:
         raise InputError("The views are blank. Export the run again.")

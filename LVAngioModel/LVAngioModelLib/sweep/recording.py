@@ -8,7 +8,7 @@ from LVAngioModelLib.sweep import checks
 from LVAngioModelLib.sweep.intensity import Encoding, dense_is_high, guess_intensity, line_integrals
 from LVAngioModelLib.sweep.orbit import fit_orbit
 from LVAngioModelLib.sweep.projection import resampled
-from LVAngioModelLib.sweep.shutters import exposed_box, fill_behind_shutters, live_pixels
+from LVAngioModelLib.sweep.shutters import exposed_box, exposed_pixels, fill_behind_shutters
 from LVAngioModelLib.sweep.sweep import Sweep
 from LVCommon.arrays import BoolArray, FloatArray
 from LVCommon.errors import InputError
@@ -35,9 +35,7 @@ def develop(recording: Recording, chosen: Encoding) -> Sweep:
     """The sweep of a recording whose orbit has been checked, cropped to its shutters; ``chosen`` is the user's word."""
     if not max(-float(recording.pixels.min()), float(recording.pixels.max())) < LARGEST_VALUE:
         raise InputError("The views hold NaN or infinite values. Replace them, or export the raw intensities.")
-    exposed = live_pixels(recording.pixels)
-    if recording.exposed is not None:
-        exposed &= recording.exposed
+    exposed = exposed_pixels(recording.pixels, recording.exposed)
     box = exposed_box(exposed)
     pixels, exposed = recording.pixels[:, *box], exposed[box]
     if min(exposed.shape) < checks.FEWEST_PIXELS_A_SIDE:

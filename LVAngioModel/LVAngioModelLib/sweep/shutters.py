@@ -6,28 +6,53 @@ from scipy import ndimage
 from LVCommon.arrays import BoolArray, FloatArray
 
 SAMPLED_VIEWS = 12
-BLANKED_STEP = 0.05
-"""The least step into a blanked border, as a part of the range of the live pixels."""
+PENUMBRA = 0.008
+"""The blurred width of a collimator's edge, as a part of the image's width."""
+LEAST_STEP = 0.25
+"""Beside a shutter, at least this share of the image is nearer to the shutter's value than the pixels there are."""
+STEEPNESS = 4.0
+"""Or else, the step at its edge is this many times the change over the same distance farther in."""
 
 
-def live_pixels(pixels: FloatArray) -> BoolArray:
-    """(rows, columns): False in a border that software filled with one value, whether the header says so or not.
+def exposed_pixels(pixels: FloatArray, declared: BoolArray | None) -> BoolArray:
+    """(rows, columns): False behind the ``declared`` shutters, and behind any others that the views show."""
+    sample = pixels[:: max(len(pixels) // SAMPLED_VIEWS, 1)].astype(np.float32)
+    exposed = np.ones(sample.shape[1:], bool) if declared is None else declared.copy()
+    if exposed.any() and not exposed.all():
+        fill_behind_shutters(sample, exposed)
+    # The polarity is not known yet, so a shutter may be dark or bright.
+    dark, bright = _dark_border(sample), _dark_border(-sample)
+    return exposed & ~_if_shutter(sample, dark, bright) & ~_if_shutter(-sample, bright, dark)
 
-    Air and saturated pixels are constant too, but the patient's edge moves across them and leaves no fixed step.
-    """
-    sample = pixels[:: max(len(pixels) // SAMPLED_VIEWS, 1)]
-    constant = (sample == sample[0]).all(axis=0)
-    rim = np.pad(np.zeros(np.subtract(constant.shape, 2), bool), 1, constant_values=True)
-    border = ndimage.binary_propagation(constant & rim, mask=constant)
-    if not border.any() or border.mean() > 0.8:
-        return np.ones_like(border)
-    fill = np.median(sample[0][border])
-    border &= sample[0] == fill
-    beside = sample[:, ndimage.binary_dilation(border) & ~border].astype(np.float32)
-    low, high = np.percentile(sample[:, ::2, ::2][:, ~border[::2, ::2]], [1, 99])
-    if beside.size and np.median(np.abs(beside - fill).min(axis=0)) > BLANKED_STEP * (high - low):
-        return ~border
-    return np.ones_like(border)
+
+def _dark_border(sample: FloatArray) -> BoolArray:
+    """What reaches the rim and stays far darker than the middle of the views."""
+    rows, columns = sample.shape[1:]
+    brightest = sample.max(axis=0)
+    rim = np.pad(np.zeros((rows - 2, columns - 2), bool), 1, constant_values=True)
+    darkest_inside = np.percentile(sample[:, rows // 4 : -rows // 4 : 2, columns // 4 : -columns // 4 : 2], 0.5)
+    dark = brightest < min((np.percentile(brightest[rim], 5) + darkest_inside) / 2, darkest_inside)
+    pieces = ndimage.label(dark)[0]
+    return np.isin(pieces, pieces[dark & rim])
+
+
+def _if_shutter(sample: FloatArray, border: BoolArray, opposite: BoolArray) -> BoolArray:
+    """A dark border with its penumbra if it ends in a step, else nothing. Air and the liver fade in gradually."""
+    if not border.any():
+        return border
+    reach = int(np.ceil(PENUMBRA * border.shape[1]))
+    distances = ndimage.distance_transform_cdt(~border)
+    beside, farther = (sample[:, (distances == times * (reach + 1)) & ~opposite] for times in (1, 2))
+    if beside.size and farther.size:
+        edge = np.median(beside)
+        is_high_step = np.mean(sample[:, distances > reach][:, ::7] < edge) > LEAST_STEP
+        # A shutter over the liver alone is a low step, but unlike air it lies on one side only.
+        rows, columns = border.shape
+        is_one_sided = not (border[rows // 2, [0, -1]].all() or border[[0, -1], columns // 2].all())
+        step = np.percentile(beside, 5) - np.median(sample[:, distances == 0])
+        if is_high_step or (is_one_sided and step > STEEPNESS * abs(np.median(farther) - edge)):
+            return border if np.ptp(sample[:, border]) == 0 else distances <= reach
+    return np.zeros_like(border)
 
 
 def exposed_box(exposed: BoolArray) -> tuple[slice, slice]:
