@@ -95,11 +95,16 @@ def stop_placing() -> None:
     _interaction().SwitchToViewTransformMode()
 
 
+def placing_node() -> Any:
+    """The markups node that clicks now add points to, or None. Slicer switches to any that is added to the scene."""
+    node_id = slicer.mrmlScene.GetNodeByID("vtkMRMLSelectionNodeSingleton").GetActivePlaceNodeID()
+    placing = _interaction().GetCurrentInteractionMode() == _interaction().Place
+    return slicer.mrmlScene.GetNodeByID(node_id) if placing and node_id else None
+
+
 def is_placing(markups: Any) -> bool:
     """Whether clicks now add points to this markups node, which may be None."""
-    selection = slicer.mrmlScene.GetNodeByID("vtkMRMLSelectionNodeSingleton")
-    placing = _interaction().GetCurrentInteractionMode() == _interaction().Place
-    return bool(markups) and placing and selection.GetActivePlaceNodeID() == markups.GetID()
+    return markups is not None and placing_node() is markups
 
 
 def _interaction() -> Any:

@@ -5,6 +5,8 @@ import traceback
 
 import vtk
 
+HARMLESS = "GetUnitNode failed: selection node not found"
+"""Slicer warns of this whenever it saves a sequence of markups, and then writes them in mm, as it should."""
 _problems = []
 
 
@@ -24,7 +26,8 @@ def watch():
 
     @vtk.calldata_type(vtk.VTK_STRING)
     def on_message(caller, event, text):
-        report(text)
+        if HARMLESS not in text:
+            report(text)
 
     window = vtk.vtkStringOutputWindow()
     vtk.vtkOutputWindow.SetInstance(window)

@@ -9,6 +9,7 @@ import slicer
 from LVCommon.aha import APEX_SEGMENT, SEGMENT_NAMES
 from LVCommon.arrays import FloatArray, IntArray
 from LVCommon.frames import flip_lps_ras
+from LVCommon.scene import views
 from LVCommon.scene.charts import publish_chart, publish_table
 from LVCommon.scene.models import color_by, model_item, scene_surface, style_model
 from LVCommon.scene.outputs import Outputs
@@ -61,7 +62,7 @@ class Display:
             self._outputs.remove("markers/points")
             return
         items = [_point_list(markers, rows, doubtful) for rows in rows_shown(markers, clock, ticks_ms)]
-        is_new = self._state.node("markers/points") is None
+        is_new, placing = self._state.node("markers/points") is None, views.placing_node()
         display = self._timeline.publish("markers/points", "Markers", items).GetDisplayNode()
         if is_new:
             display.SetColor(*TRUSTED_COLOR)
@@ -69,6 +70,8 @@ class Display:
             display.SetPointLabelsVisibility(False)
             display.SetGlyphScale(2.0)
             display.SetVisibility3D(False)
+            if placing:
+                views.start_placing(placing)
 
     def show_result(self, result: Result | None) -> None:
         """Show the beating model, tables and charts in place of the ED mesh, or remove them."""

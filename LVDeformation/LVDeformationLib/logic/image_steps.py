@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from LVCommon.errors import InputError
 from LVCommon.frames import flip_lps_ras
 from LVCommon.progress import Progress, part, silent
+from LVCommon.scene.views import set_layout
 from LVCommon.scene.world import volume_of
 from LVDeformationLib.echo.placement import place_views
 from LVDeformationLib.echo.views import PRESETS, EchoView
@@ -53,6 +54,7 @@ class ImageSteps:
         if not sources:
             raise InputError("These images have been added already. Choose others, or go on to the next step.")
         self.session.set_images(study, sources)
+        set_layout("FourUp")
         self.arrangeViews()
         return list(sources)
 
@@ -99,7 +101,7 @@ class ImageSteps:
         state = self.session.state
         view = {
             "clicks": volume_of(node).to_index(flip_lps_ras(clicks))[:, 1::-1].tolist(),
-            "ed_frame": browser.GetSelectedItemNumber() if edFrame is None else int(edFrame),
+            "ed_frame": max(browser.GetSelectedItemNumber(), 0) if edFrame is None else int(edFrame),
             "next_ed_frame": nextEdFrame,
             "mm_per_pixel": mmPerPixel,
         }

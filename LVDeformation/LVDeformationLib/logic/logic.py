@@ -5,9 +5,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import slicer
+
 from LVCommon.errors import InputError
 from LVCommon.progress import Progress, part, silent
 from LVCommon.scene import views
+from LVCommon.scene.world import sequence_of
 from LVDeformationLib.analysis.result import Result
 from LVDeformationLib.files.pdm import read_pdm
 from LVDeformationLib.files.results import write_result
@@ -58,7 +61,6 @@ class LVDeformationLogic(ImageSteps, GeometrySteps, MarkerSteps):
         borders = borders_of(heart.ventricle, **SAMPLE_GUIDE_POINTS)
         for kind in KINDS:
             self.session.geometry.add_guide_points(kind, getattr(borders, kind))
-        views.set_layout("FourUp")
         self._addStudies([(study, None)])
         return heart
 
@@ -129,7 +131,14 @@ class LVDeformationLogic(ImageSteps, GeometrySteps, MarkerSteps):
 
     def createTransforms(self, progress: Progress = silent) -> Any:
         """Add a sequence of grid transforms from ED to each frame, and return its proxy."""
-        return self._publishExtra("transform", "Displacement from ED", transform_items, progress)
+        transform = self._publishExtra("transform", "Displacement from ED", transform_items, progress)
+        sequence = sequence_of(transform)
+        # Slicer's default, .seq.nrrd, silently loses fields that map to the parent.
+        if not sequence.GetStorageNode():
+            sequence.SetAndObserveStorageNodeID(
+                slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSequenceStorageNode").GetID()
+            )
+        return transform
 
     def exportResults(self, folder: FilePath) -> Path:
         """Write the result folder of the command line, with ``report.html``."""

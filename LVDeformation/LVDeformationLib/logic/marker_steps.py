@@ -14,6 +14,7 @@ from LVDeformationLib.analysis.plausibility import check_markers
 from LVDeformationLib.analysis.result import Result
 from LVDeformationLib.analysis.schedule import make_schedule
 from LVDeformationLib.files.markers import read_markers, write_markers
+from LVDeformationLib.images.series import CineSeries, CineStudy
 from LVDeformationLib.logic import corrections, viewing
 from LVDeformationLib.logic.image_steps import FilePath
 from LVDeformationLib.logic.loops import loops_of
@@ -21,6 +22,7 @@ from LVDeformationLib.logic.session import Session
 from LVDeformationLib.motion.observations import Markers
 from LVDeformationLib.motion.result import Motion
 from LVDeformationLib.pipeline import Pipeline
+from LVDeformationLib.tags.study import tag_patterns
 from LVDeformationLib.tracking.markers import track_marker
 
 
@@ -46,6 +48,8 @@ class MarkerSteps:
         loops, markers = loops_of(pipeline.study), self.markers()
         shown = [session.state[f"shown_{view}"] for view in SLICE_VIEWS]
         loop = corrections.loop_at(sorted(loops.values(), key=lambda each: each.name not in shown), point)
+        if isinstance(loop, CineSeries) and tag_patterns(CineStudy((loop,)), pipeline.ventricle):
+            raise InputError(f"{loop.name} is tagged, and its tags are followed without markers. Use a plain series.")
         label = next(label for n in range(1, len(markers) + 2) if (label := f"M{n}") not in markers.label)
         time_ms = pipeline.schedule.time_ms[self._frame(frame)]
         clicks = {corrections.frame_at(loop, pipeline.clock, time_ms): point}

@@ -25,13 +25,9 @@ def imagesText(logic: LVDeformationLogic) -> str:
     loops = [logic.state["loops"][name] for name in logic.seriesNames()]
     if not loops:
         return ""
-
-    def span(values: list[float]) -> str:
-        return " - ".join(f"{value:.0f}" for value in sorted({round(min(values)), round(max(values))}))
-
-    text = _("{count} series of {frames} frames.").format(count=len(loops), frames=span([x["frames"] for x in loops]))
+    text = _("{count} series of {frames} frames.").format(count=len(loops), frames=_span([x["frames"] for x in loops]))
     if intervals := [loop["rr_ms"] for loop in loops if loop["rr_ms"]]:
-        text += " " + _("RR {interval} ms.").format(interval=span(intervals))
+        text += " " + _("RR {interval} ms.").format(interval=_span(intervals))
     if excluded := logic.state["excluded_series"]:
         text += " " + _("Left out: {names}.").format(names=escape(", ".join(excluded)))
     return _lines(text, warningText(logic.state["image_warnings"]))
@@ -53,8 +49,10 @@ def markersText(logic: LVDeformationLogic) -> str:
         parts.append(_("{count} markers. Drag one on any frame to correct it.").format(count=count))
     if doubtful := len(state["doubtful_markers"]):
         parts.append(_("{count} doubtful (magenta).").format(count=doubtful))
-    if state["tracked"] and (tagged := len(state["tracked"]["tagged"])):
-        parts.append(_("Tags were followed in {count} series.").format(count=tagged))
+    if tagged := [each for each in (state["tracked"] or {}).get("tagged", ()) if each["read_until_ms"] is not None]:
+        text = _("Tags were followed in {count} series, {spacing} mm apart, until {until} ms.")
+        spacing, until = (_span([each[key] for each in tagged]) for key in ("spacing_mm", "read_until_ms"))
+        parts.append(text.format(count=len(tagged), spacing=spacing, until=until))
     if state["current_marker"]:
         parts.append(_("Current: {label}.").format(label=escape(state["current_marker"])))
     return " ".join(parts)
@@ -88,6 +86,10 @@ def _summaryRow(row: Row) -> str:
             share = warningText([_("{share}: a guess").format(share=share)])
         cells.append(f'<td align="right">{row.low:.1f}&nbsp;to&nbsp;{row.high:.1f}</td><td align="right">{share}</td>')
     return f"<tr>{''.join(cells)}</tr>"
+
+
+def _span(values: list[float]) -> str:
+    return " - ".join(map(str, sorted({round(min(values)), round(max(values))})))
 
 
 def _lines(*lines: str) -> str:

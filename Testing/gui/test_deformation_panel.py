@@ -1,0 +1,245 @@
+"""The LVDeformation panel, walked through with the mouse."""
+
+import json
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import slicer
+
+from LVCommon.frames import flip_lps_ras
+from LVCommon.scene import world
+from LVDeformationLib.files.results import read_result
+from LVDeformationLib.phantom.cine import Scan
+from LVDeformationLib.ventricle.mesh import ENDO, EPI
+from Testing.deformation.cine_dicom import write_cine_dicom
+from Testing.deformation.speckle import Tissue, echo_view, write_echo_dicom
+from Testing.gui import deformation_scenes as scenes
+from Testing.gui.deformation_scenes import HEART, TRUTH, total
+from Testing.harness import importers
+from Testing.harness.core import core
+
+
+@pytest.fixture
+def logic(user):
+    return user.open("LVDeformation").logic
+
+
+def on_wall(u, v, w):
+    return flip_lps_ras(HEART.ventricle.positions(np.array([[u, v, w]]))[0])
+
+
+def view_right(user, view):
+    return slicer.util.arrayFromVTKMatrix(user.window.views[view].node.GetSliceToRAS())[:3, 0]
+
+
+def model_points(logic):
+    return world.model_surface(logic.state.node("result/endo"))[0]
+
+
+def test_sample_data_to_export(user, logic, scene, tmp_path):
+    from Testing.harness import dialogs
+
+    assert not user.can_use("Track and analyze")
+    assert "First give the ventricle's shape." in user.text()
+    user.click("Load sample data")
+    user.screenshot("deformation-sample")
+    with user.cancelling(after_percent=10):
+        user.click("Track and analyze")
+    assert not user.can_use("Export results...")
+    user.click("Track and analyze")
+    assert total(logic.result(), "gls_percent") == pytest.approx(TRUTH["gls_percent"], abs=2)
+    assert f"{total(logic.result(), 'gls_percent'):.1f}" in user.text()
+    user.screenshot("deformation-results")
+    red, _, blue = user.window.views["1"].pixels()[220, 200].astype(int)
+    assert blue > red + 30, "shortening should color the wall blue"
+
+    count, before = scene.GetNumberOfNodes(), logic.result()
+    user.click("Go to worst")
+    label = logic.state["current_marker"]
+    start, shape, live = scenes.marker_position(logic, label), model_points(logic), []
+    end = start + 3 * view_right(user, "Red")
+    user.drag_in("Red", start, end, before_release=lambda: live.append(model_points(logic)))
+    assert np.abs(live[0] - shape).max() > 0.02, "the model should follow before the button is released"
+    assert scenes.marker_position(logic, label) == pytest.approx(end, abs=0.3)
+    assert logic.result() is not before
+    assert scene.GetNumberOfNodes() == count
+    user.screenshot("deformation-markers")
+
+    user.choose("Strain:", "Circumferential")
+    assert logic.state.node("result/epi").GetDisplayNode().GetActiveScalarName() == "circumferential_percent"
+    user.choose("Curves:", "Twist")
+    assert user.window.views["PlotView1"].node.GetPlotChartNode().GetTitle() == "Twist"
+    user.type("Body surface:", 2)
+    assert f"<b>{total(logic.result(), 'edv_ml') / 2:.1f}</b>" in user.text()
+    user.click("Export results...", choosing=tmp_path)
+    user.click("Open report")
+    assert dialogs.opened_urls[-1].endswith("LVDeformation-1/report.html")
+    assert read_result(tmp_path / "LVDeformation-1").summary() == logic.result().summary()
+
+    core().close_scene()
+    assert not user.can_use("Track and analyze")
+    assert "GLS" not in user.text()
+
+
+def test_guided_clicks_on_imported_series_then_markers_by_hand(user, logic, scene, tmp_path):
+    write_cine_dicom(tmp_path / "cine", scenes.small_study().series)
+    source = importers.load_image_sequence([path for path in sorted(tmp_path.rglob("*")) if path.is_file()], "Cine")
+    user.choose("Add series:", "Cine")
+    assert "6 series of 10 frames" in user.text()
+    user.screenshot("deformation-images")
+    planes = {view: logic.session.loops.proxy(logic.state[f"shown_{view}"]) for view in ("Green", "Yellow")}
+    at_septum = min(
+        planes, key=lambda view: abs(world.volume_of(planes[view]).to_index(flip_lps_ras(on_wall(0, 0, 0)))[2])
+    )
+    long_axes = {at_septum: (0, 0.5), ({*planes} - {at_septum}).pop(): (0.25, 0.75)}
+
+    def click_long_axes(button, levels, depth):
+        user.click(button)
+        for view, sides in long_axes.items():
+            for point in (on_wall(u, v, depth) for u in sides for v in levels):
+                user.click_in(view, point)
+
+    user.click("Apex")
+    user.click_in(at_septum, on_wall(0, 1, EPI))
+    click_long_axes("Mitral points", [0], ENDO)
+    user.click("RV insertions")
+    for u in (-1 / 6, 1 / 6):
+        user.click_in("Red", on_wall(u, 0.4, EPI))
+    assert logic.state.node("mesh/endo"), "a first guess should show as soon as there are landmarks"
+    assert not user.can_use("Track and analyze")
+    click_long_axes("Endo points", [0.3, 0.7], ENDO)
+    click_long_axes("Epi points", [0.45], EPI)
+    assert logic.fitGeometry().cavity_ml == pytest.approx(TRUTH["edv_ml"], rel=0.05)
+    user.screenshot("deformation-guide-points")
+
+    user.go_to_frame(3)
+    user.click_in(at_septum, on_wall(0, 0.7, EPI))
+    assert "belong on the ED frame" in user.read_message()
+    assert len(logic.session.geometry.guide_points("epi")) == 4
+    volume = logic.state["fit"]["edv_ml"]
+    wall = on_wall(0, 0.3, ENDO)
+    user.drag_in(at_septum, wall, wall + 0.15 * (wall - on_wall(0.5, 0.3, ENDO)))
+    assert logic.state["fit"]["edv_ml"] > volume + 1
+    scene.RemoveNode(source)
+
+    user.click("Add marker")
+    for u in (0, 0.5):
+        user.click_in(at_septum, on_wall(u, 0, ENDO))
+    user.right_click_in(at_septum, on_wall(0, 0.5, ENDO))
+    assert set(logic.markers().label) == {"M1", "M2"}
+    user.go_to_frame(scenes.ES_FRAME)
+    es_ms = scenes.ES_FRAME * HEART.clock.rr_ms / scenes.FRAMES
+    truth = flip_lps_ras(HEART.move(flip_lps_ras(on_wall(0, 0, ENDO))[None], es_ms)[0])
+    assert np.linalg.norm(scenes.marker_position(logic, "M1") - truth) < 4
+    logic.state.node("markers/points").RemoveNthControlPoint(1)
+    user.click("Export...", choosing=tmp_path / "markers.csv")
+    assert (tmp_path / "markers.csv").read_text(encoding="utf-8").count("\nM") == scenes.FRAMES
+
+    scene.RemoveNode(logic.state.node("guide/endo"))
+    assert not user.can_use("Track and analyze")
+    assert "Too few border points" in user.text()
+
+
+def test_the_frame_of_the_first_click_becomes_ed(user, logic, tmp_path):
+    write_cine_dicom(tmp_path, scenes.small_study().series)
+    user.click("DICOM folder...", choosing=tmp_path)
+    user.go_to_frame(9)
+    user.click("Apex")
+    user.click_in("Green", on_wall(0, 1, EPI))
+    assert logic.state["ed_ms"] == logic.session.timeline.ticks()[9]
+
+
+def test_segments_are_chosen_and_never_assumed(user, logic, scene):
+    segmentation = scenes.add_segmentation()
+    user.choose("From:", "Segmentation")
+    user.choose("Segmentation:", "Segmentation")
+    assert "segments for the cavity and the wall" in user.text()
+    user.choose("Cavity:", "Blood pool")
+    user.choose("Wall:", "Myocardium")
+    assert "RV" in logic.state["fit_problem"]
+    logic.addGuidePoints("rv", flip_lps_ras(scenes.BORDERS.rv))
+    user.choose("Method:", "Population mean, no markers")
+    user.click("Analyze as they are")
+    assert "None of it was measured in this heart" in user.text()
+    scene.RemoveNode(segmentation)
+    assert "GLS" not in user.text()
+
+
+def test_echo_views_from_three_clicks_each(user, logic, tmp_path):
+    rng, frame_ms = np.random.default_rng(0), HEART.clock.rr_ms / 24
+    tissue = Tissue(HEART, np.arange(24) * frame_ms, rng, 150_000)
+    user.choose("Kind:", "2D echo")
+    for preset, title in (("a4c", "Apical 4-chamber"), ("a2c", "Apical 2-chamber")):
+        view, path = echo_view(HEART, tissue, preset, rng, 0.0), tmp_path / f"{preset}.dcm"
+        write_echo_dicom(path, view.loop.frames, frame_ms, view.loop.spacing_mm[0])
+        if preset == "a4c":
+            user.click("Open echo file...", choosing=path)
+        else:
+            importers.load_multi_frame(path, "Imported")
+            user.choose("Loop:", "Imported")
+        user.choose("View:", title)
+        user.click("Click three points")
+        picture = world.volume_of(logic.state.node("picked echo"))
+        for row, column in view.clicks:
+            user.click_in("Red", flip_lps_ras(picture.to_patient([column, row, 0])))
+    user.click("Place views")
+    assert logic.seriesNames() == ["a4c", "a2c"]
+    user.screenshot("deformation-echo")
+    user.click("Track and analyze")
+    assert logic.result().settings.speckle
+    assert total(logic.result(), "gls_percent") == pytest.approx(TRUTH["gls_percent"], abs=3)
+
+
+def test_a_tagged_study_trains_a_pdm(user, logic, tmp_path):
+    from LVDeformationLib.files.results import write_result
+    from LVDeformationLib.phantom.cine import phantom_heart
+    from Testing.validation.tagged_phantom import tagged_phantom
+
+    scan = Scan(frames=12, slice_step_mm=24.0, long_axis_degrees=(0.0, 90.0))
+    write_cine_dicom(tmp_path / "tagged", tagged_phantom(HEART, scan).series)
+    user.click("DICOM folder...", choosing=tmp_path / "tagged")
+    scenes.add_guide_points(logic)
+    user.choose("Prior:", "None")
+    user.click("Track and analyze")
+    assert "Tags were followed in" in user.text()
+    assert total(logic.result(), "twist_deg") == pytest.approx(TRUTH["twist_deg"], abs=2.5)
+    user.click("Export results...", choosing=tmp_path / "subjects")
+    for seed in (1, 2):
+        other = replace(logic.result(), motion=phantom_heart(seed).motion())
+        write_result(tmp_path / "subjects" / str(seed), other)
+    from Testing.harness import dialogs
+
+    dialogs.chosen_paths.append(tmp_path / "subjects")
+    user.click("Train PDM...", choosing=tmp_path / "pdm.npz")
+    assert "trained and in use" in user.read_message()
+    assert user.control("Prior:").currentText() == "pdm.npz (3 subjects)"
+    assert len(logic.result().pdm_provenance) > 0
+
+
+def test_the_self_test_passes_and_the_sample_is_listed(user, logic):
+    from Testing.harness import scripted
+
+    assert "LVDeformation cine MR" in scripted.sample_data
+    user.application.load_module("LVDeformation").runTest()
+    assert "GLS" in user.text()
+    assert isinstance(logic, sys.modules["LVDeformation"].LVDeformationLogic)
+
+
+def test_a_real_study_from_slicers_importer(user, logic, outside_data, tmp_path):
+    study = outside_data / "cine-mr-bivme"
+    for folder in sorted((study / "dicom").iterdir()):
+        importers.load_multi_volume(sorted(folder.iterdir()), folder.name)
+    user.click("Add all loaded")
+    assert "11 series of 25 frames. RR 776 - 975 ms." in user.text()
+    user.choose("From:", "File")
+    user.click("Open geometry file...", choosing=study / "guidepoints" / "GPFile_000.txt")
+    user.click("Track and analyze")
+    user.screenshot("real-study")
+    user.click("Leave out Red")
+    user.click("Export results...", choosing=tmp_path)
+    results = json.loads((tmp_path / "LVDeformation-1" / "results.json").read_text(encoding="utf-8"))
+    assert results["edv_ml"] == pytest.approx(170, rel=0.05)
+    assert results["ef_percent"] == pytest.approx(60, abs=6)
+    assert results["settings"]["excluded_slices"] == [logic.state["shown_Red"]]
