@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from LVAngioModelLib.borders.training import SIMULATED_SWEEPS, OutlinedSweep, simulated_sweeps, train_detector
+from LVAngioModelLib.files.demo import run_demo
 from LVAngioModelLib.files.detector import read_detector, write_detector
 from LVAngioModelLib.files.fluoroscopy import read_fluoroscopy
 from LVAngioModelLib.files.outlines import read_outlines
@@ -16,13 +17,14 @@ from LVAngioModelLib.files.overlay import write_overlay
 from LVAngioModelLib.files.results import read_result, write_result
 from LVAngioModelLib.files.sweep import read_sweep
 from LVAngioModelLib.files.sweep_arguments import sweep_options
+from LVAngioModelLib.files.sweep_options import SweepOptions
 from LVAngioModelLib.measures.analysis import Analysis
+from LVAngioModelLib.measures.function import Measures
 from LVAngioModelLib.overlay.outline import fluoroscopy_outlines, model_outlines
 from LVAngioModelLib.pipeline import AngioPipeline
 from LVAngioModelLib.reconstruction import fdk
 from LVAngioModelLib.reconstruction.compensated import reconstruct_at_phase
 from LVAngioModelLib.reconstruction.grid import cubic_grid
-from LVAngioModelLib.sweep.options import SweepOptions
 from LVAngioModelLib.sweep.sweep import Sweep
 from LVCommon.errors import InputError
 from LVCommon.files.command import console_progress
@@ -48,6 +50,13 @@ def analyze(arguments: Namespace) -> None:
     progress(0.95, "Writing the result")
     write_result(arguments.out, analysis, sweep)
     print_headlines(analysis)
+
+
+def demo(arguments: Namespace) -> None:
+    analysis, truth = run_demo(arguments.out, console_progress())
+    print_headlines(analysis, truth)
+    print("The border detector learned from other patients of this simulator, so real sweeps will agree less well.")
+    print(f"The result and the simulated sweep are in {arguments.out}.")
 
 
 def reconstruct(arguments: Namespace) -> None:
@@ -98,7 +107,9 @@ def train(arguments: Namespace) -> None:
         raise InputError("--outlined takes a sweep, its outlines and, for an image stack, its geometry.")
 
     def outlined(path: Path, outlines: Path, geometry: Path | None = None) -> OutlinedSweep:
-        sweep = read_sweep(path, SweepOptions(geometry=geometry, patient_axes=geometry and arguments.patient_axes))
+        sweep = read_sweep(
+            path, SweepOptions(geometry=geometry, patient_axes=arguments.patient_axes if geometry else None)
+        )
         return OutlinedSweep(sweep, read_outlines(outlines, sweep))
 
     sweeps = chain((outlined(*paths) for paths in arguments.outlined), simulated_sweeps(arguments.seed, simulated))
@@ -106,12 +117,13 @@ def train(arguments: Namespace) -> None:
     write_detector(arguments.out, train_detector(sweeps, count, arguments.seed, console_progress()))
 
 
-def print_headlines(analysis: Analysis) -> None:
+def print_headlines(analysis: Analysis, truth: Measures | None = None) -> None:
     """Print the volumes and the EF with their intervals, and the warnings."""
     values, intervals = analysis.measures.values, analysis.measures.intervals
     for name, key, unit in HEADLINES:
         interval = "  (95%: {:.1f} to {:.1f})".format(*intervals[key]) if key in intervals else ""
-        print(f"{name:<4}{values[key]:6.1f} {unit:<2}{interval}")
+        known = f"  truth: {truth.values[key]:.1f}" if truth else ""
+        print(f"{name:<4}{values[key]:6.1f} {unit:<2}{interval}{known}")
     _print_warnings(analysis.warnings)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.sparse import coo_array, diags_array, eye_array
 from scipy.sparse.linalg import spsolve
-from scipy.spatial import KDTree
+from scipy.spatial import ConvexHull, KDTree
 
 from LVAngioModelLib.mesh.template import template_mesh
 from LVAngioModelLib.mesh.ventricle import AORTIC, MITRAL, OUTFLOW_ANGLE, WALL, VentricleMesh
@@ -15,7 +15,7 @@ from LVAngioModelLib.static.valves import Valve, cut_at, exits, find_aortic_valv
 from LVCommon.arrays import BoolArray, FloatArray, unit
 from LVCommon.errors import InputError
 from LVCommon.frames import HeartFrame
-from LVCommon.surfaces import vertex_normals
+from LVCommon.surfaces import MM3_PER_ML, vertex_normals
 from LVCommon.volume import Volume
 
 USUAL_SEPTUM = unit([-0.7, -0.7, 0.0])
@@ -26,7 +26,10 @@ LEAST_RADIUS_MM = 10.0
 FAINT_AORTA = 0.22
 """The share of the enhancement at which the aorta is sought if it does not show at a half."""
 VOLUME_RANGE_ML = (15.0, 600.0)
+APICAL_SHARE = 0.85
 SMOOTHING = 1.0
+LEAST_SOLIDITY = 0.85
+"""The cavity's share of its convex hull. Ventricles have about 0.95."""
 MOST_ELONGATION = 2.4
 TOO_LONG = (
     "The cavity is unusually long for its width and may take in the atrium or the aorta. "
@@ -72,6 +75,11 @@ def find_static_ventricle(volume: Volume, segmentation: Volume | None = None) ->
     if not VOLUME_RANGE_ML[0] < mesh.volume_ml < VOLUME_RANGE_ML[1]:
         raise InputError(pool.NO_VENTRICLE)
     blood_levels(raw, mesh)
+    if segmentation is None and mesh.volume_ml * MM3_PER_ML < LEAST_SOLIDITY * ConvexHull(mesh.vertices).volume:
+        raise InputError(
+            "The contrast does not have the shape of one ventricle; other chambers may be filled too. "
+            "Give a segmentation of the left ventricle's cavity."
+        )
     local = mesh.frame.to_heart(mesh.vertices)
     if np.ptp(local[:, 0]) > MOST_ELONGATION * np.ptp(local[:, 1:], axis=0).min():
         if aortic is None and segmentation is None:  # A tube without a neck is the aorta alone.
@@ -134,8 +142,9 @@ def _near_base(centre: FloatArray, aortic: Valve | None) -> FloatArray:
 
 
 def _apex(points: FloatArray, base: FloatArray) -> FloatArray:
+    """The middle of the apical cap, which unlike the farthest point stays on the axis of a blunt ventricle."""
     distances = np.linalg.norm(points - base, axis=1)
-    return points[distances > distances.max() - 3].mean(axis=0)
+    return points[distances > APICAL_SHARE * distances.max()].mean(axis=0)
 
 
 def _fit_template(inside: Volume, aortic: Valve | None) -> VentricleMesh:
@@ -155,7 +164,7 @@ def _fit_template(inside: Volume, aortic: Valve | None) -> VentricleMesh:
             base, apex, to_outflow.to_patient([0, np.cos(OUTFLOW_ANGLE), -np.sin(OUTFLOW_ANGLE)])
         )
     radius_mm = float(np.percentile(np.linalg.norm(frame.to_heart(points)[:, 1:], axis=1), 93))
-    length_mm = float(np.linalg.norm(apex - base))
+    length_mm = float(frame.to_heart(points)[:, 0].max())
     template = template_mesh(frame, length_mm, radius_mm)
     hub = frame.to_patient([0.3 * length_mm, 0, 0])
     directions = unit(template.vertices - hub)

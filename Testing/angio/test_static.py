@@ -1,0 +1,109 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.ndimage import gaussian_filter
+
+from LVAngioModelLib.mesh.template import AORTIC_CENTRE_MM, OUTFLOW_DIRECTION, template_mesh
+from LVAngioModelLib.mesh.ventricle import AORTIC
+from LVAngioModelLib.simulation.raster import signed_distances
+from LVAngioModelLib.static.finder import ATRIUM, NO_AORTA, find_static_ventricle
+from LVAngioModelLib.static.placement import MOVED, placed_in_sweep
+from LVCommon.errors import InputError
+from LVCommon.frames import HeartFrame
+from LVCommon.surfaces import distance_to_surface
+from LVCommon.volume import Volume
+
+BASE = np.array([-5.0, 10.0, 5.0])
+FRAME = HeartFrame.from_landmarks(BASE, BASE + np.array([0.65, -0.6, -0.45]), BASE + np.array([-1, -1, 0]))
+TRUTH = template_mesh(FRAME)
+GRID = Volume(np.zeros((88, 88, 88)), np.array([[2.5, 0, 0, -110], [0, 2.5, 0, -110], [0, 0, 2.5, -110], [0, 0, 0, 1]]))
+POINTS = GRID.to_patient(np.moveaxis(np.indices(GRID.voxels.shape)[::-1], 0, -1))
+
+
+def cavity():
+    box, outside_mm = signed_distances(TRUTH.vertices, TRUTH.faces, GRID, 5)
+    inside = np.zeros(GRID.voxels.shape, bool)
+    inside[box] = outside_mm < 0
+    return inside
+
+
+def chest(ventricle_hu=450, aorta_hu=450, atrium_hu=0):
+    """In HU: muscle, a lung, a spine brighter than the blood, and a catheter through the aortic valve."""
+    local = FRAME.to_heart(POINTS)
+    beyond = (local - AORTIC_CENTRE_MM) @ OUTFLOW_DIRECTION
+    aside = np.linalg.norm(np.cross(local - AORTIC_CENTRE_MM, OUTFLOW_DIRECTION), axis=-1)
+    voxels = np.where(POINTS[..., 0] > 75, -800.0, 40.0)
+    voxels[np.hypot(POINTS[..., 0] + 30, POINTS[..., 1] - 80) < 20] = 800
+    voxels[np.linalg.norm(local - [-17, -6, 3], axis=-1) < 21] = 40 + atrium_hu
+    voxels[(beyond > -1) & (aside < np.interp(beyond, [0, 8, 25], [11, 16, 14]))] = 40 + aorta_hu
+    voxels[cavity()] = 40 + ventricle_hu
+    voxels[(beyond > -35) & (aside < 1.5)] = 5000
+    noise = np.random.default_rng(0).normal(0, 40, voxels.shape)
+    return replace(GRID, voxels=gaussian_filter(voxels, 0.6) + noise)
+
+
+def mean_error_mm(mesh):
+    return distance_to_surface(mesh.vertices, TRUTH.vertices, TRUTH.faces).mean()
+
+
+@pytest.mark.parametrize("aorta_hu", [170, 450, 750])
+def test_the_ventricle_is_told_from_spine_aorta_and_catheter(aorta_hu):
+    static = find_static_ventricle(chest(aorta_hu=aorta_hu))
+    assert static.warnings == ()
+    assert mean_error_mm(static.mesh) < 0.8
+    assert static.mesh.volume_ml == pytest.approx(TRUTH.volume_ml, rel=0.05)
+    assert np.linalg.norm(static.mesh.centre_of(AORTIC) - TRUTH.centre_of(AORTIC)) < 5
+    assert np.sum(static.mesh.frame.axes * FRAME.axes, axis=1).min() > np.cos(np.radians(12))
+
+
+def test_neither_the_unit_nor_a_mirror_changes_what_is_found():
+    volume = chest()
+    mirrored = Volume((volume.voxels + 1000) * 2e-5, np.diag([-1, 1, 1, 1]) @ volume.index_to_lps)
+    mesh = find_static_ventricle(mirrored).mesh
+    assert mean_error_mm(mesh.moved_to(mesh.vertices * [-1, 1, 1])) < 0.8
+
+
+@pytest.mark.parametrize(
+    ("changes", "warning"), [({"aorta_hu": 0}, NO_AORTA), ({"atrium_hu": 450}, ATRIUM)], ids=["no aorta", "atrium"]
+)
+def test_an_unusual_injection_gives_the_cavity_and_a_warning(changes, warning):
+    static = find_static_ventricle(chest(**changes))
+    assert static.warnings == (warning,)
+    assert static.mesh.volume_ml == pytest.approx(TRUTH.volume_ml, rel=0.1)
+
+
+@pytest.mark.parametrize("aorta_hu", [0, 450])
+def test_a_volume_without_an_opacified_ventricle_is_refused(aorta_hu):
+    with pytest.raises(InputError, match="No opacified left ventricle"):
+        find_static_ventricle(chest(ventricle_hu=0, aorta_hu=aorta_hu))
+
+
+@pytest.mark.parametrize("value", [0.0, 7.0, np.nan])
+def test_a_blank_volume_is_refused(value):
+    with pytest.raises(InputError, match="No opacified left ventricle"):
+        find_static_ventricle(replace(GRID, voxels=GRID.voxels + value))
+
+
+def test_a_segmentation_decides_the_shape():
+    shortened = cavity() & (FRAME.to_heart(POINTS)[..., 0] < 60)
+    mesh = find_static_ventricle(chest(), replace(GRID, voxels=3 * shortened)).mesh
+    assert mesh.volume_ml == pytest.approx(shortened.sum() * 2.5**3 / 1000, rel=0.04)
+    assert mesh.frame.axes[0] @ FRAME.axes[0] > 0.95
+
+
+def test_a_segmentation_that_is_empty_or_lies_beside_the_contrast_is_refused():
+    with pytest.raises(InputError, match="holds 0 ml"):
+        find_static_ventricle(chest(), GRID)
+    with pytest.raises(InputError, match="segmentation"):
+        find_static_ventricle(chest(), replace(GRID, voxels=np.roll(cavity(), -24, axis=0)))
+
+
+def test_a_scanners_volume_in_table_coordinates_is_moved_to_the_isocenter():
+    own, index_to_lps = chest(), GRID.index_to_lps.copy()
+    index_to_lps[:3, 3] += [0, -150, 600]
+    scanners = Volume(own.voxels, index_to_lps)
+    static = placed_in_sweep(find_static_ventricle(scanners), scanners, own)
+    assert static.warnings == (MOVED,)
+    assert mean_error_mm(static.mesh) < 0.8
+    assert placed_in_sweep(static, scanners, own) is static
