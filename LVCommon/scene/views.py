@@ -40,13 +40,15 @@ def show_plane(view: str, volume: Any, center: ArrayLike, right: ArrayLike, up: 
     """Show a volume in a slice view on any plane, given in LPS."""
     node = slicer.mrmlScene.GetSingletonNode(view, "vtkMRMLSliceNode")
     layers = slicer.mrmlScene.GetSingletonNode(view, "vtkMRMLSliceCompositeNode")
-    if not node or not layers:
+    if not node:
         return
-    layers.SetLinkedControl(False)
-    layers.SetBackgroundVolumeID(volume.GetID())
-    normal = np.cross(np.asarray(right), np.asarray(up))
+    if layers:
+        layers.SetLinkedControl(False)
+        layers.SetBackgroundVolumeID(volume.GetID())
+    across = unit(right)
+    normal = unit(np.cross(across, unit(up)))
     slice_to_ras = np.eye(4)
-    slice_to_ras[:3] = flip_lps_ras([*unit([right, np.cross(normal, np.asarray(right)), normal]), center]).T
+    slice_to_ras[:3] = flip_lps_ras(np.stack([across, np.cross(normal, across), normal, np.asarray(center)])).T
     width, height, _ = node.GetDimensions()
     mm_per_pixel = field_mm / min(width, height)
     with slicer.util.NodeModify(node):
@@ -72,7 +74,7 @@ def look_at(center: ArrayLike, size_mm: float, towards: FloatArray, up: ArrayLik
     for node in slicer.util.getNodesByClass("vtkMRMLCameraNode"):
         camera: vtk.vtkCamera = node.GetCamera()
         camera.SetFocalPoint(*flip_lps_ras(center))
-        camera.SetPosition(*flip_lps_ras(center - CAMERA_DISTANCE_PER_SIZE * size_mm * unit(towards)))
+        camera.SetPosition(*flip_lps_ras(np.asarray(center) - CAMERA_DISTANCE_PER_SIZE * size_mm * unit(towards)))
         camera.SetViewUp(*flip_lps_ras(up))
         camera.OrthogonalizeViewUp()
         node.ResetClippingRange()

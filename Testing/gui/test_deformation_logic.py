@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import slicer
 import vtk
+from scipy.ndimage import gaussian_filter
 
 from LVCommon.errors import Cancelled, InputError
 from LVCommon.frames import flip_lps_ras
@@ -119,6 +120,37 @@ def test_images_that_cannot_be_used_are_refused_with_a_cure(logic, scene, dicom,
     with pytest.raises(InputError, match="added already"):
         logic.addImageFiles(dicom)
     assert_same_loops(logic, scenes.small_study().series)
+
+
+def test_a_sequence_of_volumes_stays_one_loop_with_3d_markers(logic, scene):
+    grid = np.diag([2.5, 2.5, 2.5, 1])
+    grid[:3, 3] = BORDERS.epi.mean(axis=0) - 60
+    texture = gaussian_filter(np.random.default_rng(0).normal(size=(48, 48, 48)), 1).astype(np.float32)
+    sequence = scene.AddNewNodeByClass("vtkMRMLSequenceNode")
+    for frame in range(3):
+        volume = Volume(np.roll(texture, frame, axis=2), grid)
+        sequence.SetDataNodeAtValue(world.set_volume(slicer.vtkMRMLScalarVolumeNode(), volume), f"{0.1 * frame:.1f}")
+    assert logic.addImages(sequence) == ["volume-1"]
+    scenes.add_guide_points(logic)
+    logic.arrangeViews()
+    red = slicer.util.arrayFromVTKMatrix(scene.GetSingletonNode("Red", "vtkMRMLSliceNode").GetSliceToRAS())
+    assert abs(flip_lps_ras(red[:3, 2]) @ HEART.ventricle.frame.axes[0]) == pytest.approx(1, abs=1e-3)
+    start = flip_lps_ras(BORDERS.endo[10])
+    label = logic.addMarker(start)
+    logic.goToTime(200)
+    assert scenes.marker_position(logic, label) - start == pytest.approx([-5, 0, 0], abs=0.5)
+    logic.moveMarker(label, start)
+    assert scenes.marker_position(logic, label) == pytest.approx(start, abs=0.01)
+
+
+def test_unreadable_files_behind_a_loaded_series_only_cost_their_timing(logic, tmp_path):
+    series = scenes.small_study().series[0]
+    files = files_of("one", [series], tmp_path)
+    node = importers.load_multi_volume(files)
+    files[3].write_bytes(files[3].read_bytes()[:-2000])
+    logic.addImages(node)
+    assert_same_loops(logic, [series])
+    assert "Check the RR interval" in logic.state["image_warnings"][0]
 
 
 def use_geometry(logic, source):

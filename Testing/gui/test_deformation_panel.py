@@ -10,8 +10,8 @@ import slicer
 
 from LVCommon.frames import flip_lps_ras
 from LVCommon.scene import world
-from LVDeformationLib.files.results import read_result
-from LVDeformationLib.phantom.cine import Scan
+from LVDeformationLib.files.results import read_result, write_result
+from LVDeformationLib.phantom.cine import Scan, phantom_heart
 from LVDeformationLib.ventricle.mesh import ENDO, EPI
 from Testing.deformation.cine_dicom import write_cine_dicom
 from Testing.deformation.speckle import Tissue, echo_view, write_echo_dicom
@@ -19,6 +19,7 @@ from Testing.gui import deformation_scenes as scenes
 from Testing.gui.deformation_scenes import HEART, TRUTH, total
 from Testing.harness import importers
 from Testing.harness.core import core
+from Testing.validation.tagged_phantom import tagged_phantom
 
 
 @pytest.fixture
@@ -193,9 +194,7 @@ def test_echo_views_from_three_clicks_each(user, logic, tmp_path):
 
 
 def test_a_tagged_study_trains_a_pdm(user, logic, tmp_path):
-    from LVDeformationLib.files.results import write_result
-    from LVDeformationLib.phantom.cine import phantom_heart
-    from Testing.validation.tagged_phantom import tagged_phantom
+    from Testing.harness import dialogs
 
     scan = Scan(frames=12, slice_step_mm=24.0, long_axis_degrees=(0.0, 90.0))
     write_cine_dicom(tmp_path / "tagged", tagged_phantom(HEART, scan).series)
@@ -209,8 +208,6 @@ def test_a_tagged_study_trains_a_pdm(user, logic, tmp_path):
     for seed in (1, 2):
         other = replace(logic.result(), motion=phantom_heart(seed).motion())
         write_result(tmp_path / "subjects" / str(seed), other)
-    from Testing.harness import dialogs
-
     dialogs.chosen_paths.append(tmp_path / "subjects")
     user.click("Train PDM...", choosing=tmp_path / "pdm.npz")
     assert "trained and in use" in user.read_message()

@@ -64,7 +64,7 @@ def loop_at(loops: list[Images], position: FloatArray) -> Images:
     """The first of the loops whose image holds this LPS point."""
     for loop in loops:
         if isinstance(loop, CineSeries):
-            indices, inside = loop.plane.to_indices(position), abs(loop.plane.distance(position)) < IN_PLANE_MM
+            indices, inside = loop.plane.to_indices(position), bool(abs(loop.plane.distance(position)) < IN_PLANE_MM)
         else:
             indices, inside = Volume(loop.frames[0], loop.index_to_lps).to_index(position)[::-1], True
         if inside and ((indices > -1) & (indices < loop.frames.shape[1:])).all():

@@ -1,6 +1,7 @@
 """2D echo loops in the scene, as Slicer's importer or this module loaded them."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -47,8 +48,11 @@ def echo_loop_of(node: Any) -> EchoLoop:
         *arrays, r_waves_ms = json.loads(stated)
         time_ms, spacing_mm = (None if values is None else np.array(values) for values in arrays)
         return EchoLoop(pixels, time_ms, spacing_mm, tuple(r_waves_ms))
-    if len(files := source_files(node)) == 1 and (loop := read_echo_loop(files[0])).frames.shape == pixels.shape[:3]:
-        return loop
+    # Slicer decodes more than pydicom does, so a file that cannot be read here leaves what the scene says.
+    with suppress(InputError):
+        for loop in map(read_echo_loop, source_files(node)[:1]):
+            if loop.frames.shape == pixels.shape[:3]:
+                return loop
     spacing_mm = volumes[0].spacing_mm[1::-1]
     # An uncalibrated loop is given pixels of exactly 1 mm.
     return EchoLoop(grey_sector(pixels), frame_times(sequence), None if np.allclose(spacing_mm, 1) else spacing_mm)

@@ -25,7 +25,7 @@ MATERIAL_LIMITS = ([-np.inf, -0.1, -0.5], [np.inf, 1.0, 1.5])
 
 def segmentation_items(result: Result, progress: Progress) -> list[Any]:
     """For each frame, a segmentation node outside the scene with the segments "Cavity" and "Myocardium"."""
-    maps, items = result.surfaces, []
+    maps, items = result.surfaces, list[Any]()
     wall_faces = _wall_faces(maps.faces)
     for endo, epi in zip(maps.endo, maps.epi, strict=True):
         progress(len(items) / len(maps.endo), "Making segmentations")
@@ -61,7 +61,7 @@ def transform_items(result: Result, progress: Progress) -> list[Any]:
     progress(0, "Making transforms")
     material = ventricle.material_coordinates(flip_lps_ras(nodes[near])).clip(*MATERIAL_LIMITS)
     displacements = flip_lps_ras(motion.move(material, result.measures.time_ms) - ventricle.positions(material))
-    field, items = np.zeros(nodes.shape, np.float32), []
+    field, items = np.zeros(nodes.shape, np.float32), list[Any]()
     for at_frame in displacements:
         progress(len(items) / len(displacements), "Making transforms")
         field[near] = at_frame

@@ -20,6 +20,7 @@ from LVDeformationLib.images.series import CineStudy
 from LVDeformationLib.logic import viewing
 from LVDeformationLib.logic.echo import echo_loop_of, load_echo_file
 from LVDeformationLib.logic.importing import is_unplaced, loaded_loops, study_of_node
+from LVDeformationLib.logic.loops import loops_of, study_of_loops
 from LVDeformationLib.logic.session import Session
 from LVDeformationLib.ventricle.geometry import KINDS
 
@@ -63,9 +64,9 @@ class ImageSteps:
         session = self.session
         session.loops.proxy(name)
         study = session.loops.study(in_world=False)
-        series, volumes = ([loop for loop in loops if loop.name != name] for loops in (study.series, study.volumes))
+        kept = [loop for loop in loops_of(study).values() if loop.name != name]
         session.state["excluded_series"] = [other for other in session.state["excluded_series"] if other != name]
-        session.set_images(CineStudy(tuple(series), tuple(volumes), study.warnings), {})
+        session.set_images(study_of_loops(kept, study.warnings), {})
         self.arrangeViews()
 
     def showSeries(self, view: str, name: str) -> None:
@@ -119,7 +120,7 @@ class ImageSteps:
 
     def placeEchoViews(self, progress: Progress = silent) -> None:
         """Place one beat of each view round the heart. They replace the images, and their borders the guide points."""
-        session, presets, views = self.session, self.echoViews(), []
+        session, presets, views = self.session, self.echoViews(), list[EchoView]()
         for preset in presets:
             progress(len(views) / len(presets), "Reading the echo loops")
             about, loop = session.state["echo_views"][preset], echo_loop_of(session.state.node(f"echo source/{preset}"))

@@ -19,6 +19,7 @@ from LVDeformationLib.images.plane import ImagePlane
 from LVDeformationLib.images.series import CineSeries, CineStudy, VolumeSequence
 
 TRIGGER_TIME = "DICOM.triggerTime"
+UNREADABLE = "The DICOM files could not be read for their timing, so it is taken from the scene. Check the RR interval."
 
 
 def study_of_node(node: Any, progress: Progress) -> CineStudy:
@@ -50,7 +51,10 @@ def study_of_node(node: Any, progress: Progress) -> CineStudy:
         )
         study = study_of([loop])
     files = source_files(node)
-    return _with_clocks_of(read_cine_dicom(files, progress), study) if files else study
+    try:
+        return _with_clocks_of(read_cine_dicom(files, progress), study) if files else study
+    except InputError:  # Slicer decodes more than pydicom does, and the scene already has the pixels.
+        return replace(study, warnings=(*study.warnings, UNREADABLE))
 
 
 def items_of(node: Any) -> list[Any]:

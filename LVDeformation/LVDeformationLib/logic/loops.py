@@ -1,5 +1,6 @@
 """The module's own copy of each cine loop: one sequence a slice, all on the study's clock."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -23,10 +24,12 @@ WINDOW_PERCENTILES = (0.5, 99.5)
 
 def loops_of(study: CineStudy) -> dict[str, Images]:
     """Slices and volumes alike, by name."""
-    return {loop.name: loop for loop in (*study.series, *study.volumes)}
+    loops: list[Images] = [*study.series, *study.volumes]
+    return {loop.name: loop for loop in loops}
 
 
-def _study_of(loops: list[Images], warnings: list[str]) -> CineStudy:
+def study_of_loops(loops: list[Images], warnings: Iterable[str]) -> CineStudy:
+    """Undo `loops_of`."""
     series = tuple(loop for loop in loops if isinstance(loop, CineSeries))
     return CineStudy(series, tuple(loop for loop in loops if isinstance(loop, VolumeSequence)), tuple(warnings))
 
@@ -50,7 +53,7 @@ class Loops:
 
     def study(self, in_world: bool = True) -> CineStudy:
         """All loops, with the times that their sources stated."""
-        return _study_of([self._read(name, in_world) for name in self.names], self._state["image_warnings"])
+        return study_of_loops([self._read(name, in_world) for name in self.names], self._state["image_warnings"])
 
     def placement(self) -> list[float]:
         """Numbers that change when a loop is moved."""
@@ -67,7 +70,7 @@ class Loops:
                     kind = "slice" if isinstance(loop, CineSeries) else "volume"
                     name = next(name for n in range(1, len(loops) + 2) if (name := f"{kind}-{n}") not in loops)
                     loops[name], sources[name] = replace(loop, name=name), source
-        return _study_of(list(loops.values()), warnings), sources
+        return study_of_loops(list(loops.values()), warnings), sources
 
     def publish(self, study: CineStudy, schedule: Schedule, sources: dict[str, Any]) -> None:
         """Replace the loops with those of `study`, playing at the times that `schedule` gives them."""
