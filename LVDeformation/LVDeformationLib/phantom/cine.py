@@ -50,13 +50,15 @@ class Scan:
     """How the study is acquired. Brightness, `noise` and `flow` (uneven blood signal) are fractions of blood's.
 
     `texture` is the relative variation within the muscle. `shift_mm` and `rr_spread` are the standard deviations
-    between breath-holds of the heart's place and of the relative length of the beat.
+    between breath-holds of the heart's place and of the relative length of the beat. The stack reaches `margin_mm`
+    beyond both ends of the cavity.
     """
 
     frames: int = 20
     pixel_mm: float = 1.4
     thickness_mm: float = 8.0
     slice_step_mm: float = 10.0
+    margin_mm: float = 5.0
     long_axis_degrees: tuple[float, ...] = (0.0, 60.0, 120.0)
     muscle: float = 0.25
     texture: float = 0.12
@@ -118,7 +120,7 @@ def cine_phantom(
 
 def scan_planes(ventricle: Ventricle, scan: Scan = USUAL_SCAN) -> Iterator[tuple[str, ImagePlane]]:
     """The name and plane of each slice."""
-    levels = np.arange(-scan.slice_step_mm / 2, ventricle.length_mm + 2, scan.slice_step_mm)
+    levels = np.arange(-scan.margin_mm, ventricle.length_mm + scan.margin_mm, scan.slice_step_mm)
     for name, plane in standard_planes(ventricle, levels, scan.long_axis_degrees, scan.pixel_mm, FIELD_OF_VIEW_MM):
         yield name, replace(plane, thickness_mm=scan.thickness_mm)
 

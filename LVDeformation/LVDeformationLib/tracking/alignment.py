@@ -13,11 +13,12 @@ from LVDeformationLib.tracking.reslicing import resliced
 from LVDeformationLib.tracking.sections import WallLattice
 from LVDeformationLib.tracking.view import View
 
-LARGEST_SHIFT_MM = 10.0  # For an adult.
-LEAST_SHIFT_GAIN = 1.15
+LARGEST_SHIFT_MM, PEAK_MM = 10.0, 2.1  # For an adult.
+LEAST_SHIFT_GAIN = 1.3
 # Agreement is the share of the endocardium that has blood inside it and muscle outside. Chance gives one half.
 LEAST_AGREEMENT, GOOD_AGREEMENT = 0.72, 0.85
 DARK_BLOOD_AGREEMENT = 0.25
+LEAST_SHARE_OF_BEST_FRAME = 0.5
 BASAL_SHARE = 0.2  # Of the wall's length. Slices there show valves and outflow tract, so a missing wall is no surprise.
 
 
@@ -36,7 +37,8 @@ def aligned_views(
         )
     polarity = -1 if _agreement([view for view, _ in placed], 1) < DARK_BLOOD_AGREEMENT else 1
     views = [view if known else _aligned(view, polarity) for view, known in placed]
-    agreement = _agreement([view for view in views if not _is_basal(view)] or views, polarity)
+    telling = [view for view in views if not _is_basal(view)] or views
+    agreement = _agreement(telling, polarity)
     shown = [view for view in views if _agreement([view], polarity) >= LEAST_AGREEMENT]
     if agreement < LEAST_AGREEMENT or not shown:
         raise InputError(
@@ -44,6 +46,7 @@ def aligned_views(
             "has one. Check that it was drawn on this study, in the right coordinates (LPS or RAS), and give the time "
             "of the frame that it was drawn on as ED."
         )
+    _check_phase([view for view in telling if view in shown] or shown, polarity)
     lost = [view.series.name for view in views if view not in shown and not _is_basal(view)]
     notes = {
         f"The wall was not found in {', '.join(lost)}, which did not count towards the motion.": bool(lost),
@@ -51,6 +54,18 @@ def aligned_views(
         "of ED.": agreement < GOOD_AGREEMENT,
     }
     return shown, tuple(note for note, applies in notes.items() if applies)
+
+
+def _check_phase(views: list[View], polarity: int) -> None:
+    """Refuse a geometry that fits another frame far better than the one that is called ED."""
+    contrasts = [polarity * view.contrast_by_frame() for view in views]
+    at_ed = sum(contrast[view.ed_frame] for view, contrast in zip(views, contrasts, strict=True))
+    if at_ed < LEAST_SHARE_OF_BEST_FRAME * sum(contrast.max() for contrast in contrasts):
+        view, contrast = views[len(views) // 2], contrasts[len(views) // 2]
+        raise InputError(
+            f"The geometry misses the wall at ED ({view.clock.ed_ms:.0f} ms), but fits it at about "
+            f"{view.times_ms[contrast.argmax()]:.0f} ms. Give the time of the frame that it was drawn on as ED."
+        )
 
 
 def _agreement(views: list[View], polarity: int) -> float:
@@ -68,9 +83,13 @@ def _aligned(view: View, polarity: int) -> View:
     offsets = np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2) @ view.axes
     cavity, wall = view.cavity_and_wall(offsets[:, None])
     distance = np.linalg.norm(offsets, axis=1) / steps[-1]
-    score = (polarity * np.mean(cavity - wall, axis=1) - wall.std(axis=1) / 2) * (1 - 0.25 * distance**2)
-    best = int(score.argmax())
-    clearly_better = score[best] > LEAST_SHIFT_GAIN * max(score[len(offsets) // 2], 0)
+    score = polarity * np.mean(cavity - wall, axis=1) - wall.std(axis=1) / 2
+    likeliest = offsets[np.argmax(score * np.exp(-(distance**2)))]
+    # Preferring small shifts chooses among the peaks, but must not move the chosen one.
+    best = int(
+        np.where(np.linalg.norm(offsets - likeliest, axis=1) < PEAK_MM * view.wall.scale, score, -np.inf).argmax()
+    )
+    clearly_better = score[best] * np.exp(-(distance[best] ** 2)) > LEAST_SHIFT_GAIN * max(score[len(offsets) // 2], 0)
     if not clearly_better or np.mean(polarity * (cavity - wall)[best] > 0) < GOOD_AGREEMENT:
         return view
     shifted = replace(view, shift=view.shift - offsets[best])

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from LVDeformationLib.motion.clock import NORMALIZED_ES
 from LVDeformationLib.motion.observations import Markers
 from LVDeformationLib.tracking.markers import follow, markers_of, numbered
 from LVDeformationLib.tracking.patches import pinned_at
@@ -10,6 +11,9 @@ from LVDeformationLib.tracking.view import View
 # Lengths in mm, for an adult.
 PATCH_RADIUS_MM = 9.0
 NEAR_CENTER_MM = 14.0  # A view that passes further from the middle of the ring grazes it, or shows the aortic root.
+# Where to start looking. It matters only when frames are far apart, as when there are just ED and ES.
+USUAL_DESCENT_MM = 11.0
+USUAL_COURSE = ((0, NORMALIZED_ES, 0.6, 1), (0, 1, 0.3, 0))
 HINGE_INSET = np.array([0, 0.02, 0.35])  # In material coordinates: the wall's end fills the patch, not the leaflet.
 
 
@@ -25,4 +29,6 @@ def track_hinges(view: View) -> Markers:
         return Markers()
     pins = pinned_at(view.ed_frame, view.plane.to_indices(hinges), len(view.times_ms))
     labels = numbered(view.series.name, ["mitral hinge"] * len(hinges))
-    return markers_of(view.series, labels, follow(view.series, pins, radius_mm=PATCH_RADIUS_MM * scale))
+    descent_mm = np.interp(view.clock.normalized(view.times_ms), *USUAL_COURSE) * USUAL_DESCENT_MM * scale
+    guide = view.plane.to_indices(hinges + descent_mm[:, None, None] * ventricle.frame.axes[0])
+    return markers_of(view.series, labels, follow(view.series, pins, guide, PATCH_RADIUS_MM * scale))

@@ -29,6 +29,7 @@ LEAST_GAIN = 0.35
 SD_PER_MM_MOVED = 0.35  # Still surroundings hold back a wall that slides along them.
 SD_PER_MM_THROUGH = 0.15  # Landmarks run obliquely through the slice.
 SD_PER_MM_ACROSS = 0.6
+SHARED_ERROR_FACTOR = 1.3  # One smooth warp carries all the landmarks of a slice, so neighbors err together.
 
 
 def landmarks_of_slice(motion: SliceMotion) -> Markers:
@@ -62,7 +63,7 @@ def landmarks_of_slice(motion: SliceMotion) -> Markers:
         label=np.array(numbered(view.series.name, kinds))[marker],
         normal=view.plane.normal,
         along=across[marker],
-        slip_sd_mm=np.sqrt(variance.max(axis=0))[marker],
+        slip_sd_mm=SHARED_ERROR_FACTOR * np.sqrt(variance.max(axis=0))[marker],
         along_sd_mm=np.sqrt(across_variance[frame, marker]),
     )
 

@@ -19,7 +19,7 @@ LEAST_SD_MM = 0.5
 # What a slice shows of a landmark is only the projection of the tissue, and the more it moves the less truly so.
 SD_PER_MM_MOVED = 0.1
 FASTEST_MM_PER_MS = 0.18  # The mitral ring of a young heart, in early filling.
-REACH_MM = (3.0, 18.0)
+REACH_MM = (3.0, 15.0)
 
 
 def track_marker(images: Images, label: str, clicks: Mapping[int, FloatArray], guide: Motion | None = None) -> Markers:

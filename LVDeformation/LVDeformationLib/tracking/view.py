@@ -106,6 +106,12 @@ class View:
         inner, mid_wall = self._probes
         return self.at_ed(inner + offsets), self.at_ed(mid_wall + offsets)
 
+    def contrast_by_frame(self) -> FloatArray:
+        """The mean difference (T,) between those two, with the ED wall laid on each frame in turn."""
+        indices = np.rint(self.plane.to_indices(np.stack(self._probes))).astype(int)
+        inside = np.clip(indices, 0, np.subtract(self.series.frames.shape[1:], 1))
+        return self.series.frames[:, inside[..., 0], inside[..., 1]].mean(axis=2) @ np.array([1.0, -1.0])
+
     @cached_property
     def _probes(self) -> tuple[FloatArray, FloatArray]:
         endo = self.steep_outline(0, PROBE_SPACING_MM)

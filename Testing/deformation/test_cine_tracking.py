@@ -1,0 +1,155 @@
+"""From generated cine images to motion, against the heart that they were made from."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+from scipy.ndimage import map_coordinates
+from scipy.spatial.transform import Rotation
+
+from LVCommon.errors import InputError
+from LVCommon.frames import HeartFrame, flip_lps_ras
+from LVDeformationLib.files.pdm import read_pdm
+from LVDeformationLib.images.plane import ImagePlane
+from LVDeformationLib.images.series import CineStudy, VolumeSequence
+from LVDeformationLib.measures.measures import measure
+from LVDeformationLib.motion.clock import Clock
+from LVDeformationLib.motion.estimator import Estimator
+from LVDeformationLib.phantom.cine import Scan, cine_phantom, phantom_heart
+from LVDeformationLib.tracking.study import check_geometry_on_images, track_study
+from LVDeformationLib.ventricle.mesh import ENDO, material_grid
+from Testing.validation.cine_studies import bivme, sunnybrook
+
+SCAN = Scan(frames=14, pixel_mm=1.7, slice_step_mm=16.0, long_axis_degrees=(0.0, 80.0), rr_spread=0.05)
+
+
+@cache
+def phantom(kind="normal"):
+    heart = phantom_heart(0, kind)
+    return heart, cine_phantom(heart, SCAN), Estimator(heart.ventricle, read_pdm())
+
+
+def clock_of(heart):
+    return Clock(heart.clock.rr_ms)
+
+
+def errors(study, kind="normal"):
+    """Of EF, GLS and GCS, in points."""
+    heart, _, estimator = phantom(kind)
+
+    def estimate(observations):
+        return estimator.fit(observations, clock_of(heart), quick=True)
+
+    motion = estimate(track_study(study, heart.ventricle, clock_of(heart), {}, estimate).observations)
+    found, truth = (measure(each, np.zeros(1)).totals for each in (motion, heart.motion()))
+    return np.abs([found[name].value - truth[name].value for name in ("ef_percent", "gls_percent", "gcs_percent")])
+
+
+def markers(series, ventricle=None):
+    heart = phantom()[0]
+    return track_study(CineStudy(tuple(series)), ventricle or heart.ventricle, clock_of(heart), {}).observations.markers
+
+
+def test_the_phantom_s_endocardium_is_where_its_motion_puts_it():
+    heart, study, _ = phantom()
+    series, frame = study.series[-2], 5
+    point = heart.ventricle.positions(material_grid([0.0], [0.3], [ENDO]))
+    moved = heart.move(point, frame / SCAN.frames * heart.clock.rr_ms)
+    line = moved + np.array([[-2.5], [2.5]]) * heart.ventricle.frame.axes[1]
+    blood, muscle = map_coordinates(series.frames[frame], series.plane.to_indices(line).T, float, order=1)
+    assert blood > 2.5 * muscle
+
+
+def test_short_and_long_axes_give_ef_and_strain():
+    assert (errors(phantom()[1]) < [4, 2, 2]).all()
+
+
+def test_a_weak_heart_is_found_weak_from_its_short_axis_alone():
+    stack = tuple(series for series in phantom("weak")[1].series if "short" in series.name)
+    assert (errors(CineStudy(stack), "weak") < [5, 4, 2]).all()
+
+
+def test_ed_and_es_alone_are_enough():
+    series = [replace(one, frames=one.frames[[0, 5]], time_ms=one.time_ms[[0, 5]]) for one in phantom()[1].series]
+    assert (errors(CineStudy(tuple(series))) < [6, 3, 3]).all()
+
+
+def test_every_kind_of_landmark_is_placed_and_the_hinges_follow_the_ring():
+    heart, study, _ = phantom()
+    found = markers(study.series)
+    for kind in ("mitral hinge", "apex", "RV insertion", "papillary muscle", "trabecula"):
+        assert any(kind in label for label in found.label)
+    hinge = found.select(found.label == "long-axis-1 mitral hinge 1")
+    truth = [heart.move(hinge.position[:1], time)[0] for time in clock_of(heart).study_time(hinge.time_ms, hinge.rr_ms)]
+    assert np.abs((hinge.position - truth) @ heart.ventricle.frame.axes[0]).max() < 2
+
+
+def test_tracks_depend_on_neither_storage_order_nor_brightness_nor_the_patient_s_place():
+    heart, study, _ = phantom()
+    turn, move = Rotation.from_rotvec([0.3, -0.9, 0.5]).as_matrix(), np.array([40.0, -15, 70])
+
+    def stored_otherwise(series):
+        corner = series.plane.to_lps(np.array([series.frames.shape[1] - 1, 0]))
+        plane = ImagePlane(corner @ turn + move, series.plane.steps[::-1] * [[1], [-1]] @ turn, SCAN.thickness_mm)
+        return replace(series, frames=3.0 * series.frames[:, ::-1].swapaxes(1, 2) - 500, plane=plane)
+
+    frame, chosen = heart.ventricle.frame, [study.series[3], study.series[-1]]
+    ventricle = replace(heart.ventricle, frame=HeartFrame(frame.origin @ turn + move, frame.axes @ turn))
+    first, second = markers(chosen), markers(map(stored_otherwise, chosen), ventricle)
+    assert first.label.tolist() == second.label.tolist()
+    np.testing.assert_allclose(first.position @ turn + move, second.position, atol=0.05)
+
+
+def test_a_breath_hold_shift_is_found_from_the_image():
+    heart, study, _ = phantom()
+    series, shift = study.series[3], np.array([5.0, -3.0]) @ heart.ventricle.frame.axes[1:]
+    moved = replace(series, plane=replace(series.plane, origin=series.plane.origin + shift))
+    observations = track_study(CineStudy((moved,)), heart.ventricle, clock_of(heart), {}).observations
+    assert np.linalg.norm(observations.slice_shifts[series.name] + shift) < 1.5
+
+
+def test_a_slice_without_a_wall_is_left_out_and_named():
+    heart, study, _ = phantom()
+    series = list(study.series)
+    series[3] = replace(series[3], frames=0 * series[3].frames)
+    (warning,) = check_geometry_on_images(CineStudy(tuple(series)), heart.ventricle, clock_of(heart))
+    assert series[3].name in warning
+
+
+def test_geometry_that_does_not_belong_to_the_images_is_refused():
+    heart, study, _ = phantom()
+    frame = heart.ventricle.frame
+    mixed_up = HeartFrame(flip_lps_ras(frame.origin), flip_lps_ras(frame.axes))
+    for wrong in (
+        mixed_up,
+        replace(frame, origin=frame.origin + 500),
+        replace(frame, origin=frame.to_patient([0, 0, 25])),
+    ):
+        with pytest.raises(InputError, match="geometry misses"):
+            check_geometry_on_images(study, replace(heart.ventricle, frame=wrong), clock_of(heart))
+    with pytest.raises(InputError, match="time of the frame"):
+        check_geometry_on_images(study, heart.ventricle, Clock(heart.clock.rr_ms, ed_ms=heart.clock.es_ms))
+
+
+def test_a_volume_sequence_gives_ef_and_strain():
+    heart = phantom()[0]
+    thin = replace(
+        SCAN, frames=10, pixel_mm=2.2, slice_step_mm=2.5, thickness_mm=2.5, long_axis_degrees=(), rr_spread=0
+    )
+    stack = cine_phantom(heart, replace(thin, margin_mm=15.0)).series
+    first, matrix = stack[0], np.eye(4)
+    matrix[:3] = np.column_stack(
+        [*first.plane.steps[::-1], stack[1].plane.origin - first.plane.origin, first.plane.origin]
+    )
+    frames = np.stack([series.frames for series in stack], axis=1)
+    volume = VolumeSequence(name="ct", frames=frames, index_to_lps=matrix, time_ms=first.time_ms, rr_ms=first.rr_ms)
+    assert (errors(CineStudy(volumes=(volume,))) < [5, 2.5, 2.5]).all()
+
+
+@pytest.mark.parametrize(("load", "distance_mm"), [(bivme, 2.0), (sunnybrook, 1.5)])
+def test_real_studies_reach_their_es_contours(outside_data, load, distance_mm):
+    study = load(outside_data)
+    result = study.pipeline().run()[1]
+    assert study.es_distance_mm(result) < distance_mm
+    assert result.measures.totals["ef_percent"].value == pytest.approx(study.contour_ef(), abs=4)
