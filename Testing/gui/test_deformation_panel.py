@@ -168,6 +168,44 @@ def test_segments_are_chosen_and_never_assumed(user, logic, scene):
     assert "GLS" not in user.text()
 
 
+def test_curves_models_and_the_folded_controls(user, logic, tmp_path):
+    write_cine_dicom(tmp_path / "cine", scenes.small_study().series)
+    user.click("DICOM folder...", choosing=tmp_path / "cine")
+    user.choose("Red view:", "slice-1")
+    user.click("Remove Red")
+    assert "slice-1" not in logic.seriesNames()
+    user.type("RR interval:", 800)
+    assert logic.session.timeline.ticks()[-1] < 900
+
+    scenes.add_contours()
+    user.choose("From:", "Curves")
+    user.click("Add all by name")
+    assert "Endocardium: 4, Epicardium: 4" in user.text()
+    assert user.can_use("Track and analyze")
+    user.click("Forget curves")
+    assert not user.can_use("Track and analyze")
+    user.choose("From:", "Surface models")
+    for label, depth in (("Endocardium:", ENDO), ("Epicardium:", EPI)):
+        user.choose(label, scenes.add_model(f"Model {depth}", depth).GetName())
+    logic.addGuidePoints("rv", flip_lps_ras(scenes.BORDERS.rv))
+
+    user.choose("Method:", "Population mean, no markers")
+    user.click("Analyze as they are")
+    user.go_to_frame(5)
+    user.click("ES is this frame")
+    assert logic.result().measures.es_ms == logic.session.timeline.ticks()[5]
+    user.click("Segmentations")
+    assert logic.state.node("result/extra/segmentation/sequence").GetNumberOfDataNodes() == scenes.FRAMES
+    (tmp_path / "notes.csv").write_text("label,x\nA,1\n", encoding="utf-8")
+    user.click("Import...", choosing=tmp_path / "notes.csv")
+    assert "time_ms" in user.read_message()
+    assert "GLS" in user.text()
+    user.click("Start over")
+    assert "Discard" in user.read_message()
+    assert [model.GetName() for model in slicer.util.getNodes("Model*").values() if model.IsA("vtkMRMLModelNode")]
+    assert not user.can_use("Track and analyze")
+
+
 def test_echo_views_from_three_clicks_each(user, logic, tmp_path):
     rng, frame_ms = np.random.default_rng(0), HEART.clock.rr_ms / 24
     tissue = Tissue(HEART, np.arange(24) * frame_ms, rng, 150_000)
@@ -233,7 +271,6 @@ def test_a_real_study_from_slicers_importer(user, logic, outside_data, tmp_path)
     user.choose("From:", "File")
     user.click("Open geometry file...", choosing=study / "guidepoints" / "GPFile_000.txt")
     user.click("Track and analyze")
-    user.screenshot("real-study")
     user.click("Leave out Red")
     user.click("Export results...", choosing=tmp_path)
     results = json.loads((tmp_path / "LVDeformation-1" / "results.json").read_text(encoding="utf-8"))
