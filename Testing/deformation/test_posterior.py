@@ -120,6 +120,11 @@ def test_a_pinned_marker_is_believed():
     assert fit(replace(mistracked, pinned=True)).outliers == ()
 
 
+def test_many_markers_do_not_average_out_a_slip_that_they_may_share():
+    twist = totals(fit(replace(EXACT, sd_mm=0.1, slip_sd_mm=2.0), quick=False))["twist_deg"]
+    assert twist.high - twist.low > 9
+
+
 def test_a_still_heart_is_not_made_to_beat():
     starts = EXACT.position[EXACT.time_ms == 0]
     still = with_noise(replace(EXACT, position=np.tile(starts, (20, 1))), np.random.default_rng(4), sd_mm=0.3)

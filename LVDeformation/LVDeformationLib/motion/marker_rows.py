@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from LVCommon.arrays import FloatArray, IntArray
+from LVCommon.arrays import FloatArray, IntArray, unit
 from LVCommon.solver.posterior import term_blocks
 from LVDeformationLib.motion.distrust import UNKNOWN_MM2, Distrust
 from LVDeformationLib.motion.model import Model
@@ -27,6 +27,8 @@ OUTSIDE_SLIP = 0.2
 """Per mm beyond the wall, whose motion a marker out there follows only loosely."""
 FURTHEST = np.array([[-np.inf, -0.15, -1.0], [np.inf, 1.0, 1.6]])
 """The wall's motion is extended to these material coordinates, and is constant beyond."""
+SHARED_DOUBT = 0.5
+"""The part of `Tracks.doubt_mm` that neighbors have in common."""
 LEARNING_ROWS = 160
 NEAR_ED = 0.05
 """Share of the contraction."""
@@ -62,9 +64,8 @@ class Anchors:
     @classmethod
     def locate(cls, tracks: Tracks, motion: Motion) -> Self:
         """From each marker's frame nearest to ED, taken back to ED by `motion`."""
-        frame = np.arange(len(tracks)), tracks.nearest_to_ed(motion.clock)
-        seen, curves = tracks.position[frame], motion.curves(tracks.time_ms[frame])
-        anchors = cls.at(motion.ventricle, seen)
+        seen, times = tracks.at_ed(motion.clock)
+        anchors, curves = cls.at(motion.ventricle, seen), motion.curves(times)
         for _ in range(3 if np.abs(curves[:, 0]).max() > NEAR_ED else 0):
             anchors = cls.at(motion.ventricle, seen - np.einsum("mj,jmc->mc", curves, anchors.basis @ motion.fields))
         return anchors
@@ -178,6 +179,22 @@ class MarkerRows:
         curve, mode = np.nonzero(self.model.used)
         root = (roots[:, curve] * self._modes[:, mode, None]).swapaxes(0, 1).reshape(len(curve), -1)
         return root, (information.T @ self._modes)[self.model.used]
+
+    def shared_errors(self) -> FloatArray:
+        """Information vectors (Z, 6) of slips that all doubtful markers might share, each one SD large.
+
+        They run along, round and away from the axis, at the base and at the apex. Many markers do not average them out.
+        """
+        marker, start = self._rows[0], self.anchors.start
+        outward = unit(start * [0, 1, 1])
+        directions = np.stack(
+            [np.broadcast_to([1.0, 0, 0], start.shape), np.cross([1, 0, 0], outward), outward], axis=2
+        )
+        along_rows = SHARED_DOUBT * (self.tracks.doubt_mm[..., None] * (self.tracks.axes @ directions))[self._rows]
+        level = self.anchors.material[marker, 1:2].clip(0, 1)
+        slips = np.hstack([along_rows * np.sqrt(1 - level), along_rows * np.sqrt(level)])
+        curve, mode = np.nonzero(self.model.used)
+        return (self._summed()[0][:, curve, 0] * self._modes[:, mode]).T @ slips
 
     def errors(self, unknowns: FloatArray, rows: IntArray | slice = slice(None)) -> FloatArray:
         """Residuals (R, T, S) from S sets of `unknowns` (S, Z), each up to a constant."""

@@ -85,9 +85,17 @@ class PosteriorFit:
         if not with_samples:
             return motion
         prior = self._wall_equations(model, model.motion(model.prior_mean)).solve(np.ones(3))
-        scale = np.random.default_rng(1).normal(1, SCALE_SD, (SAMPLES, 1))
-        draws = scale * solution.samples(SAMPLES), prior.samples(SAMPLES)
-        return replace(motion, posterior_fields=model.fields(draws[0]), prior_fields=model.fields(draws[1]))
+        posterior_fields, prior_fields = model.fields(self._draws(solution)), model.fields(prior.samples(SAMPLES))
+        return replace(motion, posterior_fields=posterior_fields, prior_fields=prior_fields)
+
+    def _draws(self, solution: Solution) -> FloatArray:
+        """Of the unknowns (SAMPLES, Z), widened by the errors that observations share."""
+        rng = np.random.default_rng(1)
+        draws = rng.normal(1, SCALE_SD, (SAMPLES, 1)) * solution.samples(SAMPLES)
+        if self.markers is None:
+            return draws
+        shared = np.pad(self.markers.shared_errors(), ((0, len(self.constants)), (0, 0)))
+        return draws + rng.standard_normal((SAMPLES, shared.shape[1])) @ solution.base.covariance_times(shared).T
 
     @property
     def _shifts(self) -> FloatArray:

@@ -106,7 +106,7 @@ class Motion:
         """The clock's ES if it has one, or else the time of the least cavity volume."""
         if self.clock.es_ms is not None:
             return self.clock.es_ms
-        times = np.linspace(*self.curves.knots_ms[[0, -1]], ES_SEARCH_STEPS + 1)
+        times = np.linspace(self.curves.knots_ms[0], self.curves.knots_ms[-1], ES_SEARCH_STEPS + 1)
         volumes = cavity_volume_ml(self.ventricle.mesh, self.ventricle.parameters + self.displacements(times))
         least = float(times[np.argmin(volumes)])
         return least if self.clock.rr_ms is None else least % self.clock.rr_ms

@@ -65,10 +65,11 @@ class Tracks:
         """These markers only."""
         return type(self)(*(getattr(self, field.name)[chosen] for field in fields(self)))
 
-    def nearest_to_ed(self, clock: Clock) -> IntArray:
-        """Each marker's frame (M,) that is closest to ED."""
+    def at_ed(self, clock: Clock) -> tuple[FloatArray, FloatArray]:
+        """Each marker's position (M, 3) and time (M,) on its frame that is closest to ED."""
         elapsed = np.abs(clock.since_ed(self.time_ms))
-        return np.argmin(np.minimum(elapsed, (clock.rr_ms or np.inf) - elapsed), axis=1)
+        frame = np.arange(len(self)), np.argmin(np.minimum(elapsed, (clock.rr_ms or np.inf) - elapsed), axis=1)
+        return self.position[frame], self.time_ms[frame]
 
 
 def _rows_by_marker(markers: Markers, times: FloatArray) -> tuple[IntArray, BoolArray]:

@@ -35,7 +35,8 @@ class Settled:
         if len(changed) > MOST_CHANGED:
             return None
         markers = observations.markers.select(np.isin(observations.markers.label, changed))
-        new, old = self._new_rows(markers.shifted(observations.slice_shifts)), self._old_rows(changed)
+        old = self._old_rows(changed)
+        new = self._new_rows(markers.shifted(observations.slice_shifts), old)
         mean = self._exchanged([(sign, rows) for sign, rows in ((1, new), (-1, old)) if rows is not None])
         outliers = [label for label in self.motion.outliers if label not in changed]
         outliers += [] if new is None else new.tracks.label[new.distrust.named(new.tracks)].tolist()
@@ -50,17 +51,16 @@ class Settled:
         chosen = np.flatnonzero(np.isin(self.fit.tracks.label, labels))
         return self.fit.markers.of_markers(chosen) if self.fit.markers and len(chosen) else None
 
-    def _new_rows(self, markers: Markers) -> MarkerRows | None:
+    def _new_rows(self, markers: Markers, old: MarkerRows | None) -> MarkerRows | None:
         fit, model = self.fit, self.solution.model
         tracks = Tracks.gather(markers, fit.motion.ventricle.frame, fit.clock)
         if not len(tracks):
             return None
-        rows = MarkerRows(
-            tracks, Anchors.locate(tracks, fit.motion), model, fit.motion, fit.levels, Distrust.none(tracks)
-        )
-        for _ in range(2):
-            rows = replace(rows, distrust=rows.judged(self.solution.mean))
-        return rows
+        unmoved = old is not None and np.array_equal(tracks.at_ed(fit.clock)[0], old.tracks.at_ed(fit.clock)[0])
+        anchors = old.anchors if old and unmoved else Anchors.locate(tracks, fit.motion)
+        rows = MarkerRows(tracks, anchors, model, fit.motion, fit.levels, Distrust.none(tracks))
+        distrust = rows.judged(self.solution.mean)
+        return replace(rows, distrust=distrust) if distrust.named(tracks).any() else rows
 
     def _exchanged(self, changes: list[tuple[int, MarkerRows]]) -> FloatArray:
         """The posterior mean with rows added (1) or taken away (-1), by Woodbury's identity."""

@@ -122,7 +122,7 @@ def _draw_peak(rng: np.random.Generator, vigor: float) -> Pose:
         inner_rotation=np.radians(rng.normal(0.5, 1)),
         annulus=rng.uniform(0, 0.7),
         lean=strength * rng.normal(0, 2.5, 2),
-        skew=strength * rng.normal([[-0.03, 0.02], [0, 0], [0, 0]], [[0.03], [0.012], [0.012]]),
+        skew=strength * rng.normal([[-0.03, 0.02], [0.0, 0.0], [0.0, 0.0]], [[0.03], [0.012], [0.012]]),
         sway=rng.normal(0, [0.4, 0.9, 0.9], (2, 3)) + rng.normal(0, [1.0, 0.7, 0.7]),
         volume_ratio=rng.normal(0.98, 0.015),
         patches=np.empty((0, 6)),
