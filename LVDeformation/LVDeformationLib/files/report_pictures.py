@@ -28,7 +28,7 @@ def model_over_images(result: Result, study: CineStudy) -> list[Markup]:
     motion, ventricle = result.motion, result.motion.ventricle
     loops = [*study.series, *(series for volumes in study.volumes[:1] for series in _reslice(volumes, result))]
     loops = [series for series in loops if series.name not in result.settings.excluded_slices]
-    loops = [series for series in loops if len(_outline(motion, series, motion.clock.ed_ms, ENDO))]
+    loops = [series for series in loops if len(outline_in_slice(motion, series, motion.clock.ed_ms, ENDO))]
     is_short = {series.name: abs(series.plane.normal @ ventricle.frame.axes[0]) > SHORT_AXIS_COSINE for series in loops}
     loops.sort(key=lambda series: abs(series.plane.distance(ventricle.frame.origin)))
 
@@ -45,7 +45,7 @@ def _pair(series: CineSeries, result: Result) -> list[Markup]:
     """Each picture has the model at that frame's own time, moved back by the slice's breath-hold shift."""
     motion, plane = result.motion, series.plane
     frames, times_ms = _ed_and_es(series, result)
-    outlines = [[_outline(motion, series, time_ms, layer) for layer in (ENDO, EPI)] for time_ms in times_ms]
+    outlines = [[outline_in_slice(motion, series, time_ms, layer) for layer in (ENDO, EPI)] for time_ms in times_ms]
     around = np.concatenate([lines for layers in outlines for lines in layers])
     aspect = plane.spacing_mm[0] / plane.spacing_mm[1]
     return [
@@ -65,7 +65,8 @@ def _ed_and_es(loop: Loop, result: Result) -> tuple[IntArray, FloatArray]:
     return frames, times_ms[frames]
 
 
-def _outline(motion: Motion, series: CineSeries, time_ms: float, layer: float) -> FloatArray:
+def outline_in_slice(motion: Motion, series: CineSeries, time_ms: float, layer: float) -> FloatArray:
+    """The lines (L, 2, 2), in (column, row), along which the slice cuts a layer of the wall."""
     material, faces = triangulate(layer)
     vertices = motion.ventricle.positions(material, motion.displacements(time_ms))
     return _cut(vertices - motion.slice_shifts.get(series.name, 0), faces, series.plane)

@@ -1,0 +1,75 @@
+"""The logic and the panels on a real scene. The panels' views are attached but do not render."""
+
+from pathlib import Path
+
+import numpy as np
+
+from Testing.benchmarks.timing import timed
+from Testing.harness import graphics
+from Testing.harness.core import core
+
+MOVES = 15
+
+
+def load_study(logic):
+    logic.addImageFiles(Path("cine"))
+    logic.useGeometryFiles(next(Path().glob("geometry.*")))
+
+
+def open_panel(module):
+    if missing := graphics.prepare():
+        raise SystemExit(missing)
+    from Testing.harness.application import application
+    from Testing.harness.user import User
+
+    user = User(application())
+    timed(f"Slicer's start-up: {module}", lambda: user.application.load_module(module))
+    return user, timed(f"{module} panel: first opening", lambda: user.open(module)).logic
+
+
+def play(name, timeline):
+    timed(f"{name}: play one frame", timeline.go_to, len(timeline.ticks()))
+
+
+def deformation_logic():
+    core()
+    from LVDeformationLib.logic.logic import LVDeformationLogic
+
+    logic = LVDeformationLogic()
+    timed("LVDeformation logic: load images and geometry", lambda: load_study(logic))
+    timed("LVDeformation logic: track and analyze", logic.analyze)
+    timed("LVDeformation logic: export", lambda: logic.exportResults("exported"))
+    timed("LVDeformation logic: segmentations", logic.createSegmentations)
+    timed("LVDeformation logic: transforms", logic.createTransforms)
+
+
+def deformation_panel():
+    user, logic = open_panel("LVDeformation")
+    load_study(logic)
+    timed("LVDeformation panel: Track and analyze", lambda: user.click("Track and analyze"))
+    play("LVDeformation panel", logic.session.timeline)
+    label, points = logic.goToWorstMarker(), logic.state.node("markers/points")
+    start = np.array(points.GetNthControlPointPositionWorld(points.GetControlPointIndexByLabel(label)))
+    preview = logic.dragMarker(label)
+    timed("LVDeformation panel: drag a marker, each move", lambda move: preview(start + 0.1 * move), MOVES)
+    timed("LVDeformation panel: release it", lambda: logic.moveMarker(label, start + 1))
+
+
+def angio_logic():
+    core()
+    from LVAngioModelLib.logic.logic import LVAngioModelLogic
+
+    logic = LVAngioModelLogic()
+    timed("LVAngioModel logic: load the sweep", lambda: logic.loadSweep("sweep.dcm"))
+    timed("LVAngioModel logic: analyze", logic.analyze)
+    timed("LVAngioModel logic: sharp ED and ES volumes", logic.sharpVolumes)
+    timed("LVAngioModel logic: export", lambda: logic.export("exported"))
+
+
+def angio_panel():
+    user, logic = open_panel("LVAngioModel")
+    logic.loadSweep("sweep.dcm")
+    timed("LVAngioModel panel: Analyze", lambda: user.click("Analyze"))
+    play("LVAngioModel panel", logic.timeline)
+    user.click("Adjust outline")
+    timed("LVAngioModel panel: Refit", lambda: user.click("Refit"))
