@@ -7,13 +7,14 @@ import numpy as np
 
 from LVCommon.errors import InputError
 from LVCommon.progress import Progress, part, silent
-from LVDeformationLib.analysis.plausibility import check_markers, mirror_warnings, motion_warnings
+from LVDeformationLib.analysis.plausibility import check_markers, marker_warnings, mirror_warnings, motion_warnings
 from LVDeformationLib.analysis.reference import find_reference
 from LVDeformationLib.analysis.result import Result
 from LVDeformationLib.analysis.schedule import Schedule, make_schedule
 from LVDeformationLib.analysis.settings import Settings
 from LVDeformationLib.analysis.slice_names import SliceNames
-from LVDeformationLib.analysis.tracking import Tracked, check_images, track_echo, track_images
+from LVDeformationLib.analysis.tracking import Tracked, check_images, track_images
+from LVDeformationLib.echo.speckle import track_speckle, with_uncertain_gain
 from LVDeformationLib.images.series import CineStudy
 from LVDeformationLib.measures.measures import measure
 from LVDeformationLib.motion.clock import Clock
@@ -92,7 +93,7 @@ class Pipeline:
         guide = estimate if self.settings.method == "posterior" else None
         study = replace(self.study, series=kept)
         if self.settings.speckle:
-            self.tracked = track_echo(study, self.ventricle, self.clock, guide, progress)
+            self.tracked = Tracked(Observations(track_speckle(study, self.ventricle, self.clock, progress)))
         else:
             self.tracked = track_images(study, self.ventricle, self.clock, self._slices.shifts, guide, progress)
         return self.tracked.observations
@@ -105,8 +106,10 @@ class Pipeline:
         if self.settings.method != "prior-mean":
             self._check_evidence(completed)
         motion = self._estimator.fit(completed, self.clock, part(progress, 0, 0.8))
+        if self.settings.speckle:
+            motion = with_uncertain_gain(motion)
         progress(0.8, "Measuring strain")
-        return self._result(motion)
+        return self._result(motion, completed)
 
     def refit(self, observations: Observations) -> Motion:
         """The motion after a few markers have moved since ``analyze``, fast enough to follow a drag."""
@@ -137,7 +140,7 @@ class Pipeline:
                 "frames, or borders at a second time; or choose the prior-mean method."
             )
 
-    def _result(self, motion: Motion) -> Result:
+    def _result(self, motion: Motion, observations: Observations) -> Result:
         fit, timed = self.reference.fit, self.schedule.timed
         extra = ECHO_GEOMETRY_ERROR if self.settings.speckle else 0.0
         cavity_error, mass_error = np.hypot([fit.cavity_error, fit.mass_error], extra)
@@ -148,6 +151,7 @@ class Pipeline:
             *fit.warnings,
             *mirror_warnings(self.ventricle),
             *self.tracked.warnings,
+            *marker_warnings(observations.markers),
             *motion.warnings,
             *motion_warnings(measures),
         )

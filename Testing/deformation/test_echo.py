@@ -1,4 +1,4 @@
-"""2D echo, from DICOM to strain."""
+"""Echo, from DICOM to strain."""
 
 import json
 from dataclasses import replace
@@ -8,15 +8,18 @@ import pydicom.examples
 import pytest
 
 from LVCommon.errors import InputError
+from LVCommon.progress import silent
 from LVDeformationLib.analysis.settings import Settings
 from LVDeformationLib.echo.placement import ECHO_FRAME, place_views
+from LVDeformationLib.echo.speckle import track_speckle
 from LVDeformationLib.echo.views import PRESETS
 from LVDeformationLib.files.cli import main
 from LVDeformationLib.files.echo import read_echo_loop, read_echo_views
 from LVDeformationLib.files.pdm import read_pdm
+from LVDeformationLib.images.series import CineStudy
 from LVDeformationLib.measures.measures import measure
 from LVDeformationLib.pipeline import Pipeline
-from Testing.deformation.speckle import Tissue, echo_view, write_echo_dicom
+from Testing.deformation.speckle import Tissue, echo_view, echo_volumes, write_echo_dicom
 from Testing.deformation.studies import HEART, RR_MS
 
 FRAMES = 30
@@ -119,6 +122,16 @@ def test_a_scale_measured_before_the_picture_was_resized_is_not_believed(views):
     with pytest.raises(InputError, match="Give mm per pixel"):
         place_views([view])
     assert place_views([replace(view, mm_per_pixel=1.02)]).study.series[0].plane.spacing_mm == pytest.approx(1.02)
+
+
+def test_speckle_in_volumes_gives_3d_markers_that_follow_the_wall():
+    rng = np.random.default_rng(0)
+    volume = echo_volumes(HEART, Tissue(HEART, np.arange(4) * FRAME_MS, rng, 150_000), rng, voxel_mm=1.5)
+    markers = track_speckle(CineStudy(volumes=(volume,)), HEART.ventricle, HEART.clock, silent)
+    first, *_, last = markers.position.reshape(4, -1, 3)
+    moved = HEART.move(first, 3 * FRAME_MS)
+    assert not markers.normal.any()
+    assert np.linalg.norm(last - moved, axis=1).mean() < 0.3 * np.linalg.norm(first - moved, axis=1).mean()
 
 
 def test_a_marker_in_the_table_is_tracked_from_one_click(views, tmp_path):

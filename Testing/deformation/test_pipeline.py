@@ -107,6 +107,15 @@ def test_an_excluded_slice_has_no_say():
     assert first.measures.totals["gls_percent"].value == second.measures.totals["gls_percent"].value
 
 
+def test_a_marker_on_one_frame_is_named_and_changes_nothing():
+    lone = replace(markers().select(np.array([40])), label="Total")
+    result, plain = analyzed(None, Markers.join([markers(), lone]), rr_ms=RR_MS, method="remme"), untouched("remme")
+    assert "'Total'" in result.warnings[0]
+    assert result.measures.totals["gls_percent"].value == pytest.approx(
+        plain.measures.totals["gls_percent"].value, abs=0.1
+    )
+
+
 def test_a_refit_follows_a_dragged_marker():
     pipeline = Pipeline(geometry(), PDM, None, markers(), Settings(rr_ms=RR_MS))
     _, result = pipeline.run()

@@ -101,8 +101,8 @@ def real(data, overlay):
     for column, (title, view) in enumerate(real_views(data)):
         pipeline = pipeline_of([view])
         series = replace(pipeline.study.series[0], rr_ms=None)
-        there = speckle_tracks(series, pipeline.ventricle, pipeline.clock, None).indices
-        back = follow_speckle(series, pinned_at(len(there) - 1, there[-1], len(there)), None, 1.0).indices
+        there = speckle_tracks(series, pipeline.ventricle, pipeline.clock).indices
+        back = follow_speckle(series, pinned_at(len(there) - 1, there[-1], len(there)), 1.0).indices
         drift = np.linalg.norm((back[0] - there[0]) * series.plane.spacing_mm, axis=1)
         moves = np.linalg.norm((there - there[0]) * series.plane.spacing_mm, axis=2)
         figures = np.median(moves.max(axis=0)), np.median(drift), np.quantile(drift, 0.9)

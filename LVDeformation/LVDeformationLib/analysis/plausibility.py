@@ -13,6 +13,7 @@ from LVDeformationLib.ventricle.model import Ventricle
 
 FURTHEST_MARKERS = 0.25
 """Median distance from mid-wall, in cavity lengths."""
+MOST_LISTED = 5
 LEAST_EXTENT = 0.003
 USUAL_APEX = np.array([0.6, -0.6, -0.53])
 USUAL_SEPTUM = np.array([-0.74, -0.65, -0.1])
@@ -37,6 +38,15 @@ def check_markers(markers: Markers, ventricle: Ventricle) -> None:
     if miss(flip_lps_ras(some)) <= reach:
         cure = "They would fit with LPS and RAS exchanged: name the columns l,p,s or r,a,s as they really are."
     raise InputError(f"The markers miss the ventricle of the geometry by about {miss(some):.0f} mm. {cure}")
+
+
+def marker_warnings(markers: Markers) -> list[str]:
+    """Name the markers that cannot count: a mistyped label, say, or a spreadsheet's row of totals."""
+    labels, frames = np.unique(markers.label, return_counts=True)
+    if not (lone := labels[frames == 1].tolist()):
+        return []
+    listed = ", ".join(f"'{label[:40]}'" for label in lone[:MOST_LISTED]) + (", ..." if len(lone) > MOST_LISTED else "")
+    return [f"Markers on one frame only show no motion: {listed}."]
 
 
 def mirror_warnings(ventricle: Ventricle) -> list[str]:

@@ -4,8 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 from LVCommon.arrays import FloatArray
-from LVCommon.progress import Progress, part
-from LVDeformationLib.echo.speckle import track_speckle
+from LVCommon.progress import Progress
 from LVDeformationLib.images.series import CineStudy
 from LVDeformationLib.motion.clock import Clock
 from LVDeformationLib.motion.observations import Observations
@@ -22,20 +21,6 @@ class Tracked:
     observations: Observations = field(default_factory=Observations)
     warnings: tuple[str, ...] = ()
     tagged_series: tuple[dict[str, object], ...] = ()
-
-
-def track_echo(
-    study: CineStudy,
-    ventricle: Ventricle,
-    clock: Clock,
-    estimate: Callable[[Observations], Motion] | None,
-    progress: Progress,
-) -> Tracked:
-    """Follow speckle in slices and volumes; then once more, guided by the ``estimate`` from the first time."""
-    markers = track_speckle(study, ventricle, clock, None, part(progress, 0, 0.5))
-    if estimate:
-        markers = track_speckle(study, ventricle, clock, estimate(Observations(markers)), part(progress, 0.5, 1))
-    return Tracked(Observations(markers))
 
 
 def check_images(study: CineStudy, ventricle: Ventricle, clock: Clock) -> Tracked:
