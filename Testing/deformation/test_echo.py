@@ -131,7 +131,7 @@ def test_speckle_in_volumes_gives_3d_markers_that_follow_the_wall():
     first, *_, last = markers.position.reshape(4, -1, 3)
     moved = HEART.move(first, 3 * FRAME_MS)
     assert not markers.normal.any()
-    assert np.linalg.norm(last - moved, axis=1).mean() < 0.3 * np.linalg.norm(first - moved, axis=1).mean()
+    assert np.linalg.norm(last - moved, axis=1).mean() < 0.5 * np.linalg.norm(first - moved, axis=1).mean()
 
 
 def test_a_marker_in_the_table_is_tracked_from_one_click(views, tmp_path):

@@ -122,7 +122,7 @@ def test_a_refit_follows_a_dragged_marker():
     row, pull = 4 * 36 + 8, 3 * pipeline.ventricle.frame.axes[0]
     dragged = markers()
     dragged.position[row] += pull
-    dragged.pinned[row] = True
+    dragged.pinned[[8, row]] = True
     material = pipeline.ventricle.material_coordinates(dragged.position[[8]])
     moved = pipeline.refit(Observations(dragged)).move(material, TIMES[4]) - result.motion.move(material, TIMES[4])
     assert 0 < (moved @ pull)[0] / 9 < 1

@@ -4,7 +4,6 @@ python -m Testing.validation.geometry_fit DATA
 """
 
 import sys
-import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,15 +22,13 @@ SLICE_GAP_MM, CONTOUR_NOISE_MM, SHIFT_SD_MM, CLICK_ERROR_MM = 10, 0.5, 2.0, 2.0
 
 
 def real_contours(data):
-    print("| Contours | Points | As drawn (mm) | Slices shifted (mm) | Cavity (ml) | CPU (s) |\n" + "|---" * 6 + "|")
+    print("| Contours | Points | As drawn (mm) | Slices shifted (mm) | Cavity (ml) |\n" + "|---" * 5 + "|")
     for title, frame in (("ED", 0), ("ES", 9)):
         (borders,) = read_geometry([data / f"cine-mr-bivme/guidepoints/GPFile_{frame:03d}.txt"]).moments
-        start = time.process_time()
         fit = fit_ventricle(borders)
-        seconds = time.process_time() - start
         surfaces = (borders.endo, ENDO), (borders.epi, EPI)
         misses = np.concatenate([distance_to_surface(points, *fit.ventricle.surface(w)) for points, w in surfaces])
-        figures = f"{misses.mean():.2f} | {fit.residual_mm:.2f} | {fit.ventricle.cavity_ml:.0f} | {seconds:.2f}"
+        figures = f"{misses.mean():.2f} | {fit.residual_mm:.2f} | {fit.ventricle.cavity_ml:.0f}"
         print(f"| {title} | {len(misses)} | {figures} |")
 
 

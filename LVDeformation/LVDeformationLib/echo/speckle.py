@@ -31,7 +31,7 @@ SPACING_MM, LEAST_RADIUS_PIXELS = {2: 5.0, 3: 10.0}, {2: 8, 3: 4}
 PLANE_REACH_MM = 1.0
 STEP_TERMS = ((3.0, 35.0), (0.3, 10.0))
 """Standard deviation and correlation length of the wall's movement from one frame to the next."""
-GAIN_SD = 0.07
+GAIN_SD = 0.04
 """Clutter and the wall's edges make all patches move too little, or too much, by about this share."""
 LEAST_DOUBT_MM = 0.12
 STUDENT_DEGREES, REWEIGHTINGS = 3.0, 4
