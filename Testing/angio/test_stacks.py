@@ -1,5 +1,7 @@
 """Image stacks with RTK, CONRAD and plain geometry."""
 
+import re
+
 import numpy as np
 import pytest
 import SimpleITK
@@ -72,6 +74,7 @@ FORMS = {
     "any sign and scale": rows_of(TRUTH.matrices * SCALES),
     "commas and a header": "\ufeffp11,p12,and so on\r\n" + rows_of(TRUTH.matrices, between=",").replace("\n", "\r\n"),
     "decimal commas": rows_of(TRUTH.matrices, between=";").replace(".", ","),
+    "quoted cells under a title": "2 sweeps, the first\n" + re.sub(r"\S+", r'"\g<0>"', PLAIN),
     "comments and tabs": "# calibrated\n\n" + rows_of(TRUTH.matrices, between="\t") + "  # last\n\n",
     "CONRAD table": conrad_table(TRUTH.matrices),
     "CONRAD configuration": conrad_configuration(-TRUTH.matrices),
@@ -150,7 +153,7 @@ GANTRY = np.linspace(0, 200, VIEWS)
         (rows_of(circle(VIEWS, shape=(120, 160))), {}, "images of another size"),
         (rows_of(TRUTH.matrices * [1000, 1000, 1000, 1]), {}, "in mm"),
         (rows_of(TRUTH.matrices * [[1], [1], [0]]), {}, "no X-ray source"),
-        ("1e999 " + PLAIN.partition(" ")[2], {}, "NaN"),
+        ("NaN " + PLAIN.partition(" ")[2], {}, "NaN"),
         (PLAIN[:-40], {}, "truncated"),
         ("", {}, "0 matrices"),
         (conrad_table(TRUTH.matrices, 7), {}, "newer version"),

@@ -161,6 +161,19 @@ def test_intensity_and_polarity(read, clean, relationship, values, bits, toleran
     assert_same_views(sweep, clean, tolerance, any_scale=relationship != "LIN")
 
 
+def test_values_inverted_about_fewer_bits_than_are_stored(read, clean):
+    assert_same_views(read(4095 - BEAM * (4095 / BEAM.max())), clean, 0.01)
+
+
+def test_the_ecg_can_be_ignored(read):
+    assert read(options=SweepOptions(no_ecg=True)).r_peaks_ms is None
+
+
+def test_run_length_encoding(read, dataset, clean):
+    dataset.compress(uid.RLELossless)
+    assert_same_views(read(), clean)
+
+
 def test_a_modality_table_restores_the_true_scale_of_logarithmic_values(read, clean):
     table = np.geomspace(BEAM.min(), BEAM.max(), 4096) * (65535 / BEAM.max())
     entry = item(LUTDescriptor=[4096, 0, 16], ModalityLUTType="US")
@@ -325,6 +338,7 @@ def test_a_folder_with_one_run_is_that_run(original, clean, tmp_path):
         ({"DistanceSourceToPatient": 0.75, "DistanceSourceToDetector": 1.2}, "in mm"),
         ({"DistanceSourceToPatient": 1200, "DistanceSourceToDetector": 750}, "nearer to the source"),
         ({"ImagerPixelSpacing": [0.0048, 0.0048]}, "pixel size"),
+        ({"RWaveTimeVector": [9e5, 9.008e5]}, "--no-ecg"),
         ({"FrameTime": 0.1}, "not in seconds"),
         ({"NumberOfFrames": 10**6}, "limit"),
         ({"Rows": 60000, "Columns": 60000}, "limit"),

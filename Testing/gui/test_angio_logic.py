@@ -1,9 +1,12 @@
 """LVAngioModelLogic on a real MRML scene."""
 
+import re
+
 import numpy as np
 import pytest
 import slicer
 
+from LVAngioModelLib.files.xa_writer import write_xa
 from LVAngioModelLib.logic.corrections import STATIC_SEGMENT
 from LVAngioModelLib.logic.logic import LVAngioModelLogic
 from LVAngioModelLib.logic.self_test import run_self_test
@@ -15,7 +18,7 @@ from LVCommon.surfaces import enclosed_volume_ml
 from Testing.gui.angio_files import EF_PERCENT, small_sweep, write_stack_files, write_xa_file
 from Testing.harness import importers
 from Testing.harness.core import core
-from Testing.harness.processes import run_python
+from Testing.harness.processes import REPOSITORY, run_python
 
 pytestmark = pytest.mark.usefixtures("scene")
 
@@ -135,3 +138,18 @@ def test_the_self_test_passes():
     said = []
     run_self_test(said.append)
     assert said[-1].startswith("Passed: EF")
+
+
+def test_the_console_examples_run(tmp_path, monkeypatch):
+    text = (REPOSITORY / "docs/console/angio.md").read_text(encoding="utf-8")
+    importers.load_multi_frame(write_xa_file(tmp_path), "Ventriculogram")
+    write_stack_files(tmp_path)
+    write_xa(tmp_path / "fluoroscopy.dcm", small_sweep().intensities[:4], -30, 0, 750, 1200, 2.05, 66)
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for example in re.findall(r"```python\n(.*?)```", text, flags=re.DOTALL):
+        exec(example, names)
+    assert names["ef"] == pytest.approx(EF_PERCENT, abs=4)
+    assert names["outlines"].shape == (4, 96, 2)
+    assert (tmp_path / "result" / "report.html").is_file()
+    assert not {name for name in vars(LVAngioModelLogic) if not name.startswith("_") and name not in text}

@@ -12,6 +12,7 @@ from LVAngioModelLib.overlay.outline import model_outlines
 from LVCommon.frames import flip_lps_ras
 from Testing.gui.angio_files import small_sweep, write_stack_files, write_xa_file
 from Testing.harness import dialogs, importers
+from Testing.validation.ct_sweeps import PLAIN_CASES, simulate, write_case
 
 
 def shown_ef(user):
@@ -129,3 +130,20 @@ def test_an_imported_run_with_cancelling_drawing_and_closing(user, logic, tmp_pa
     assert user.can_use("Export...")
     slicer.mrmlScene.Clear(False)
     assert not user.can_use("Export...")
+
+
+def test_a_real_ventricle_in_a_real_chest_without_its_ecg(user, logic, outside_data, tmp_path):
+    simulated = simulate(outside_data, PLAIN_CASES[0], 0)
+    (path,), _ = write_case(tmp_path, PLAIN_CASES[0], simulated)
+    user.click("Open file...", choosing=path)
+    user.click("Ignore the file's ECG")
+    assert "no ECG" in user.text()
+    user.click("Analyze")
+    assert "phased by the images" in user.text()
+    assert shown_ef(user) == pytest.approx(simulated.truth.ef_percent, abs=4)
+    with user.cancelling(after_percent=1):
+        user.click("Sharp ED")
+    assert logic.state.node("result/sharp/ED") is None
+    user.click("Open run...", choosing=outside_data / "xa-coronary" / "sample_1.DCM")
+    assert "lacks part of its geometry" in user.read_message()
+    assert not user.can_use("Show overlay")

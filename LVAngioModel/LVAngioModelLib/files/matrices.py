@@ -19,6 +19,7 @@ RTK_AXES = "LSA"
 """IEC 61217 for a patient lying head first on the back."""
 CONRAD_VERSIONS = range(3, 7)
 WORST_CONDITION = 1e9
+_NUMBER = re.compile(r"[-+]?\.?\d[-+.\deE]*")
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +58,7 @@ def write_matrices(path: Path, matrices: FloatArray) -> None:
 
 def _cells(text: str) -> list[str]:
     """Commas separate numbers, unless something else does and no number has a decimal point."""
-    text = text.replace("[", " ").replace("]", " ")
+    text = re.sub(r'[\[\]"]', " ", text).replace("\N{MINUS SIGN}", "-")
     if "." not in text and re.search(r"\d,\d", text) and re.search(r"\d[; \t]+[-+\d]", text):
         text = text.replace(",", ".")
     return re.findall(r"[^\s,;]+", text)
@@ -80,8 +81,9 @@ def _matrix(name: str, view: int, cells: list[str]) -> FloatArray:
 
 def _plain_blocks(name: str, text: str) -> list[list[str]]:
     lines = [line for line in (line.partition("#")[0] for line in text.splitlines()) if _cells(line)]
-    # Lines above the first that begins with a number are a title or a header.
-    first = next((number for number, line in enumerate(lines) if re.match(r"[\s\[]*[-+]?\.?\d", line)), len(lines))
+    # Lines above the first that is mostly numbers are a title or a header.
+    shares = (np.mean([bool(_NUMBER.fullmatch(cell)) for cell in _cells(line)]) for line in lines)
+    first = next((number for number, share in enumerate(shares) if share > 0.7), len(lines))
     cells = _cells("\n".join(lines[first:]))
     widths = {len(_cells(line)) for line in lines[first:]}
     if len(cells) % 12 or not (widths <= {1, 4, 12} or len(lines) - first == 1):

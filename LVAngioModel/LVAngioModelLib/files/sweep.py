@@ -70,8 +70,7 @@ def sweep_of_stack(stack: Stack, options: SweepOptions) -> Sweep:
     detector = stack.pixel_to_mm if options.pixel_mm is None else np.diag([options.pixel_mm, options.pixel_mm, 1])
     matrices, warnings = _given_geometry(options.geometry, stack.pixels.shape, detector, options)
     times_ms, r_peaks_ms = _given_clock(len(matrices), stack.times_ms, options)
-    white = float(2 ** int(stack.pixels.max()).bit_length() - 1) if stack.pixels.dtype.kind in "iu" else None
-    recording = Recording(stack.pixels, matrices, times_ms, r_peaks_ms, None, Encoding(white=white), warnings)
+    recording = Recording(stack.pixels, matrices, times_ms, r_peaks_ms, warnings=warnings)
     return develop(recording, _chosen_encoding(options))
 
 
@@ -93,7 +92,11 @@ def read_clock(header: Dataset, options: SweepOptions) -> tuple[FloatArray | Non
     if r_peaks_ms is None and times_ms is not None and not options.no_ecg:
         r_peaks_ms = read_embedded_r_peaks(header, times_ms)
         if r_peaks_ms is not None:
-            checks.check_r_peaks(r_peaks_ms, times_ms)
+            try:
+                checks.check_r_peaks(r_peaks_ms, times_ms)
+            except InputError as error:
+                cure = "The file's ECG cannot be used; replace it (--r-peaks) or ignore it (--no-ecg)."
+                raise InputError(f"{cure} {error}") from None
     return times_ms, r_peaks_ms
 
 

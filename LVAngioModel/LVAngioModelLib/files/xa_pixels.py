@@ -45,7 +45,7 @@ def read_values(path: Path, header: Dataset) -> tuple[FloatArray, Encoding]:
         linear = pixels * np.float32(slope.prod()) + np.float32(intercept[0])
         return linear, Encoding(intensity, dense_is_high=False)
     high = sign < 0 if sign else header.get("PhotometricInterpretation") == "MONOCHROME1"
-    return pixels, Encoding(intensity, high, white=2.0 ** (header.BitsStored - header.PixelRepresentation) - 1)
+    return pixels, Encoding(intensity, high)
 
 
 def _table_to_linear(header: Dataset) -> tuple[int, FloatArray] | None:

@@ -28,8 +28,6 @@ class Encoding:
     intensity: str | None = None
     """"linear" or "logarithmic" in the beam's intensity, "line-integrals", or "display"."""
     dense_is_high: bool | None = None
-    white: float | None = None
-    """The largest value that could be stored, from which inverted images were subtracted."""
 
     def __str__(self) -> str:
         return f"{str(self.intensity).replace('-', ' ')}, contrast {'bright' if self.dense_is_high else 'dark'}"
@@ -73,7 +71,7 @@ def line_integrals(pixels: FloatArray, encoding: Encoding) -> Images:
         values *= 1 if encoding.dense_is_high else -1
     else:
         if encoding.dense_is_high:
-            np.subtract(max(encoding.white or high, high), values, out=values)
+            np.subtract(_white(low, high, pixels.dtype.kind in "iu", encoding), values, out=values)
         # Half a count keeps the logarithm of a black pixel near that of its neighbours.
         np.maximum(values, 0.5 if pixels.dtype.kind in "iu" else DARKEST * max(high, -low), out=values)
         np.negative(np.log(values, out=values), out=values)
@@ -86,6 +84,14 @@ def line_integrals(pixels: FloatArray, encoding: Encoding) -> Images:
     values *= scale
     values -= _zeros(small * scale, offsets * scale).astype(np.float32)[:, None, None]
     return values
+
+
+def _white(low: float, high: float, is_integer: bool, encoding: Encoding) -> float:
+    """What inverted values were subtracted from: the top of their bit depth, if the densest ray comes near that."""
+    top = 2 ** int(high).bit_length() - 1 if is_integer else 1
+    # A gamma curve lifts the densest ray well above black.
+    nearness = 0.1 if encoding.intensity == "linear" else 0.6
+    return top if 0 <= top - high < nearness * (high - low) else high + 0.002 * (high - low)
 
 
 def _sample(pixels: FloatArray) -> FloatArray:
