@@ -3,13 +3,16 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from LVAngioModelLib.borders.features import STEP_MM, steerable_features
 from LVAngioModelLib.borders.tree import BoostingTree
 from LVAngioModelLib.borders.views import BorderViews
 from LVAngioModelLib.mesh.outlines import Outlines, Silhouettes
 from LVAngioModelLib.mesh.ventricle import AORTIC
-from LVCommon.arrays import BoolArray, FloatArray, IntArray
+from LVAngioModelLib.sweep.projection import project
+from LVCommon.arrays import BoolArray, FloatArray, IntArray, unit
+from LVCommon.surfaces import vertex_area_vectors
 from LVCommon.threads import thread_pool
 
 VIEWS_AT_ONCE = 24
@@ -17,6 +20,10 @@ LONG_REACH_MM = 8.0
 """A model that may be this far off may also lie askew, so the border may then cross its profiles twice as steeply."""
 DETECTOR_EDGE_MM = 4.0
 LEAST_PROBABILITY = 0.05
+BASE_MM = 12.0
+ROOT_HEIGHT_MM = 6.0
+ROOT_RADIUS_MM = 23.0
+"""A ball this large, this far beyond the valve, holds an adult's sinuses with room for the model's own error."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +49,19 @@ class DetectedBorders:
         scores[:, at_aorta] = 0
         steps, confidence = _peaks(scores, best_closed_path(scores, 2 if reach_mm > LONG_REACH_MM else 1))
         pixels = silhouettes.shifted((_on_rim(rim, steps) - reach) * STEP_MM)
-        return Outlines(silhouettes.views, pixels, confidence * on_detector(self.views, silhouettes.views, pixels))
+        confidence *= on_detector(self.views, silhouettes.views, pixels) & ~_on_aortic_root(silhouettes, pixels)
+        return Outlines(silhouettes.views, pixels, confidence)
+
+
+def _on_aortic_root(silhouettes: Silhouettes, pixels: FloatArray) -> BoolArray:
+    """(B, N) whether a border point of the base lies over the aortic root, whose rim looks just like the cavity's."""
+    mesh = silhouettes.mesh
+    to_valves = cdist(mesh.vertices, mesh.vertices[mesh.is_cap]).min(axis=1, keepdims=True)
+    aortic = mesh.parts == AORTIC
+    outwards = unit(vertex_area_vectors(mesh.vertices, mesh.faces)[aortic].sum(axis=0))
+    root = silhouettes.vertices[:, aortic].mean(axis=1, keepdims=True) + ROOT_HEIGHT_MM * outwards
+    to_root = np.linalg.norm(pixels - project(silhouettes.matrices, root), axis=-1) * silhouettes.mm_per_pixel[:, None]
+    return (silhouettes.sample(to_valves)[..., 0] < BASE_MM) & (to_root < ROOT_RADIUS_MM)
 
 
 def on_detector(views: BorderViews, indices: IntArray, pixels: FloatArray) -> BoolArray:
