@@ -73,6 +73,7 @@ def reconstruct(arguments: Namespace) -> None:
             analysis = _result_of(sweep, arguments.result)
         else:
             analysis = AngioPipeline(sweep).analyze(read_detector(), progress=part(progress, 0, 0.5))
+        sweep = replace(sweep, matrices=analysis.heart_matrices)
         volume = reconstruct_at_phase(
             sweep, analysis.beats, analysis.heart, arguments.phase, grid, part(progress, 0.5, 1)
         )
