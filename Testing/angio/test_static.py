@@ -95,8 +95,15 @@ def test_a_segmentation_decides_the_shape():
 def test_a_segmentation_that_is_empty_or_lies_beside_the_contrast_is_refused():
     with pytest.raises(InputError, match="holds 0 ml"):
         find_static_ventricle(chest(), GRID)
-    with pytest.raises(InputError, match="segmentation"):
+    with pytest.raises(InputError, match="no contrast in the segmentation"):
         find_static_ventricle(chest(), replace(GRID, voxels=np.roll(cavity(), -24, axis=0)))
+
+
+def test_several_labels_and_a_volume_in_meters_are_refused():
+    with pytest.raises(InputError, match="several labels"):
+        find_static_ventricle(GRID, replace(GRID, voxels=cavity() * (1 + (POINTS[..., 0] > 20))))
+    with pytest.raises(InputError, match="voxel size"):
+        find_static_ventricle(replace(GRID, index_to_lps=np.diag([0.0025, 0.0025, 0.0025, 1])))
 
 
 def test_a_scanners_volume_in_table_coordinates_is_moved_to_the_isocenter():

@@ -9,6 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from LVAngioModelLib.mesh.template import template_mesh
 from LVAngioModelLib.mesh.ventricle import BeatingMesh, VentricleMesh, interpolation_weights
+from LVAngioModelLib.static.fit import USUAL_SEPTUM
 from LVCommon.arrays import FloatArray, unit
 from LVCommon.errors import InputError
 from LVCommon.frames import HeartFrame
@@ -16,7 +17,6 @@ from LVCommon.frames import HeartFrame
 PHASE_COUNT = 24
 USUAL_LONG_AXIS = (0.65, -0.6, -0.45)
 """LPS: the apex points to the left, forwards and down."""
-USUAL_SEPTUM = (-0.7, -0.7, 0.0)
 POSE_SPREAD_RADIANS = 0.17
 LARGEST_MOTION_GAIN = 2.0
 REGION_RADIUS_MM = 34.0

@@ -1,0 +1,78 @@
+"""The template, fitted to a cavity that is given as voxels."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.sparse import coo_array, diags_array, eye_array
+from scipy.sparse.linalg import spsolve
+
+from LVAngioModelLib.mesh.template import template_mesh
+from LVAngioModelLib.mesh.ventricle import AORTIC, MITRAL, OUTFLOW_ANGLE, WALL, VentricleMesh
+from LVAngioModelLib.static import pool
+from LVAngioModelLib.static.valves import Valve, exits
+from LVCommon.arrays import FloatArray, unit
+from LVCommon.frames import HeartFrame
+from LVCommon.volume import Volume
+
+USUAL_SEPTUM = (-0.7, -0.7, 0.0)
+"""LPS: the septum lies to the right of the cavity and in front of it."""
+MITRAL_RADIUS_MM = 13.0
+APICAL_SHARE = 0.85
+SMOOTHING = 1.0
+
+
+def near_base(centre: FloatArray, aortic: Valve | None) -> FloatArray:
+    """A point on the basal side of the cavity. It assumes no left or right, so that a mirrored sweep shows as such."""
+    return centre + np.array([0, 0, 25]) if aortic is None else (centre + aortic.centre) / 2
+
+
+def apex_of(points: FloatArray, base: FloatArray) -> FloatArray:
+    """The middle of the apical cap, which unlike the farthest point stays on the axis of a blunt ventricle."""
+    distances = np.linalg.norm(points - base, axis=1)
+    return points[distances > APICAL_SHARE * distances.max()].mean(axis=0)
+
+
+def fit_template(inside: Volume, aortic: Valve | None) -> VentricleMesh:
+    """Pose the template on a cavity's long axis, and slide its vertices along rays from the middle to the surface."""
+    points = pool.points_of(inside, inside.voxels > 0.5)
+    middle = points.mean(axis=0)
+    apex = apex_of(points, near_base(middle, aortic))
+    for _ in range(3):
+        axis = unit(apex - middle)
+        base = middle - exits(inside, middle, -axis[None], pool.HALF_WIDTH_MM)[0] * axis
+        apex = apex_of(points, base)
+    if aortic is None:
+        frame = HeartFrame.from_landmarks(base, apex, base + USUAL_SEPTUM)
+    else:
+        to_outflow = HeartFrame.from_landmarks(base, apex, aortic.centre)
+        frame = HeartFrame.from_landmarks(
+            base, apex, to_outflow.to_patient([0, np.cos(OUTFLOW_ANGLE), -np.sin(OUTFLOW_ANGLE)])
+        )
+    radius_mm = float(np.percentile(np.linalg.norm(frame.to_heart(points)[:, 1:], axis=1), 93))
+    length_mm = float(frame.to_heart(points)[:, 0].max())
+    template = template_mesh(frame, length_mm, radius_mm)
+    hub = frame.to_patient([0.3 * length_mm, 0, 0])
+    directions = unit(template.vertices - hub)
+    radii = _smoothed(template, exits(inside, hub, directions, pool.HALF_WIDTH_MM))
+    mesh = template.moved_to(hub + radii[:, None] * directions)
+    return mesh if aortic is None else _with_valves(mesh, aortic, frame)
+
+
+def _smoothed(mesh: VentricleMesh, radii: FloatArray) -> FloatArray:
+    """(V,) radii with less curvature over the mesh."""
+    ends = mesh.edges[0]
+    links = coo_array((np.ones(ends.size), (ends.ravel(), ends[:, ::-1].ravel())))
+    laplacian = eye_array(len(radii)) - diags_array(1 / links.sum(axis=1)) @ links
+    return np.asarray(spsolve((eye_array(len(radii)) + SMOOTHING * laplacian.T @ laplacian).tocsc(), radii))
+
+
+def _with_valves(mesh: VentricleMesh, aortic: Valve, frame: HeartFrame) -> VentricleMesh:
+    """Label the vertices at the aortic valve, and those of the base beside it as mitral."""
+    to_aortic = np.linalg.norm(mesh.vertices - aortic.centre, axis=1)
+    is_aortic = to_aortic <= max(aortic.radius_mm + 1, np.sort(to_aortic)[5])
+    away = unit(np.cross(frame.axes[0], np.cross(frame.origin - aortic.centre, frame.axes[0])))
+    crowding = max(aortic.radius_mm + MITRAL_RADIUS_MM - (frame.origin - aortic.centre) @ away, 0)
+    local = frame.to_heart(mesh.vertices - min(crowding, MITRAL_RADIUS_MM / 2) * away)
+    is_mitral = (np.hypot(local[:, 1], local[:, 2]) < MITRAL_RADIUS_MM) & (local[:, 0] < 0.3 * local[:, 0].max())
+    parts = np.select([is_aortic, is_mitral], [AORTIC, MITRAL], WALL)
+    return replace(mesh, parts=parts) if (parts == MITRAL).any() else mesh
