@@ -17,6 +17,7 @@ WALKS = [
     "Testing/gui/test_deformation_panel.py::test_sample_data_to_export",
     "Testing/gui/test_angio_panel.py::test_sample_data_to_export",
 ]
+REAL_WALK = "Testing/gui/test_deformation_panel.py::test_a_real_study_from_slicers_importer"
 
 
 def files_in(folder):
@@ -103,11 +104,12 @@ print(*sorted(set(sys.modules) - before))
 
 @pytest.mark.usefixtures("application")
 def test_the_panels_work_from_the_unpacked_archive(unpacked):
+    walks = [*WALKS, REAL_WALK] if os.environ.get("LVMOTION_DATA") else WALKS
     script = f"""
 import sys, pytest
-status = pytest.main(["-q", "-p", "no:cacheprovider", "-o", "pythonpath=", *{WALKS!r}])
+status = pytest.main(["-q", "-p", "no:cacheprovider", "-o", "pythonpath=", *{walks!r}])
 files = [module.__file__ for name, module in sys.modules.items() if name.startswith("LV")]
 assert files and all("qt-scripted-modules" in file for file in files), files
 sys.exit(status)
 """
-    assert f"{len(WALKS)} passed" in run_python("-c", script, modules=unpacked / MODULES_FOLDER)
+    assert f"{len(walks)} passed" in run_python("-c", script, modules=unpacked / MODULES_FOLDER)

@@ -5,8 +5,12 @@ import traceback
 
 import vtk
 
-HARMLESS = "GetUnitNode failed: selection node not found"
-"""Slicer warns of this whenever it saves a sequence of markups, and then writes them in mm, as it should."""
+HARMLESS = (
+    # Whenever Slicer saves a sequence of markups. It writes them in mm, as it should.
+    "GetUnitNode failed: selection node not found",
+    # Whenever Slicer opens a scene with an oblique slice view. It restores the plane all the same.
+    "invalid orientation preset name: Reformat",
+)
 _problems = []
 
 
@@ -26,7 +30,7 @@ def watch():
 
     @vtk.calldata_type(vtk.VTK_STRING)
     def on_message(caller, event, text):
-        if HARMLESS not in text:
+        if not any(message in text for message in HARMLESS):
             report(text)
 
     window = vtk.vtkStringOutputWindow()
