@@ -19,6 +19,7 @@ NECK_TOLERANCE_MM = 0.4
 WIDEST_NECK_MM = 16.0
 SINUS_BULGE_MM = 1.5
 OUTFLOW_TRACT_MM = 5
+TUBE_MM = 8
 ANNULUS_MM = (-10, 4)
 ATRIUM_MM = (16, 24)
 """Where the mitral annulus and the body of the atrium lie along the long axis, beyond the aortic valve."""
@@ -73,9 +74,11 @@ def find_aortic_valve(inside: Volume, depth: Volume, centre: FloatArray) -> Valv
     headings = unit(ndimage.gaussian_filter1d(np.gradient(path, axis=0), 5.0, axis=0, mode="nearest"))
     last = min(last, 2 * first + NECK_SEARCH_MM)
     radii = _radii(inside, path[first:last], headings[first:last])
-    # The first minimum that the sinuses follow, or else the start of the narrowest stretch.
-    risen = np.flatnonzero(radii > np.minimum.accumulate(radii) + SINUS_BULGE_MM)
-    radii = radii[: next((stop for stop in risen if radii[:stop].min() < WIDEST_NECK_MM), len(radii))]
+    # The funnel ends where the sinuses bulge or, if they are no wider than the valve, where it stops narrowing.
+    least = np.minimum.accumulate(radii)
+    level = np.append(np.full(TUBE_MM, np.inf), least[:-TUBE_MM])[: len(least)] - least < NECK_TOLERANCE_MM
+    ended = ((radii > least + SINUS_BULGE_MM) | level) & (least < max(WIDEST_NECK_MM, first / 2))
+    radii = radii[: ended.argmax()] if ended.any() else radii
     narrowest = np.flatnonzero(radii <= radii.min() + NECK_TOLERANCE_MM)
     neck = min(round(narrowest.mean()), narrowest[0] + OUTFLOW_TRACT_MM)
     if not LEAST_AORTA_RADIUS_MM < radii[neck] < first:
