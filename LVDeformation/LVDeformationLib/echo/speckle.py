@@ -29,6 +29,8 @@ PATCH_RADIUS_MM = 4.0
 SPACING_MM, LEAST_RADIUS_PIXELS = {2: 5.0, 3: 10.0}, {2: 8, 3: 4}
 """For slices and for volumes."""
 PLANE_REACH_MM = 1.0
+FIRST_PATCH = 0.06
+"""In ``v``. A patch nearer the base would reach past the end of the muscle, into the valve."""
 STEP_TERMS = ((3.0, 35.0), (0.3, 10.0))
 """Standard deviation and correlation length of the wall's movement from one frame to the next."""
 GAIN_SD = 0.04
@@ -40,7 +42,7 @@ STUDENT_DEGREES, REWEIGHTINGS = 3.0, 4
 def speckle_tracks(images: Images, ventricle: Ventricle, clock: Clock) -> Tracks | None:
     """Mid-wall patches through the loop, or None if the wall does not show in it."""
     scale, (origin, steps) = ventricle.length_mm / ADULT_LENGTH_MM, grid_of(images)
-    material = material_grid(np.arange(180) / 180, np.linspace(0.02, 0.99, 60), [MID_WALL])
+    material = material_grid(np.arange(180) / 180, np.linspace(FIRST_PATCH, 0.99, 60), [MID_WALL])
     points = ventricle.frame.to_patient(ventricle.mesh.evaluate(ventricle.parameters, material)[0])
     indices = (points - origin) @ np.linalg.pinv(steps)
     in_plane = np.linalg.norm(origin + indices @ steps - points, axis=1) < PLANE_REACH_MM * scale
