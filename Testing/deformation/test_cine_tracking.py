@@ -16,8 +16,13 @@ from LVDeformationLib.images.series import CineStudy, VolumeSequence
 from LVDeformationLib.measures.measures import measure
 from LVDeformationLib.motion.clock import Clock
 from LVDeformationLib.motion.estimator import Estimator
+from LVDeformationLib.motion.observations import Borders, Observations, Surface
 from LVDeformationLib.phantom.cine import Scan, cine_phantom, phantom_heart
+from LVDeformationLib.tracking.ring import ring_bounds
+from LVDeformationLib.tracking.sections import WallLattice
+from LVDeformationLib.tracking.slice_motion import SliceMotion
 from LVDeformationLib.tracking.study import check_geometry_on_images, track_study
+from LVDeformationLib.tracking.view import View
 from LVDeformationLib.ventricle.mesh import ENDO, material_grid
 from Testing.validation.cine_studies import bivme, sunnybrook
 
@@ -68,6 +73,18 @@ def test_short_and_long_axes_give_ef_and_strain():
 def test_a_weak_heart_is_found_weak_from_its_short_axis_alone():
     stack = tuple(series for series in phantom("weak")[1].series if "short" in series.name)
     assert (errors(CineStudy(stack), "weak") < [5, 4, 2]).all()
+
+
+def test_a_slice_that_keeps_its_wall_holds_the_ring_back():
+    heart, study, _ = phantom("weak")
+    basal = next(series for series in study.series if heart.ventricle.frame.to_heart(series.plane.origin)[0] > 10)
+    view = View(basal, WallLattice(heart.ventricle), clock_of(heart), np.zeros(3))
+    tracked, truth = SliceMotion.track(view, None), heart.motion()
+    too_far = replace(truth, fields=2.5 * truth.fields)
+    bounds = ring_bounds(tracked, too_far)
+    assert len(ring_bounds(tracked, replace(truth, fields=0.5 * truth.fields))) == 0
+    assert (bounds.surface == Surface.BASE).all()
+    assert 6 < heart.ventricle.frame.to_heart(bounds.position)[:, 0].mean() < 11
 
 
 def test_ed_and_es_alone_are_enough():
@@ -145,6 +162,16 @@ def test_a_volume_sequence_gives_ef_and_strain():
     frames = np.stack([series.frames for series in stack], axis=1)
     volume = VolumeSequence(name="ct", frames=frames, index_to_lps=matrix, time_ms=first.time_ms, rr_ms=first.rr_ms)
     assert (errors(CineStudy(volumes=(volume,))) < [5, 2.5, 2.5]).all()
+
+
+def test_the_ring_does_not_descend_past_a_contour_drawn_at_es():
+    heart, _, estimator = phantom()
+    ventricle, es_ms = heart.ventricle, heart.clock.es_ms
+    points = ventricle.frame.to_heart(ventricle.positions(material_grid(np.arange(16) / 16, [0.05, 0.3, 0.55], [ENDO])))
+    narrowed = Borders(position=ventricle.frame.to_patient(points * [1, 0.75, 0.75]), time_ms=es_ms)
+    motion = estimator.fit(Observations(borders=narrowed), clock_of(heart), quick=True)
+    assert motion.es_ms == pytest.approx(es_ms)
+    assert measure(motion, np.zeros(1)).totals["mitral_descent_mm"].value < points[:, 0].min() + 2.5
 
 
 @pytest.mark.parametrize(("load", "distance_mm"), [(bivme, 2.0), (sunnybrook, 1.5)])

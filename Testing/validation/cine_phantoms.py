@@ -35,7 +35,7 @@ CASES = {
     "Weak": ({"vigor": 0.35}, Scan()),
     "Weak; low contrast, no texture": ({"vigor": 0.5}, Scan(muscle=0.45, texture=0.0, noise=0.04)),
     "Scarred; 6 mm slices 14 mm apart": ({"scar_segment": 11}, Scan(thickness_mm=6, slice_step_mm=14)),
-    "Reversed twist": ({"twist_sign": -1.0}, Scan()),
+    "Reversed twist; no texture": ({"twist_sign": -1.0}, Scan(texture=0.0)),
 }
 RUNS = {
     "`posterior`": ("posterior", False),

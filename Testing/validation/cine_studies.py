@@ -4,7 +4,6 @@ python -m Testing.validation.cine_studies DATA
 """
 
 import sys
-import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -103,16 +102,13 @@ def heading(*cells):
 
 
 def against_contours(studies):
-    heading("Study", "Method", "ES endocardium (mm)", "EF (%)", "Contours' EF (%)", "GLS (%)", "Tracking (CPU s)")
+    heading("Study", "Method", "ES endocardium (mm)", "EF (%)", "Contours' EF (%)", "GLS (%)")
     for title, study in studies.items():
         contour_ef = f"{study.contour_ef():.1f}"
         for method in ("posterior", "remme", "prior-mean"):
-            pipeline = study.pipeline(method)
-            observations, result = pipeline.run()
-            start = time.process_time()
-            seconds = f"{(pipeline.track(), time.process_time() - start)[1]:.1f}" if len(observations.markers) else ""
+            result = study.pipeline(method).run()[1]
             ef, gls = (described(result.measures.totals[name]) for name in ("ef_percent", "gls_percent"))
-            row(title, f"`{method}`", f"{study.es_distance_mm(result):.2f}", ef, contour_ef, gls, seconds)
+            row(title, f"`{method}`", f"{study.es_distance_mm(result):.2f}", ef, contour_ef, gls)
 
 
 def long_axis_withheld(study):

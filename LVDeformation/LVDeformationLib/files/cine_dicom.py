@@ -1,7 +1,7 @@
 """Cine MR and gated CT from DICOM files, classic or enhanced."""
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +38,7 @@ PixelReader = Callable[[Path], FloatArray]
 
 def read_cine_dicom(paths: Sequence[Path], progress: Progress = silent) -> CineStudy | None:
     """The cine loops among these files, or None if none of them is an MR or CT slice placed in the patient."""
-    pixels_of = lru_cache(maxsize=1)(read_pixels)  # An enhanced file holds many frames, and is decoded once.
+    pixels_of = cache(read_pixels)  # An enhanced file holds frames of many loops, and is decoded once.
     frames: list[LooseFrame] = []
     patients, visits = set(), set()
     for number, path in enumerate(paths):

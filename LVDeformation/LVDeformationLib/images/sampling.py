@@ -17,7 +17,7 @@ def interpolate(images: FloatArray, indices: Iterable[FloatArray], frame: IntArr
     cells: IntArray = np.asarray(0 if frame is None else frame)
     fractions = []
     for size, index in zip(grid, indices, strict=True):
-        inside = np.clip(index, 0, size - 1.001, dtype=np.float32)
+        inside = np.minimum(np.maximum(index, 0, dtype=np.float32), size - 1.001)
         lower = np.floor(inside)
         fractions.append(inside - lower)
         cells = cells * size + lower.astype(np.intp)

@@ -1,7 +1,7 @@
 """Borders and tags as planes that material points lie on, linearized about the present estimate of the motion."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
 
@@ -22,6 +22,10 @@ SHAPES_PER_BEAT = 16
 """Points are matched with the nearest of so many shapes. They still constrain the motion at their own time."""
 ABOVE_BASE = 0.03
 """A border point this far above the base, in ``v``, may well lie on the atrium or the outflow tract."""
+DEEPEST_RING = 0.25
+"""Of the ventricle's length."""
+LIMIT_SD_FACTOR, SLACK_SD_MM = 2.0, 1e3
+"""A limit on the ring is as unsure as the ED ring, and has no say while it is kept."""
 BORDER_SLIPS = 4
 """Errors that a whole surface shares: of the endocardium and the epicardium, at the base and at the apex."""
 TAG_DEPTH_MARGIN = 0.35
@@ -65,6 +69,8 @@ class BorderRows:
     """Border points on their way to the wall. Each round's search for their feet starts from the last one's."""
 
     def __init__(self, borders: Borders, motion: Motion, slices: list[str]) -> None:
+        count, borders = len(borders), Borders.join([borders, _ring_limits(borders, motion)])
+        self._limits = np.arange(len(borders)) >= count
         self.borders, self.times = borders, motion.clock.study_time(borders.time_ms, borders.rr_ms)
         self.points = motion.ventricle.frame.to_heart(borders.position)
         self.in_slice = borders.slice_id[:, None] == np.array(slices, dtype=str)
@@ -88,10 +94,13 @@ class BorderRows:
         borders, ventricle = self.borders, motion.ventricle
         material, normals = self._find_feet(motion, self.points + self.in_slice @ shifts)
         on_ring = borders.surface == Surface.BASE
+        slack = self._limits & (material[:, 1] > 0)
+        material = material.copy()
         material[on_ring, 1], normals[on_ring] = 0, [1, 0, 0]
         basis = ventricle.mesh.basis(material)
         distances = np.linalg.vecdot(self.points - basis @ ventricle.parameters, normals)
         sd_mm = borders.sd_mm * np.hypot(1, np.minimum(material[:, 1], 0) / ABOVE_BASE)
+        sd_mm[slack] = SLACK_SD_MM
         level, surfaces = material[:, 1:2].clip(0, 1), borders.surface[:, None] == [Surface.ENDO, Surface.EPI]
         slip_mm = borders.slip_sd_mm[:, None] * model.curves(self.times)[:, :1]
         slips = slip_mm * np.hstack([surfaces * (1 - level), surfaces * level])
@@ -107,6 +116,17 @@ class BorderRows:
             material[rows], _, normals[rows] = found
         self._feet = material
         return material, normals
+
+
+def _ring_limits(borders: Borders, motion: Motion) -> Borders:
+    """Basal endocardial points that someone drew, as limits: the ring cannot have descended past them.
+
+    Drawn ring points say it better, and long-axis contours may run past those into the outflow tract.
+    """
+    drawn = borders.select(borders.slip_sd_mm == 0)
+    basal = motion.ventricle.frame.to_heart(drawn.position)[:, 0] < DEEPEST_RING * motion.ventricle.length_mm
+    limits = drawn.select(basal & (drawn.surface == Surface.ENDO) & (Surface.BASE not in drawn.surface))
+    return replace(limits, surface=Surface.BASE, sd_mm=LIMIT_SD_FACTOR * limits.sd_mm)
 
 
 def tag_planes(tags: Tags, model: Model, motion: Motion, trust_motion: bool) -> Planes:

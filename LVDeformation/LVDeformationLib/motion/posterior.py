@@ -34,6 +34,8 @@ SAMPLES, LEARNING_SAMPLES = 200, 16
 SHIFT_SD_MM, KNOWN_SHIFT_SD_MM = 2.0, 0.5
 SCALE_SD = 0.02
 """Of the whole motion, for errors that all observations share and so no residual shows, such as their depth."""
+SAME_FRAME_BEATS, NEAR_FRAME_BEATS = 0.02, 0.1
+"""Observations this close together in time fix ES, or only give the first guess of it."""
 MEDIAN_OF_NORMAL = 0.6745
 
 
@@ -41,6 +43,8 @@ class PosteriorFit:
     """The state of one fit. Its constants are the wall's squeeze, the borders' slips, and each slice's shift."""
 
     def __init__(self, wall: Wall, observations: Observations, clock: Clock) -> None:
+        times = observations.study_times(clock)
+        clock = _with_lone_frame_as_es(clock, times, SAME_FRAME_BEATS) if clock.rr_ms else clock
         self.wall, self.clock, self.known_shifts = wall, clock, observations.slice_shifts
         self.observations = observations.aligned()
         self.tracks = Tracks.gather(self.observations.markers, wall.spatial.ventricle.frame, clock)
@@ -48,8 +52,7 @@ class PosteriorFit:
         shift_sd = [KNOWN_SHIFT_SD_MM if name in self.known_shifts else SHIFT_SD_MM for name in self.slices]
         self.constant_sd = np.concatenate([[SQUEEZE_SD], np.ones(BORDER_SLIPS), np.repeat(shift_sd, 3)])
         self.constant_mean = np.append(SQUEEZE, np.zeros(len(self.constant_sd) - 1))
-        times = observations.study_times(clock)
-        self.timing = Timing.expected(wall.spatial, _with_lone_frame_as_es(clock, times), times)
+        self.timing = Timing.expected(wall.spatial, _with_lone_frame_as_es(clock, times, NEAR_FRAME_BEATS), times)
         self.unevenness, self.levels, self.distrust = np.ones(3), EXPECTED_LEVELS, Distrust.none(self.tracks)
         self.markers: MarkerRows | None = None
         self.anchors: Anchors | None = None
@@ -155,11 +158,12 @@ class PosteriorFit:
             self.anchors = self.markers.anchored(solution.mean, self.distrust)
 
 
-def _with_lone_frame_as_es(clock: Clock, times_ms: FloatArray) -> Clock:
+def _with_lone_frame_as_es(clock: Clock, times_ms: FloatArray, spread_beats: float) -> Clock:
     """A study of two frames is nearly always of ED and ES, provided that the second could be ES."""
     elapsed = clock.since_ed(times_ms)
     others = elapsed[np.minimum(np.abs(elapsed), (clock.rr_ms or np.inf) - elapsed) > 0.05 * clock.beat_ms]
-    if clock.es_ms is not None or not len(others) or np.ptp(others) > 0.1 * clock.beat_ms:
+    if clock.es_ms is not None or not len(others) or np.ptp(others) > spread_beats * clock.beat_ms:
         return clock
     plausible = clock.rr_ms is None or 0.6 < others.mean() / clock.systole_ms < 1.6
-    return replace(clock, es_ms=clock.ed_ms + others.mean()) if plausible else clock
+    es_ms = float(clock.ed_ms + others.mean())
+    return replace(clock, es_ms=es_ms % clock.rr_ms if clock.rr_ms else es_ms) if plausible else clock

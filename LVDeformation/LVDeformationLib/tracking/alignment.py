@@ -17,7 +17,6 @@ LARGEST_SHIFT_MM, PEAK_MM = 10.0, 2.1  # For an adult.
 LEAST_SHIFT_GAIN = 1.3
 # Agreement is the share of the endocardium that has blood inside it and muscle outside. Chance gives one half.
 LEAST_AGREEMENT, GOOD_AGREEMENT = 0.72, 0.85
-DARK_BLOOD_AGREEMENT = 0.25
 LEAST_SHARE_OF_BEST_FRAME = 0.5
 BASAL_SHARE = 0.2  # Of the wall's length. Slices there show valves and outflow tract, so a missing wall is no surprise.
 
@@ -35,7 +34,9 @@ def aligned_views(
             "The geometry misses the images: no slice passes through the ventricle. Check that both belong to the "
             "same study, and that the geometry's coordinates are what its columns say (l,p,s or r,a,s)."
         )
-    polarity = -1 if _agreement([view for view, _ in placed], 1) < DARK_BLOOD_AGREEMENT else 1
+    # Blood is dark only if it is so in the frame that the geometry fits best, whichever that is.
+    contrasts = [view.contrast_by_frame() for view, _ in placed]
+    polarity = 1 if sum(contrast.max() + contrast.min() for contrast in contrasts) >= 0 else -1
     views = [view if known else _aligned(view, polarity) for view, known in placed]
     telling = [view for view in views if not _is_basal(view)] or views
     agreement = _agreement(telling, polarity)

@@ -21,6 +21,7 @@ SPACING_MM = 14.0
 DEEPEST_MM = 5.0
 PAPILLARY_DEPTH_MM = 3.0
 LEAST_SD_MM = 0.6
+LEAST_TURNING_SLIP_MM = 1.0  # A landmark that seems still may be blood swirling in a groove of a wall that turns.
 MOST_PER_SLICE = 8
 APEX_LEVEL = 0.93
 LEAST_LEVEL = 0.14  # Tissue nearer the base leaves a short-axis slice, and in a long-axis one the leaflets pass it.
@@ -52,6 +53,7 @@ def landmarks_of_slice(motion: SliceMotion) -> Markers:
     )
     across_variance = variance + SD_PER_MM_ACROSS**2 * (np.vecdot(position - points, across) ** 2 + through**2)
     kinds = ["apex"] * len(apex) + _kinds(depths, view.wall.scale)[len(apex) :]
+    least_slip_mm = 0 if view.is_long_axis else LEAST_TURNING_SLIP_MM * view.wall.scale
     kept = motion.in_ventricle(points, position) & (reading.gain > LEAST_GAIN)
     frame, marker = np.nonzero(kept & (kept.sum(axis=0) > 1))
     return Markers(
@@ -63,7 +65,7 @@ def landmarks_of_slice(motion: SliceMotion) -> Markers:
         label=np.array(numbered(view.series.name, kinds))[marker],
         normal=view.plane.normal,
         along=across[marker],
-        slip_sd_mm=SHARED_ERROR_FACTOR * np.sqrt(variance.max(axis=0))[marker],
+        slip_sd_mm=SHARED_ERROR_FACTOR * np.sqrt(variance.max(axis=0) + least_slip_mm**2)[marker],
         along_sd_mm=np.sqrt(across_variance[frame, marker]),
     )
 
@@ -79,7 +81,7 @@ def _corners(view: View) -> FloatArray:
     """The places (n, 3) in and beside the wall whose ED picture changes most in every direction, well apart."""
     scale = view.wall.scale
     grid = view.grid(GRID_MM * scale)
-    slopes = np.stack(np.gradient(view.at_ed(grid)), axis=-1)
+    slopes = np.moveaxis(np.gradient(view.at_ed(grid)), 0, -1)
     tensor = gaussian_filter(slopes[..., None] * slopes[..., None, :], CORNER_WINDOW_MM / GRID_MM, axes=(0, 1))
     points, tensor = grid.reshape(-1, 3), tensor.reshape(-1, 2, 2)
     depths = view.wall.depths(points)

@@ -1,6 +1,7 @@
 """Markers in the patient, followed through a slice loop or a volume sequence."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,6 +19,7 @@ PINNED_SD_MM = 0.5
 LEAST_SD_MM = 0.5
 # What a slice shows of a landmark is only the projection of the tissue, and the more it moves the less truly so.
 SD_PER_MM_MOVED = 0.1
+SLIP_PER_MM_MOVED = 0.15
 FASTEST_MM_PER_MS = 0.18  # The mitral ring of a young heart, in early filling.
 REACH_MM = (3.0, 15.0)
 
@@ -41,7 +43,8 @@ def track_marker(images: Images, label: str, clicks: Mapping[int, FloatArray], g
         expected = expected_indices(
             images, guide, guide.ventricle.material_coordinates(np.array([clicks[first]]), displacement)
         )
-    return markers_of(images, [label], follow(images, pins, expected), pinned=~np.isnan(pins[..., 0]))
+    markers = markers_of(images, [label], follow(images, pins, expected), pinned=~np.isnan(pins[..., 0]))
+    return with_slip(markers, 1, SLIP_PER_MM_MOVED)
 
 
 def follow(
@@ -82,6 +85,12 @@ def markers_of(images: Images, labels: Sequence[str], tracks: Tracks, pinned: Bo
         along_sd_mm=along_sd_mm.ravel(),
         pinned=np.broadcast_to(pinned, sd_mm.shape).ravel(),
     )
+
+
+def with_slip(markers: Markers, count: int, share: float) -> Markers:
+    """Allow each of the `count` markers of `markers_of` to stray from its tissue by this `share` of its excursion."""
+    excursions = np.linalg.norm(np.ptp(markers.position.reshape(-1, count, 3), axis=0), axis=1)
+    return replace(markers, slip_sd_mm=np.tile(share * excursions, len(markers) // count))
 
 
 def numbered(prefix: str, kinds: list[str]) -> list[str]:

@@ -71,7 +71,7 @@ class Matcher:
         """
         count, dimensions = position.shape
         target, scale = self._standardized(templates)
-        slopes = np.stack(np.gradient(templates, self.step_mm, axis=tuple(range(1, templates.ndim))), axis=1)
+        slopes = np.moveaxis(np.gradient(templates, self.step_mm, axis=tuple(range(1, templates.ndim))), 0, 1)
         slopes = slopes.reshape(count, dimensions, -1) / scale[:, None]
         slopes -= (slopes @ self._window)[..., None]
         weighted = slopes * self._window

@@ -20,6 +20,9 @@ CROP_MARGIN_MM = 22.0
 LEVELS = ((2.5, 3, 2), (0.6, 1, 3))
 SPARSE_LEVELS = ((4.0, 3, 5), (2.0, 2, 4), (0.6, 1, 4))
 SPARSE_FRAME_MS = 70.0
+# Across a leap the search starts from several multiples of the guide's motion, and goes on for longer.
+LEAP_VIGORS = (0.4, 1.0, 1.4, 1.8)
+LEAP_ROUNDS = 3
 # Brightness is 0 for muscle and 1 for blood, whose signal varies with its flow.
 MUSCLE_SD, BLOOD_SD = 0.04, 0.14
 BRIGHT_SLOPE = 0.25  # Fat brighter than blood would otherwise outweigh the wall.
@@ -44,6 +47,12 @@ class _Level:
 
     def brightness(self, frame: int, amplitudes: FloatArray) -> FloatArray:
         return interpolate(self.images[frame, :1], self.places(amplitudes))[0]
+
+    def misfit(self, frame: int, amplitudes: FloatArray, template: FloatArray) -> float:
+        """The robust sum of squares that the weights of `linearized` minimize."""
+        seen = self.brightness(frame, amplitudes)
+        scaled = (template - seen) / (OUTLIER_SDS * _brightness_sd(np.maximum(template, seen)))
+        return float((self.weight * OUTLIER_SDS) ** 2 * np.log1p(scaled**2).sum())
 
     def linearized(self, frame: int, amplitudes: FloatArray, template: FloatArray) -> tuple[FloatArray, ...]:
         """Each sample's residual, its robust weight, and its weighted slope (n, modes) against the amplitudes."""
@@ -127,7 +136,7 @@ class Registration:
 
     @cached_property
     def _stiffness(self) -> float:
-        return float(SYSTOLE_MS / min(np.diff(self.view.times_ms).max(), SYSTOLE_MS)) ** 2
+        return float(SYSTOLE_MS / min(self.view.frame_gap_ms, SYSTOLE_MS)) ** 2
 
     def _sweep(self, guide: FloatArray, order: FloatArray) -> FloatArray:
         found = np.zeros((len(order), guide.shape[1]), np.float32)
@@ -135,14 +144,29 @@ class Registration:
         for step, frame in enumerate(order[1:], 1):
             start = found[step - 1] + guide[frame] - guide[order[step - 1]]
             expected = (self._stiffness * start + guide[frame]) / (self._stiffness + 1)
-            for level, template in zip(self._levels, templates, strict=True):
-                start = _descend(level, frame, template, start, expected, self._stiffness + 1)
-            found[step] = start
+            starts = [start]
+            if self.view.leaps:
+                starts = [found[step - 1] + vigor * (start - found[step - 1]) for vigor in LEAP_VIGORS]
+            found[step] = start = self._best_fit(frame, templates, starts, expected)
             templates = [
                 (1 - ED_MEMORY) * level.brightness(frame, start) + ED_MEMORY * first
                 for level, first in zip(self._levels, at_ed, strict=True)
             ]
         return found
+
+    def _best_fit(
+        self, frame: int, templates: list[FloatArray], starts: list[FloatArray], expected: FloatArray
+    ) -> FloatArray:
+        """Descend through the levels from each of `starts`, and keep the end that looks most like the template."""
+        precision, ends = self._stiffness + 1, []
+        for amplitudes in starts:
+            for level, template in zip(self._levels, templates, strict=True):
+                for _ in range(LEAP_ROUNDS if self.view.leaps else 1):
+                    amplitudes = _descend(level, frame, template, amplitudes, expected, precision)
+            ends.append(amplitudes)
+        if len(ends) == 1:
+            return ends[0]
+        return min(ends, key=lambda end: level.misfit(frame, end, template) + precision * np.sum((end - expected) ** 2))
 
     def _pyramid(self) -> list[_Level]:
         view, scale = self.view, self.view.wall.scale
@@ -157,7 +181,7 @@ class Registration:
         frames -= (1 - BRIGHT_SLOPE) * np.maximum(frames - 1, 0)
         modes = self._modes / spacing[:, None, None].astype(np.float32)
         levels = []
-        for blur_mm, stride, steps in SPARSE_LEVELS if np.diff(view.times_ms).max() > SPARSE_FRAME_MS else LEVELS:
+        for blur_mm, stride, steps in SPARSE_LEVELS if view.frame_gap_ms > SPARSE_FRAME_MS else LEVELS:
             smooth = gaussian_filter(frames, (0, *(blur_mm * scale / spacing)), truncate=2.5)
             images = np.stack([smooth, *np.gradient(smooth, axis=(1, 2))], axis=1)
             taken = np.arange(0, len(indices), stride)

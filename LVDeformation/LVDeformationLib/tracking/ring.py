@@ -44,6 +44,7 @@ def ring_bounds(motion: SliceMotion, estimate: Motion) -> Borders:
         sd_mm=RING_SD_MM * view.wall.scale * np.sqrt(len(endo.position) * max(len(frames) / 2, 1)),
         slice_id=view.series.name,
         surface=Surface.BASE,
+        slip_sd_mm=RING_SD_MM * view.wall.scale,
     )
 
 

@@ -57,7 +57,9 @@ def track_study(
     if estimate and motions and not len(hinges):
         # So far the base has descended as the prior's does, which in a weak heart would cost the basal slices.
         guide = estimate(Observations(borders=Borders.join(map(borders_of_slice, motions)), slice_shifts=shifts))
-        motions = [replace(motion, guide=guide) for motion in motions]
+        motions = [
+            SliceMotion.track(each.view, guide) if each.view.leaps else replace(each, guide=guide) for each in motions
+        ]
         borders = [ring_bounds(motion, guide) for motion in motions]
     markers = [hinges, *(landmarks_of_slice(motion) for motion in motions if motion.view.series in study.series)]
     markers += [track_volume(volume, wall, clock, guide) for volume in study.volumes]

@@ -17,6 +17,7 @@ from LVDeformationLib.tracking.sections import Outline, WallLattice, spread_out
 LEAST_OUTLINE_POINTS = 20
 LEAST_STEEPNESS = 0.55  # Sine of the angle between slice and wall. A more grazing cut shows no sharp border.
 LONG_AXIS_COSINE = 0.5
+LEAP_MS = 160.0
 ANY_DIRECTION = np.array([1.0, 0.31, 0.17])  # In the heart frame, and in no standard plane.
 # For an adult, mm.
 INTO_CAVITY_MM = 4.0
@@ -58,17 +59,27 @@ class View:
     @property
     def cuts_wall(self) -> bool:
         """Whether the slice crosses enough of the wall, squarely enough, to be worth tracking."""
-        return np.count_nonzero(self.is_steep(self.outlines[0].normal)) >= LEAST_OUTLINE_POINTS
+        return int(self.is_steep(self.outlines[0].normal).sum()) >= LEAST_OUTLINE_POINTS
 
     @property
     def is_long_axis(self) -> bool:
         """Whether the base descends mainly within this slice, and not through it."""
         return bool(abs(self.plane.normal @ self.wall.ventricle.frame.axes[0]) < LONG_AXIS_COSINE)
 
+    @property
+    def frame_gap_ms(self) -> float:
+        """The longest time from one frame to the next."""
+        return float(np.diff(self.times_ms).max())
+
+    @property
+    def leaps(self) -> bool:
+        """Whether frames are so far apart, as ED and ES alone are, that a small patch cannot be recognized."""
+        return self.frame_gap_ms > LEAP_MS
+
     def shows(self, points: FloatArray) -> FloatArray:
         """Whether `points` (..., 3) project into the image."""
         indices = self.plane.to_indices(points)
-        return ((indices >= 0) & (indices <= np.subtract(self.series.frames.shape[1:], 1))).all(axis=-1)
+        return np.minimum(indices, np.subtract(self.series.frames.shape[1:], 1) - indices).min(axis=-1) >= 0
 
     def is_steep(self, normals: FloatArray) -> FloatArray:
         """Whether the wall with these `normals` (n, 3) crosses the slice squarely."""
