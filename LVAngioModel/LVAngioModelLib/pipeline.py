@@ -20,6 +20,7 @@ from LVAngioModelLib.motion.values import MotionFit, PhasedViews
 from LVAngioModelLib.reconstruction.fdk import reconstruct
 from LVAngioModelLib.reconstruction.grid import cubic_grid
 from LVAngioModelLib.static.finder import StaticVentricle, find_static_ventricle
+from LVAngioModelLib.static.placement import placed_in_sweep
 from LVAngioModelLib.static.pool import VOXEL_MM
 from LVAngioModelLib.sweep.patient import check_apex_direction
 from LVAngioModelLib.sweep.sweep import Sweep
@@ -33,7 +34,7 @@ class AngioPipeline:
     """Each step computes the steps that it needs, and keeps its result; `analyze` is the last.
 
     The static ventricle is found in `scanner_volume`, or taken from `segmentation` (non-zero in the cavity), if one
-    is given. Both must lie in the sweep's coordinates.
+    is given. A segmentation lies in the coordinates of `scanner_volume`, or else in the sweep's.
     """
 
     def __init__(self, sweep: Sweep, scanner_volume: Volume | None = None, segmentation: Volume | None = None) -> None:
@@ -61,6 +62,8 @@ class AngioPipeline:
             volume = self._scanner_volume or self.volume(part(progress, 0, 0.6))
             progress(0.6, "Finding the ventricle")
             static = find_static_ventricle(volume, self._segmentation)
+            if self._scanner_volume is not None:
+                static = placed_in_sweep(static, self._scanner_volume, self.volume(part(progress, 0.7, 1)))
             check_apex_direction(static.mesh.frame.axes[0])
             self._static = static
         return self._static

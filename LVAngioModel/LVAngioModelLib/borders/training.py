@@ -97,9 +97,8 @@ def examples_of(outlined: OutlinedSweep, random: np.random.Generator) -> tuple[F
     within = (chosen >= 0) & (chosen <= 2 * REACH)
     candidates = (chosen * steps.size + profiles)[within]
     features = steerable_features(views, indices, pixels, normals, REACH)
-    return np.array([features.values(feature, candidates) for feature in range(FEATURE_COUNT)]), np.nonzero(within)[
-        0
-    ] == 0
+    is_border = np.nonzero(within)[0] == 0
+    return np.array([features.values(feature, candidates) for feature in range(FEATURE_COUNT)]), is_border
 
 
 def _degraded(views: BorderViews, random: np.random.Generator) -> BorderViews:

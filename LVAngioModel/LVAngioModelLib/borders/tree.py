@@ -69,9 +69,8 @@ def _shares(probabilities: FloatArray) -> tuple[FloatArray, FloatArray]:
 def train_tree(table: FloatArray, positive: BoolArray, progress: Progress = silent) -> BoostingTree:
     """Grow a tree on a (features, samples) table in which each sample is positive or not."""
     count = 2**DEPTH - 1
-    tree = BoostingTree(
-        np.zeros((count, STUMPS), int), *np.zeros((2, count, STUMPS), np.float32), np.zeros(count, np.float32)
-    )
+    thresholds, votes = np.zeros((2, count, STUMPS), np.float32)
+    tree = BoostingTree(np.zeros((count, STUMPS), int), thresholds, votes, np.zeros(count, np.float32))
     edges = np.quantile(table[:, :: max(len(positive) // 20000, 1)], np.arange(1, BINS) / BINS, axis=1).T.astype(
         np.float32
     )

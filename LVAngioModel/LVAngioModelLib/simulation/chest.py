@@ -19,6 +19,8 @@ WALL_MM = 9.0
 VOXEL_MM = 2.0
 HALF_EXTENT_MM = np.array([200.0, 160.0, 150.0])
 
+Triple = FloatArray | list[float]
+
 
 @dataclass(frozen=True, eq=False)
 class Chest:
@@ -61,7 +63,7 @@ class _Grid:
         self.index_to_lps = np.diag([VOXEL_MM, VOXEL_MM, VOXEL_MM, 1])
         self.index_to_lps[:3, 3] = middle - HALF_EXTENT_MM
 
-    def ellipsoid(self, centre: FloatArray | list[float], semi_axes: list[float]) -> FloatArray:
+    def ellipsoid(self, centre: Triple, semi_axes: Triple) -> FloatArray:
         """Roughly the signed mm from an upright ellipsoid. An infinite semi-axis makes it a cylinder."""
         squares = [
             ((axis - float(at)) / float(size)) ** 2
@@ -88,7 +90,7 @@ def procedural_chest(random: np.random.Generator, ventricle: BeatingMesh) -> Che
     _paint(voxels, cage, _lung(grid, random))
     _paint(voxels, np.maximum(_organs(grid, random, mesh, spine_y), cage - 2), MUSCLE)
     gas = [random.uniform(40, 80), random.uniform(-30, 30), mesh.vertices[:, 2].min() - grid.middle[2] - 50]
-    _paint(voxels, grid.ellipsoid(gas, list(random.uniform(8, 28, 3))), 0.0)
+    _paint(voxels, grid.ellipsoid(gas, random.uniform(8, 28, 3)), 0.0)
     _paint(voxels, grid.ellipsoid([-5, 15, 150], [9, 9, 110]), 0.0)
     _paint(voxels, _ribs(grid, random, cage), bone)
     _paint(voxels, grid.ellipsoid([0, -half_depth - 4, 50], [16, 6, 95]), bone - 0.3)
@@ -109,7 +111,7 @@ def _lung(grid: _Grid, random: np.random.Generator) -> FloatArray:
 def _organs(grid: _Grid, random: np.random.Generator, mesh: VentricleMesh, spine_y: float) -> FloatArray:
     """Signed mm from the soft tissue within the rib cage: the other chambers, the mediastinum and the abdomen."""
     frame, floor = mesh.frame, mesh.vertices[:, 2].min() - grid.middle[2]
-    blobs = [
+    blobs: list[tuple[FloatArray, Triple]] = [
         (frame.to_patient([35, 35, 8]), random.uniform(36, 46, 3)),
         (frame.to_patient([-12, 50, 15]), random.uniform(28, 36, 3)),
         (mesh.centre_of(MITRAL) - 20 * frame.axes[0], random.uniform(26, 34, 3)),
@@ -120,7 +122,7 @@ def _organs(grid: _Grid, random: np.random.Generator, mesh: VentricleMesh, spine
     ]
     outside = np.broadcast_to(grid.z - float(floor) + 75, grid.shape).copy()
     for centre, semi_axes in blobs:
-        np.minimum(outside, grid.ellipsoid(centre - grid.middle, list(semi_axes)), out=outside)
+        np.minimum(outside, grid.ellipsoid(centre - grid.middle, semi_axes), out=outside)
     return outside
 
 
