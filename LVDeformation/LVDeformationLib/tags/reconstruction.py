@@ -20,7 +20,7 @@ from LVDeformationLib.ventricle.inverse import closest_on_layer, material_coordi
 from LVDeformationLib.ventricle.mesh import ENDO, EPI
 from LVDeformationLib.ventricle.model import Ventricle
 
-SMOOTHING = 0.15
+SMOOTHING = 0.1
 """The weight of S in eqs. 1 and 2, which the paper leaves open, against points of mean weight 1."""
 BORDER_SMOOTHING = 10.0
 LEAST_DIRECTION_SHARE = 0.01
