@@ -32,5 +32,5 @@ DEFAULTS: dict[str, Any] = {
 def sweep_options(state: State) -> SweepOptions:
     """The options as the readers take them; an empty text counts as not given."""
     values: dict[str, Any] = {field.name: state[field.name] or field.default for field in fields(SweepOptions)}
-    paths = {key: Path(values[key]) for key in ("geometry", "r_peaks") if values[key]}
+    paths: dict[str, Any] = {key: Path(values[key]) for key in ("geometry", "r_peaks") if values[key]}
     return SweepOptions(**values | paths)
