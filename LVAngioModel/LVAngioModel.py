@@ -31,7 +31,7 @@ class LVAngioModel(ScriptedLoadableModule):
             "Builds on Chen et al., Automatic Extraction of 3D Dynamic Left Ventricle Model from 2D Rotational"
             " Angiocardiogram, MICCAI 2011."
         )
-        registerSampleData("LVAngioModel sweep", self.resourcePath("Icons/LVAngioModel.png"), _loadSampleData)
+        registerSampleData(self.moduleName, "sweep", self.resourcePath("Icons/LVAngioModel.png"), _loadSampleData)
 
 
 class LVAngioModelWidget(PanelWidget):

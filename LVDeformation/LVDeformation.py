@@ -30,7 +30,7 @@ class LVDeformation(ScriptedLoadableModule):
         parent.acknowledgementText = _(
             "Builds on Remme et al., IEEE Transactions on Medical Imaging 24 (2005), doi:10.1109/TMI.2004.842458."
         )
-        registerSampleData("LVDeformation cine MR", self.resourcePath("Icons/LVDeformation.png"), _loadSampleData)
+        registerSampleData(self.moduleName, "cine MR", self.resourcePath("Icons/LVDeformation.png"), _loadSampleData)
 
 
 class LVDeformationWidget(PanelWidget):

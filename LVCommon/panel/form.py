@@ -81,6 +81,7 @@ class Form:
         """An SVG drawing at its own size, hidden while the text is empty."""
         label, shown = qt.QLabel(), ""
         label.alignment = qt.Qt.AlignCenter
+        label.styleSheet = "background: white"  # The drawings' dark text would vanish in Slicer's dark theme.
         self._rows.addWidget(label)
 
         def update() -> None:
@@ -191,7 +192,9 @@ class Form:
         changed: Action | None = None,
     ) -> None:
         """One of several values, each with its text. Give a function if the options change."""
-        box, shown = qt.QComboBox(), dict[Any, str]()
+        box, shown = ctk.ctkComboBox(), dict[Any, str]()
+        # Scrolling the panel would otherwise change whatever choice passes under the pointer.
+        box.scrollWheelEffect = ctk.ctkComboBox.NeverScroll
         box.sizeAdjustPolicy = qt.QComboBox.AdjustToMinimumContentsLengthWithIcon
         box.connect("activated(int)", lambda index: self._store(key, list(shown)[index], changed))
         self._addField(label, tooltip, box)
@@ -235,15 +238,23 @@ class Form:
             widget.setMRMLScene(slicer.mrmlScene)
             self._rows.addWidget(widget)
 
+        shown = None
+
         def update() -> None:
-            play.setMRMLSequenceBrowserNode(browser())
-            seek.setMRMLSequenceBrowserNode(browser())
+            nonlocal shown
+            if browser() is not shown:
+                shown = browser()
+                play.setMRMLSequenceBrowserNode(shown)
+                seek.setMRMLSequenceBrowserNode(shown)
+                if shown:
+                    # Slicer's toolbar and its shortcuts would go on playing the sequence that was loaded last.
+                    slicer.modules.sequences.showSequenceBrowser(shown)
 
         self._panel.updaters.append(update)
 
     def _addField(self, label: str, tooltip: str, field: Any) -> None:
         field.toolTip = tooltip
-        caption, row = qt.QLabel(label), qt.QHBoxLayout()
+        caption, row = qt.QLabel(f"{label}:"), qt.QHBoxLayout()
         caption.minimumWidth = LABEL_WIDTH
         caption.toolTip = tooltip
         caption.setBuddy(field)

@@ -4,6 +4,8 @@ import time
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
 
 import qt
 import slicer
@@ -73,6 +75,12 @@ def askForNewFile(caption: str, suggestedName: str, nameFilter: str) -> str:
 def askForFolder(caption: str) -> str:
     """The path of a folder. Raises `Cancelled` if none is chosen."""
     return _chosen(qt.QFileDialog.getExistingDirectory(slicer.util.mainWindow(), caption))
+
+
+def askForResultFolder(moduleName: str) -> Path:
+    """A new, numbered folder inside the one that the user chooses, so that no earlier result is replaced."""
+    parent = Path(askForFolder(_("Where to make the result folder")))
+    return next(path for number in count(1) if not (path := parent / f"{moduleName}-{number}").exists())
 
 
 def _chosen(path: str) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import qt
+import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleWidget
 
 CONTRIBUTORS = ["LVMotion developers"]
@@ -20,6 +21,9 @@ class PanelWidget(ScriptedLoadableModuleWidget):
         ScriptedLoadableModuleWidget.setup(self)
         self.panel = self.createPanel()
         self.logic = self.panel.logic
+        # Slicer does not call `enter` after a reload, nor for a widget in a window of its own.
+        if getattr(self.parent, "isEntered", True):
+            self.enter()
 
     def enter(self) -> None:
         self.panel.enter()
@@ -31,14 +35,23 @@ class PanelWidget(ScriptedLoadableModuleWidget):
         self.panel.cleanup()
 
 
-def registerSampleData(name: str, thumbnail: str, load: Callable[[], None]) -> None:
-    """List generated sample data in the Sample Data module."""
+def registerSampleData(moduleName: str, title: str, thumbnail: str, load: Callable[[], None]) -> None:
+    """List generated sample data in the Sample Data module. Its button also opens the module."""
+
+    def loadAndOpen(source: Any) -> None:
+        load()
+        slicer.util.selectModule(moduleName)
 
     def register() -> None:
         import SampleData
 
         SampleData.SampleDataLogic.registerCustomSampleDataSource(
-            category="LVMotion", sampleName=name, thumbnailFileName=thumbnail, customDownloader=lambda source: load()
+            category="LVMotion",
+            sampleName=f"{moduleName} {title}",
+            uris=[],  # Nothing is downloaded, but Slicer iterates over both lists.
+            fileNames=[],
+            thumbnailFileName=thumbnail,
+            customDownloader=loadAndOpen,
         )
 
     # Not on "startupCompleted()": that has already passed when a module is added by drag-and-drop.

@@ -22,6 +22,8 @@ TABLE_SIZE = 256
 
 def scene_surface(vertices: FloatArray, faces: IntArray, values: Mapping[str, FloatArray] | None = None) -> Any:
     """A smoothly shaded ``vtkPolyData`` in RAS, from LPS vertices and named values at each vertex."""
+    if not len(faces):
+        return vtk.vtkPolyData()
     ras = flip_lps_ras(vertices)
     arrays = {**(values or {}), "Normals": vertex_normals(ras, faces)}
     surface = to_polydata(ras, faces, {name: array.astype(np.float32) for name, array in arrays.items()})
@@ -34,6 +36,22 @@ def model_item(vertices: FloatArray, faces: IntArray, values: Mapping[str, Float
     model = slicer.vtkMRMLModelNode()
     model.SetAndObservePolyData(scene_surface(vertices, faces, values))
     return model
+
+
+def ribbons(points: FloatArray, lines: IntArray, half_depths: FloatArray) -> tuple[FloatArray, IntArray]:
+    """Vertices (2 N, 3) and faces of strips that a slice view cuts into lines.
+
+    `lines` (L, 2) join `points` (N, 3), and reach `half_depths` (N, 3) or (3,) to either side of the slice.
+    """
+    (start, end), back = lines.T, len(points)
+    faces = np.r_[np.c_[start, end, end + back], np.c_[start, end + back, start + back]]
+    return np.r_[points - half_depths, points + half_depths], faces
+
+
+def style_ribbons(model: Any, color: Color) -> None:
+    """Show a model of `ribbons` in the slice views alone."""
+    style_model(model, color)
+    model.GetDisplayNode().SetVisibility3D(False)
 
 
 def style_model(model: Any, color: Color, opacity: float = 1.0) -> None:

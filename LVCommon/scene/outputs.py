@@ -2,14 +2,17 @@
 
 import base64
 import io
-from collections.abc import Mapping
-from typing import Any
+import tempfile
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 import slicer
 
 from LVCommon.scene.state import State
 
+Content = TypeVar("Content")
 _FOLDER_ATTRIBUTE = "LVMotion.Module"
 
 
@@ -82,6 +85,19 @@ class Outputs:
             return None
         with np.load(io.BytesIO(base64.b64decode(node.GetText())), allow_pickle=False) as stored:
             return dict(stored)
+
+    def store_file(self, role: str, path: Path) -> None:
+        """Keep a copy of a small file in the scene, which then needs the file no more."""
+        self.store_arrays(role, {"bytes": np.fromfile(path, np.uint8)})
+
+    def read_file(self, role: str, reader: Callable[[Path], Content]) -> Content | None:
+        """What `reader` makes of the file that `store_file` kept in this role, or None."""
+        if (stored := self.arrays(role)) is None:
+            return None
+        with tempfile.TemporaryDirectory() as folder:
+            copy = Path(folder) / "The scene's copy"
+            copy.write_bytes(stored["bytes"].tobytes())
+            return reader(copy)
 
 
 def remove_node(node: Any) -> None:

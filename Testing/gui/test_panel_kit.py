@@ -38,15 +38,15 @@ def state(user):
     user.window.panel.setWidget(unwrap(parent))
     panel = Panel(qt.QVBoxLayout(parent), SimpleNamespace(state=state))
     inputs = panel.addStep("Inputs")
-    inputs.node("Points:", "", "points", ["vtkMRMLMarkupsFiducialNode"])
-    inputs.choice("Shape:", "", "shape", {"round": "Round", "flat": "Flat"})
+    inputs.node("Points", "", "points", ["vtkMRMLMarkupsFiducialNode"])
+    inputs.choice("Shape", "", "shape", {"round": "Round", "flat": "Flat"})
     inputs.player(lambda: None)
     inputs.picture(lambda: SQUARE)
     advanced = inputs.folded()
-    advanced.number("Size:", "", "size", (0, 9), "mm", decimals=1, unset="automatic")
-    advanced.number("Limit:", "", "limit", (0, 9), changed=refuse)
+    advanced.number("Size", "", "size", (0, 9), "mm", decimals=1, unset="automatic")
+    advanced.number("Limit", "", "limit", (0, 9), changed=refuse)
     advanced.check("Loud", "", "loud")
-    advanced.text("Note:", "", "note")
+    advanced.text("Note", "", "note")
     panel.addStep("Run", lambda: "" if state.node("points") else "Choose points.").buttons(
         Button("Count", "", lambda: panel.withProgress("Counting", count)),
         Button("Place", "", lambda: views.start_placing(state.node("points"))),
@@ -61,19 +61,19 @@ def state(user):
 def points(user, scene, state):
     scene.AddNewNodeByClass("vtkMRMLMarkupsFiducialNode", "Other")
     node = scene.AddNewNodeByClass("vtkMRMLMarkupsFiducialNode", "Mine")
-    user.choose("Points:", "Mine")
+    user.choose("Points", "Mine")
     return node
 
 
 def test_controls_write_the_state_and_follow_it(user, state):
-    user.choose("Shape:", "Flat")
-    user.type("Size:", 2.5)
+    user.choose("Shape", "Flat")
+    user.type("Size", 2.5)
     user.click("Loud")
-    user.type("Note:", "hello")
+    user.type("Note", "hello")
     assert [state[key] for key in ("shape", "size", "loud", "note")] == ["flat", 2.5, True, "hello"]
     core().close_scene()
-    assert user.control("Shape:").currentText() == "Round"
-    assert user.control("Size:").text() == "automatic"
+    assert user.control("Shape").currentText() == "Round"
+    assert user.control("Size").text() == "automatic"
 
 
 def test_a_step_waits_for_its_input_and_never_takes_a_neighbor_instead(user, scene, state, points):
@@ -81,7 +81,7 @@ def test_a_step_waits_for_its_input_and_never_takes_a_neighbor_instead(user, sce
     scene.RemoveNode(points)
     assert not user.can_use("Count")
     assert "Choose points." in user.text()
-    assert user.control("Points:").currentText() == "None"
+    assert user.control("Points").currentText() == "None"
 
 
 def test_cancel_stops_a_job_quietly(user, state, points):
@@ -93,9 +93,9 @@ def test_cancel_stops_a_job_quietly(user, state, points):
 
 
 def test_a_refused_setting_springs_back(user, state):
-    user.type("Limit:", 7)
+    user.type("Limit", 7)
     assert user.read_message() == "That is too large. Choose less."
-    assert user.control("Limit:").value() == state["limit"] == 1
+    assert user.control("Limit").value() == state["limit"] == 1
 
 
 def test_an_unexpected_error_is_shown_with_details(user, points):
@@ -108,6 +108,8 @@ def test_clicks_land_on_an_oblique_image_shown_upright(user, scene, points):
     bright_top = Volume(np.repeat(np.linspace(255, 0, 40, dtype=np.float32), 40).reshape(1, 40, 40), index_to_lps)
     node = world.set_volume(scene.AddNewNodeByClass("vtkMRMLScalarVolumeNode"), bright_top)
     node.CreateDefaultDisplayNodes()
+    views.set_layout("FourUp")
+    user.wait()
     views.show_image("Red", node)
     user.click("Place")
     target = bright_top.to_patient([10, 25, 0])

@@ -53,6 +53,7 @@ class qSlicerScriptedLoadableModule(QtCore.QObject):
 
 
 @pythonqt.stand_in
+@widgets.stored(isEntered=False)
 class qSlicerScriptedLoadableModuleWidget(QtWidgets.QWidget):
     def __init__(self):
         super().__init__()
@@ -118,7 +119,9 @@ class Application:
         slicer.app = pythonqt.wrap(self.qt)
         self.window = MainWindow()
         self.modules = {}
-        self.widget = None
+        self.widget = self.toolbar_browser = None
+        slicer.util.selectModule = self.open_module
+        slicer.modules.sequences.showSequenceBrowser = functools.partial(setattr, self, "toolbar_browser")
 
     def load_module(self, name):
         """Execute a module's entry file as start-up does, from `LVMOTION_MODULES` if set, else from the source tree."""
@@ -140,10 +143,25 @@ class Application:
         self.load_module(name)
         parent = qSlicerScriptedLoadableModuleWidget()
         self.window.panel.setWidget(parent)
-        self.widget = getattr(sys.modules[name], f"{name}Widget")(pythonqt.wrap(parent))
-        self.widget.setup()
+        self._build_widget(name, parent)
+        parent.setIsEntered(True)
         self.widget.enter()
         return self.widget
+
+    def reload_module(self):
+        """As the Reload button does: a new widget in the same parent, with no call of `exit` or `enter`."""
+        parent = self.window.panel.widget()
+        for child in parent.findChildren(QtWidgets.QWidget, options=QtCore.Qt.FindDirectChildrenOnly):
+            child.hide()
+        self.widget.cleanup()
+        while parent.layout().count():
+            parent.layout().takeAt(0)
+        self._build_widget(self.widget.moduleName, parent)
+        return self.widget
+
+    def _build_widget(self, name, parent):
+        self.widget = getattr(sys.modules[name], f"{name}Widget")(pythonqt.wrap(parent))
+        self.widget.setup()
 
     def close_module(self):
         if self.widget:

@@ -99,8 +99,9 @@ class Core:
     def save_scene(self, path):
         assert self.scene.WriteToMRB(str(path))
 
-    def open_scene(self, path):
-        assert self.scene.ReadFromMRB(str(path), True)
+    def open_scene(self, path, clear=True):
+        """The application does not clear the scene first unless the user asks."""
+        assert self.scene.ReadFromMRB(str(path), clear)
 
 
 @functools.cache

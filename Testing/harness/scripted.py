@@ -47,8 +47,9 @@ class ScriptedLoadableModuleTest(unittest.TestCase):
 class SampleDataLogic:
     @staticmethod
     def registerCustomSampleDataSource(
-        category="Custom", sampleName=None, *, customDownloader=None, thumbnailFileName=None
+        category="Custom", sampleName=None, *, uris=None, fileNames=None, customDownloader=None, thumbnailFileName=None
     ):
+        assert len(uris) == len(fileNames)
         assert Path(thumbnailFileName).is_file()
         sample_data[sampleName] = customDownloader
 

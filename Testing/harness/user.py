@@ -39,7 +39,9 @@ class User:
         """The visible button or check box with this text, or the field with this label."""
         self.wait()
         found = [button for button in self._all(QtWidgets.QAbstractButton) if button.text() == text]
-        found += [label.buddy() for label in self._all(QtWidgets.QLabel) if label.text() == text and label.buddy()]
+        found += [
+            label.buddy() for label in self._all(QtWidgets.QLabel) if label.text() == f"{text}:" and label.buddy()
+        ]
         assert len(found) == 1, f"{len(found)} controls are called {text!r}"
         return found[0]
 

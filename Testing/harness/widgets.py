@@ -85,6 +85,12 @@ class ctkCollapsibleGroupBox(Collapsible):
 
 
 @stand_in
+@stored(scrollWheelEffect=1)
+class ctkComboBox(QtWidgets.QComboBox):
+    NeverScroll = 0
+
+
+@stand_in
 @stored(
     nodeTypes=(),
     noneEnabled=False,
