@@ -3,23 +3,26 @@
 import json
 import re
 import shutil
+from dataclasses import replace
 
 import numpy as np
+import pydicom
 import pytest
 import slicer
 import vtk
-from scipy.ndimage import gaussian_filter
 
+from LVCommon.arrays import unit
 from LVCommon.errors import Cancelled, InputError
 from LVCommon.frames import flip_lps_ras
 from LVCommon.scene import world
-from LVCommon.surfaces import enclosed_volume_ml
+from LVCommon.surfaces import distance_to_surface, enclosed_volume_ml
 from LVCommon.volume import Volume
 from LVDeformationLib.analysis.settings import Settings
 from LVDeformationLib.files.markers import write_markers
-from LVDeformationLib.files.pdm import read_pdm
+from LVDeformationLib.files.pdm import SHIPPED_PDM, read_pdm
 from LVDeformationLib.logic.logic import LVDeformationLogic
 from LVDeformationLib.motion.observations import Markers
+from LVDeformationLib.phantom.cine import Scan, cine_phantom
 from LVDeformationLib.pipeline import Pipeline
 from LVDeformationLib.ventricle.geometry import Geometry
 from LVDeformationLib.ventricle.mesh import ENDO, EPI, MID_WALL, material_grid
@@ -27,6 +30,7 @@ from Testing.deformation.cine_dicom import write_cine_dicom
 from Testing.deformation.speckle import write_echo_dicom
 from Testing.gui import deformation_scenes as scenes
 from Testing.gui.deformation_scenes import BORDERS, ES_FRAME, FRAMES, HEART, TRUTH, total
+from Testing.gui.exports import words_found
 from Testing.harness import importers
 from Testing.harness.core import core
 from Testing.harness.processes import REPOSITORY, run_python
@@ -40,7 +44,7 @@ def logic(scene):
 @pytest.fixture(scope="module")
 def dicom(tmp_path_factory):
     """The folder of the small study."""
-    folder = tmp_path_factory.mktemp("dicom")
+    folder = tmp_path_factory.mktemp("Private images")
     write_cine_dicom(folder, scenes.small_study().series)
     return folder
 
@@ -52,12 +56,15 @@ def files_of(folder, series, tmp_path):
 
 @pytest.fixture(scope="module")
 def bundle(dicom, tmp_path_factory):
-    """A scene saved after tracking."""
+    """A scene saved after tracking with the user's own PDM, whose file is gone."""
     path = tmp_path_factory.mktemp("scene") / "tracked.mrb"
+    pdm = shutil.copy(SHIPPED_PDM, path.with_name("Private prior.npz"))
     core()
     logic = LVDeformationLogic()
     logic.addImageFiles(dicom)
     scenes.add_guide_points(logic)
+    logic.usePdm(pdm)
+    pdm.unlink()
     logic.trackMarkers()
     core().save_scene(path)
     core().close_scene()
@@ -122,25 +129,42 @@ def test_images_that_cannot_be_used_are_refused_with_a_cure(logic, scene, dicom,
     assert_same_loops(logic, scenes.small_study().series)
 
 
-def test_a_sequence_of_volumes_stays_one_loop_with_3d_markers(logic, scene):
-    grid = np.diag([2.5, 2.5, 2.5, 1])
-    grid[:3, 3] = BORDERS.epi.mean(axis=0) - 60
-    texture = gaussian_filter(np.random.default_rng(0).normal(size=(48, 48, 48)), 1).astype(np.float32)
-    sequence = scene.AddNewNodeByClass("vtkMRMLSequenceNode")
-    for frame in range(3):
-        volume = Volume(np.roll(texture, frame, axis=2), grid)
-        sequence.SetDataNodeAtValue(world.set_volume(slicer.vtkMRMLScalarVolumeNode(), volume), f"{0.1 * frame:.1f}")
-    assert logic.addImages(sequence) == ["volume-1"]
+def test_a_4d_ct_is_analyzed_as_one_volume(logic, scene, tmp_path):
+    scan = Scan(frames=6, pixel_mm=2.8, slice_step_mm=3.5, thickness_mm=3.5, long_axis_degrees=(), margin_mm=15.0)
+    stack = cine_phantom(HEART, scan).series
+    assert logic.addImages(importers.load_multi_volume(files_of("ct", stack, tmp_path))) == ["volume-1"]
     scenes.add_guide_points(logic)
     logic.arrangeViews()
     red = slicer.util.arrayFromVTKMatrix(scene.GetSingletonNode("Red", "vtkMRMLSliceNode").GetSliceToRAS())
     assert abs(flip_lps_ras(red[:3, 2]) @ HEART.ventricle.frame.axes[0]) == pytest.approx(1, abs=1e-3)
-    start = flip_lps_ras(BORDERS.endo[10])
-    label = logic.addMarker(start)
-    logic.goToTime(200)
-    assert scenes.marker_position(logic, label) - start == pytest.approx([-5, 0, 0], abs=0.5)
-    logic.moveMarker(label, start)
-    assert scenes.marker_position(logic, label) == pytest.approx(start, abs=0.01)
+    result = logic.analyze()
+    assert result.motion.clock.rr_ms == pytest.approx(HEART.clock.rr_ms, abs=1)
+    for name, tolerance in {"ef_percent": 6, "gls_percent": 3, "gcs_percent": 3}.items():
+        assert total(result, name) == pytest.approx(TRUTH[name], abs=tolerance)
+    assert logic.state.node("result/endo").GetDisplayNode().GetVisibility2D()
+    label = logic.goToWorstMarker()
+    place = scenes.marker_position(logic, label) + 1
+    logic.moveMarker(label, place)
+    assert scenes.marker_position(logic, label) == pytest.approx(place, abs=0.01)
+    assert (logic.exportResults(tmp_path / "result") / "report.html").is_file()
+
+
+def test_two_patients_in_one_scene_are_never_mixed(logic, tmp_path):
+    nodes = []
+    for number, series in enumerate(scenes.small_study().series[:3]):
+        files = files_of(str(number), [series], tmp_path)
+        for dataset in map(pydicom.dcmread, files if number == 2 else ()):
+            dataset.PatientID = "Another"
+            dataset.save_as(dataset.filename)
+        nodes.append(importers.load_multi_volume(files))
+    with pytest.raises(InputError, match="different patients"):
+        logic.addImages()
+    logic.addImages(nodes[0])
+    assert logic.addImages() == ["slice-2"]
+    with pytest.raises(InputError, match="Start over"):
+        logic.addImageFiles(tmp_path / "2")
+    logic.reset()
+    assert logic.addImages(nodes[2]) == ["slice-1"]
 
 
 def test_unreadable_files_behind_a_loaded_series_only_cost_their_timing(logic, tmp_path):
@@ -193,6 +217,10 @@ def test_images_follow_the_transform_of_the_node_they_came_from(logic, scene, tm
     node.SetAndObserveTransformNodeID(transform.GetID())
     scenes.add_guide_points(logic)
     assert logic.session.fit().study.series[0].plane.origin == pytest.approx(series.plane.origin - [30, 0, 0], abs=0.01)
+    node.SetAndObserveTransformNodeID(scene.AddNewNodeByClass("vtkMRMLGridTransformNode").GetID())
+    with pytest.raises(InputError, match="warping transform"):
+        logic.fitGeometry()
+    assert logic.state["fit"] is None
 
 
 def test_the_scene_gives_the_same_numbers_as_the_pipeline_and_shows_them(tracked):
@@ -208,12 +236,14 @@ def test_the_scene_gives_the_same_numbers_as_the_pipeline_and_shows_them(tracked
     assert slicer.util.arrayFromModelPointData(tracked.state.node("result/epi"), "longitudinal_percent").mean() < -12
 
 
-def test_work_continues_in_a_new_process(bundle):
+def test_work_continues_in_a_new_process_whose_scene_is_not_empty(bundle):
     script = f"""
 import json
 from Testing.harness import problems
 from Testing.harness.core import core
-core().open_scene({str(bundle)!r})
+for class_name in ("Text", "Sequence", "Model", "ScalarVolume", "SequenceBrowser", "MarkupsFiducial"):
+    core().scene.AddNewNodeByClass(f"vtkMRML{{class_name}}Node")
+core().open_scene({str(bundle)!r}, clear=False)
 from LVDeformationLib.logic.logic import LVDeformationLogic
 logic = LVDeformationLogic()
 stored, count = logic.result().summary(), core().scene.GetNumberOfNodes()
@@ -225,6 +255,28 @@ print(json.dumps([stored, logic.result().summary(), core().scene.GetNumberOfNode
     assert continued["gls_percent"] != stored["gls_percent"]
     assert continued["gls_percent"] == pytest.approx(stored["gls_percent"], abs=0.5)
     assert continued["warnings"] == stored["warnings"]
+
+
+def test_nothing_that_names_the_patient_or_a_path_is_exported(tracked, tmp_path):
+    for node in slicer.mrmlScene.GetNodes():
+        node.SetName(f"Private {node.GetName()}")
+    assert not words_found(
+        tracked.exportResults(tmp_path / "Private result"), "Private", "Phantom^", "PHANTOM-", "pytest"
+    )
+
+
+def test_outlines_are_drawn_where_a_shifted_breath_hold_saw_the_wall(tracked):
+    result, study = tracked.result(), tracked.session.loops.study()
+    plane, display = study.series[2].plane, tracked.session.display
+    shift = 6 * unit(plane.steps[0]) + 2 * plane.normal
+    display.show_result(replace(result, motion=replace(result.motion, slice_shifts={"slice-3": shift})), study)
+    tracked.session.timeline.go_to(ES_FRAME)
+    ribbons = world.model_surface(tracked.state.node("result/endo/outlines"))[0].reshape(2, -1, 3).mean(axis=0)
+    outline = ribbons[np.abs(plane.distance(ribbons)) < 0.001]
+    model = tracked.state.node("result/endo")
+    assert np.percentile(np.abs(distance_to_surface(outline + shift, *world.model_surface(model))), 90) < 0.01
+    assert len(outline) > 50
+    assert not model.GetDisplayNode().GetVisibility2D()
 
 
 def test_cancel_at_any_point_changes_nothing(tracked, scene):

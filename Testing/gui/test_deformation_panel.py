@@ -61,6 +61,10 @@ def test_sample_data_to_export(user, logic, scene, tmp_path):
     label = logic.state["current_marker"]
     start, shape, live = scenes.marker_position(logic, label), model_points(logic), []
     end = start + 3 * view_right(user, "Red")
+    with user.cancelling():
+        user.drag_in("Red", start, end)
+    assert scenes.marker_position(logic, label) == pytest.approx(start)
+    assert model_points(logic) == pytest.approx(shape)
     user.drag_in("Red", start, end, before_release=lambda: live.append(model_points(logic)))
     assert np.abs(live[0] - shape).max() > 0.02, "the model should follow before the button is released"
     assert scenes.marker_position(logic, label) == pytest.approx(end, abs=0.3)
@@ -68,16 +72,21 @@ def test_sample_data_to_export(user, logic, scene, tmp_path):
     assert scene.GetNumberOfNodes() == count
     user.screenshot("deformation-markers")
 
-    user.choose("Strain:", "Circumferential")
+    user.choose("Strain", "Circumferential")
     assert logic.state.node("result/epi").GetDisplayNode().GetActiveScalarName() == "circumferential_percent"
-    user.choose("Curves:", "Twist")
+    user.choose("Curves", "Twist")
     assert user.window.views["PlotView1"].node.GetPlotChartNode().GetTitle() == "Twist"
-    user.type("Body surface:", 2)
+    user.type("Body surface", 2)
     assert f"<b>{total(logic.result(), 'edv_ml') / 2:.1f}</b>" in user.text()
     user.click("Export results...", choosing=tmp_path)
     user.click("Open report")
     assert dialogs.opened_urls[-1].endswith("LVDeformation-1/report.html")
     assert read_result(tmp_path / "LVDeformation-1").summary() == logic.result().summary()
+
+    user.click("DICOM folder...", choosing=tmp_path)
+    assert "sample data is still loaded" in user.read_message()
+    user.application.reload_module()
+    assert "GLS" in user.text()
 
     core().close_scene()
     assert not user.can_use("Track and analyze")
@@ -87,8 +96,13 @@ def test_sample_data_to_export(user, logic, scene, tmp_path):
 def test_guided_clicks_on_imported_series_then_markers_by_hand(user, logic, scene, tmp_path):
     write_cine_dicom(tmp_path / "cine", scenes.small_study().series)
     source = importers.load_image_sequence([path for path in sorted(tmp_path.rglob("*")) if path.is_file()], "Cine")
-    user.choose("Add series:", "Cine")
+    user.choose("Add series", "Cine")
     assert "6 series of 10 frames" in user.text()
+    assert user.application.toolbar_browser is logic.session.timeline.browser
+    middle = logic.state["shown_Red"]
+    user.click("Next slice")
+    assert logic.state["shown_Red"] != middle
+    user.click("Previous slice")
     user.screenshot("deformation-images")
     planes = {view: logic.session.loops.proxy(logic.state[f"shown_{view}"]) for view in ("Green", "Yellow")}
     at_septum = min(
@@ -110,6 +124,7 @@ def test_guided_clicks_on_imported_series_then_markers_by_hand(user, logic, scen
         user.click_in("Red", on_wall(u, 0.4, EPI))
     assert logic.state.node("mesh/endo"), "a first guess should show as soon as there are landmarks"
     assert not user.can_use("Track and analyze")
+    assert "joins the septum" in user.text()
     click_long_axes("Endo points", [0.3, 0.7], ENDO)
     click_long_axes("Epi points", [0.45], EPI)
     assert logic.fitGeometry().cavity_ml == pytest.approx(TRUTH["edv_ml"], rel=0.05)
@@ -154,14 +169,14 @@ def test_the_frame_of_the_first_click_becomes_ed(user, logic, tmp_path):
 
 def test_segments_are_chosen_and_never_assumed(user, logic, scene):
     segmentation = scenes.add_segmentation()
-    user.choose("From:", "Segmentation")
-    user.choose("Segmentation:", "Segmentation")
+    user.choose("From", "Segmentation")
+    user.choose("Segmentation", "Segmentation")
     assert "segments for the cavity and the wall" in user.text()
-    user.choose("Cavity:", "Blood pool")
-    user.choose("Wall:", "Myocardium")
+    user.choose("Cavity", "Blood pool")
+    user.choose("Wall", "Myocardium")
     assert "RV" in logic.state["fit_problem"]
     logic.addGuidePoints("rv", flip_lps_ras(scenes.BORDERS.rv))
-    user.choose("Method:", "Population mean, no markers")
+    user.choose("Method", "Population mean, no markers")
     user.click("Analyze as they are")
     assert "None of it was measured in this heart" in user.text()
     scene.RemoveNode(segmentation)
@@ -171,25 +186,25 @@ def test_segments_are_chosen_and_never_assumed(user, logic, scene):
 def test_curves_models_and_the_folded_controls(user, logic, tmp_path):
     write_cine_dicom(tmp_path / "cine", scenes.small_study().series)
     user.click("DICOM folder...", choosing=tmp_path / "cine")
-    user.choose("Red view:", "slice-1")
+    user.choose("Red view", "slice-1")
     user.click("Remove Red")
     assert "slice-1" not in logic.seriesNames()
-    user.type("RR interval:", 800)
+    user.type("RR interval", 800)
     assert logic.session.timeline.ticks()[-1] < 900
 
     scenes.add_contours()
-    user.choose("From:", "Curves")
+    user.choose("From", "Curves")
     user.click("Add all by name")
     assert "Endocardium: 4, Epicardium: 4" in user.text()
     assert user.can_use("Track and analyze")
     user.click("Forget curves")
     assert not user.can_use("Track and analyze")
-    user.choose("From:", "Surface models")
-    for label, depth in (("Endocardium:", ENDO), ("Epicardium:", EPI)):
+    user.choose("From", "Surface models")
+    for label, depth in (("Endocardium", ENDO), ("Epicardium", EPI)):
         user.choose(label, scenes.add_model(f"Model {depth}", depth).GetName())
     logic.addGuidePoints("rv", flip_lps_ras(scenes.BORDERS.rv))
 
-    user.choose("Method:", "Population mean, no markers")
+    user.choose("Method", "Population mean, no markers")
     user.click("Analyze as they are")
     user.go_to_frame(5)
     user.click("ES is this frame")
@@ -209,7 +224,7 @@ def test_curves_models_and_the_folded_controls(user, logic, tmp_path):
 def test_echo_views_from_three_clicks_each(user, logic, tmp_path):
     rng, frame_ms = np.random.default_rng(0), HEART.clock.rr_ms / 24
     tissue = Tissue(HEART, np.arange(24) * frame_ms, rng, 150_000)
-    user.choose("Kind:", "2D echo")
+    user.choose("Kind", "2D echo")
     for preset, title in (("a4c", "Apical 4-chamber"), ("a2c", "Apical 2-chamber")):
         view, path = echo_view(HEART, tissue, preset, rng, 0.0), tmp_path / f"{preset}.dcm"
         write_echo_dicom(path, view.loop.frames, frame_ms, view.loop.spacing_mm[0])
@@ -217,8 +232,8 @@ def test_echo_views_from_three_clicks_each(user, logic, tmp_path):
             user.click("Open echo file...", choosing=path)
         else:
             importers.load_multi_frame(path, "Imported")
-            user.choose("Loop:", "Imported")
-        user.choose("View:", title)
+            user.choose("Loop", "Imported")
+        user.choose("View", title)
         user.click("Click three points")
         picture = world.volume_of(logic.state.node("picked echo"))
         for row, column in view.clicks:
@@ -238,9 +253,14 @@ def test_a_tagged_study_trains_a_pdm(user, logic, tmp_path):
     write_cine_dicom(tmp_path / "tagged", tagged_phantom(HEART, scan).series)
     user.click("DICOM folder...", choosing=tmp_path / "tagged")
     scenes.add_guide_points(logic)
-    user.choose("Prior:", "None")
+    user.choose("Prior", "None")
     user.click("Track and analyze")
     assert "Tags were followed in" in user.text()
+    tags, crosses = logic.session.store.tracked().observations.tags, logic.state.node("tracked/crosses")
+    centers = world.model_surface(crosses)[0].reshape(2, -1, 4, 3).mean(axis=(0, 2))
+    shown_ms = logic.session.timeline.ticks()[logic.session.timeline.frame]
+    assert centers == pytest.approx(tags.position[np.isclose(tags.time_ms, shown_ms, atol=1)], abs=0.01)
+    user.screenshot("deformation-tags")
     assert total(logic.result(), "twist_deg") == pytest.approx(TRUTH["twist_deg"], abs=2.5)
     user.click("Export results...", choosing=tmp_path / "subjects")
     for seed in (1, 2):
@@ -249,7 +269,7 @@ def test_a_tagged_study_trains_a_pdm(user, logic, tmp_path):
     dialogs.chosen_paths.append(tmp_path / "subjects")
     user.click("Train PDM...", choosing=tmp_path / "pdm.npz")
     assert "trained and in use" in user.read_message()
-    assert user.control("Prior:").currentText() == "pdm.npz (3 subjects)"
+    assert user.control("Prior").currentText() == "pdm.npz (3 subjects)"
     assert len(logic.result().pdm_provenance) > 0
 
 
@@ -268,7 +288,7 @@ def test_a_real_study_from_slicers_importer(user, logic, outside_data, tmp_path)
         importers.load_multi_volume(sorted(folder.iterdir()), folder.name)
     user.click("Add all loaded")
     assert "11 series of 25 frames. RR 776 - 975 ms." in user.text()
-    user.choose("From:", "File")
+    user.choose("From", "File")
     user.click("Open geometry file...", choosing=study / "guidepoints" / "GPFile_000.txt")
     user.click("Track and analyze")
     user.click("Leave out Red")

@@ -11,17 +11,19 @@ from LVCommon.arrays import FloatArray, IntArray
 from LVCommon.frames import flip_lps_ras
 from LVCommon.scene import views
 from LVCommon.scene.charts import publish_chart, publish_table
-from LVCommon.scene.models import color_by, model_item, scene_surface, style_model
+from LVCommon.scene.models import color_by, model_item, scene_surface, style_model, style_ribbons
 from LVCommon.scene.outputs import Outputs
 from LVCommon.scene.timeline import Timeline
 from LVDeformationLib.analysis.result import Result
 from LVDeformationLib.files.report import BULLSEYES
+from LVDeformationLib.images.series import CineStudy
 from LVDeformationLib.logic.corrections import rows_shown
+from LVDeformationLib.logic.in_slices import ShiftedSlices, Surface, tag_crosses
 from LVDeformationLib.logic.summary import summary_rows
 from LVDeformationLib.measures.maps import SurfaceMaps, surface_maps
 from LVDeformationLib.measures.measures import Measures
 from LVDeformationLib.motion.clock import Clock
-from LVDeformationLib.motion.observations import Markers
+from LVDeformationLib.motion.observations import Markers, Tags
 from LVDeformationLib.motion.result import Motion
 from LVDeformationLib.ventricle.mesh import ENDO, EPI
 from LVDeformationLib.ventricle.model import Ventricle
@@ -38,6 +40,7 @@ CHARTS = {
 }
 LAYERS = {"endo": ("Endocardium", ENDO, (0.95, 0.4, 0.35)), "epi": ("Epicardium", EPI, (0.35, 0.85, 0.45))}
 TRUSTED_COLOR, DOUBTFUL_COLOR = (1.0, 0.9, 0.2), (1.0, 0.1, 0.7)
+TAG_COLOR = (1.0, 0.55, 0.1)
 
 
 class Display:
@@ -46,15 +49,23 @@ class Display:
     def __init__(self, outputs: Outputs, timeline: Timeline) -> None:
         self._outputs, self._state, self._timeline = outputs, outputs.state, timeline
 
-    def show_mesh(self, ventricle: Ventricle | None) -> None:
+    def show_mesh(self, ventricle: Ventricle | None, slices: ShiftedSlices) -> None:
         """Show the ED shape, or remove it."""
         if ventricle is None:
             self._outputs.remove("mesh")
             return
         for layer, (name, depth, color) in LAYERS.items():
             model = self._outputs.node(f"mesh/{layer}", "vtkMRMLModelNode", f"{name} at ED")
-            model.SetAndObservePolyData(scene_surface(*ventricle.surface(depth)))
+            surface = ventricle.surface(depth)
+            model.SetAndObservePolyData(scene_surface(*surface))
             style_model(model, color, opacity=1.0 if layer == "endo" else 0.45)
+            if slices:
+                model.GetDisplayNode().SetVisibility2D(False)
+                outlines = self._outputs.node(f"mesh/{layer}/outlines", "vtkMRMLModelNode", f"{name} outlines at ED")
+                outlines.SetAndObservePolyData(scene_surface(*slices.outlines(*surface, {})))
+                style_ribbons(outlines, color)
+            else:
+                self._outputs.remove(f"mesh/{layer}/outlines")
 
     def show_markers(self, markers: Markers, clock: Clock, ticks_ms: FloatArray, doubtful: Collection[str]) -> None:
         """Show the markers as one point list through time, with the doubtful ones selected."""
@@ -73,30 +84,53 @@ class Display:
             if placing:
                 views.start_placing(placing)
 
-    def show_result(self, result: Result | None) -> None:
-        """Show the beating model, tables and charts in place of the ED mesh, or remove them."""
-        self._outputs.remove("result/extra")
-        for layer in LAYERS:
-            for mesh in self._state.nodes(f"mesh/{layer}"):
-                mesh.SetDisplayVisibility(result is None)
-        if result is None:
-            self._outputs.remove("result")
+    def show_tags(self, tags: Tags, study: CineStudy, clock: Clock) -> None:
+        """Mark the tracked tag points in their images."""
+        if not len(tags):
+            self._outputs.remove("tracked/crosses")
             return
+        items = [model_item(*tag_crosses(tags, study.series, clock, tick)) for tick in self._timeline.ticks()]
+        style_ribbons(self._timeline.publish("tracked/crosses", "Tag points", items), TAG_COLOR)
+
+    def show_result(self, result: Result, study: CineStudy) -> None:
+        """Show the beating model, tables and charts in place of the ED mesh."""
+        self._outputs.remove("result/extra")
+        self._set_mesh_visible(False)
+        slices = ShiftedSlices(study, result.motion.slice_shifts)
         for layer, (name, _, color) in LAYERS.items():
-            items = [model_item(*_frame(result.surfaces, layer, frame)) for frame in range(len(result.surfaces.endo))]
+            frames = [_frame(result.surfaces, layer, frame) for frame in range(len(result.surfaces.endo))]
             is_new = self._state.node(f"result/{layer}") is None
-            model = self._timeline.publish(f"result/{layer}", name, items)
+            model = self._timeline.publish(f"result/{layer}", name, [model_item(*frame) for frame in frames])
             if is_new:
                 style_model(model, color)
+            model.GetDisplayNode().SetVisibility2D(not slices)
+            if slices:
+                items = [model_item(*slices.outlines(*frame)) for frame in frames]
+                style_ribbons(self._timeline.publish(f"result/{layer}/outlines", f"{name} outlines", items), color)
+            else:
+                self._outputs.remove(f"result/{layer}/outlines")
         self._show_numbers(result.measures)
         self.restyle(result)
 
-    def preview(self, motion: Motion, time_ms: float) -> None:
-        """Move the model on the frame that is showing, and nothing else. The next frame change undoes it."""
-        maps = surface_maps(motion, np.array([time_ms]))
+    def remove_result(self) -> None:
+        """Show the ED mesh again, in place of the result."""
+        self._outputs.remove("result")
+        self._set_mesh_visible(True)
+
+    def _set_mesh_visible(self, visible: bool) -> None:
         for layer in LAYERS:
+            for model in (*self._state.nodes(f"mesh/{layer}"), *self._state.nodes(f"mesh/{layer}/outlines")):
+                model.SetDisplayVisibility(visible)
+
+    def preview(self, motion: Motion, study: CineStudy, time_ms: float) -> None:
+        """Move the model on the frame that is showing, and nothing else. The next frame change undoes it."""
+        maps, slices = surface_maps(motion, np.array([time_ms])), ShiftedSlices(study, motion.slice_shifts)
+        for layer in LAYERS:
+            frame = _frame(maps, layer, 0)
             for model in self._state.nodes(f"result/{layer}"):
-                model.SetAndObservePolyData(scene_surface(*_frame(maps, layer, 0)))
+                model.SetAndObservePolyData(scene_surface(*frame))
+            for model in self._state.nodes(f"result/{layer}/outlines"):
+                model.SetAndObservePolyData(scene_surface(*slices.outlines(*frame)))
 
     def restyle(self, result: Result) -> None:
         """Apply the settings that change only what is shown: the strain direction and the body surface area."""
@@ -105,10 +139,11 @@ class Display:
             for model in self._state.nodes(f"result/{layer}"):
                 legend = f"{strain.capitalize()}\nstrain (%)" if layer == "epi" else ""
                 color_by(self._outputs, model, f"{strain}_percent", STRAIN_LIMITS[strain], legend)
-        rows = summary_rows(result, self._state["body_surface_m2"])
-        columns = dict(
-            zip(("Measure", "Unit", "Value", "Low", "High", "From data"), zip(*rows, strict=True), strict=True)
-        )
+            for model in self._state.nodes(f"result/{layer}/outlines"):
+                color_by(self._outputs, model, f"{strain}_percent", STRAIN_LIMITS[strain])
+        names, units, *numbers = zip(*summary_rows(result, self._state["body_surface_m2"]), strict=True)
+        columns: dict[str, Any] = {"Measure": names, "Unit": units}
+        columns |= dict(zip(("Value", "Low", "High", "From data"), np.round(numbers, 2), strict=True))
         publish_table(self._outputs, "result/summary", "Summary", columns)
 
     def _show_numbers(self, measures: Measures) -> None:
@@ -121,7 +156,7 @@ class Display:
         publish_table(self._outputs, "result/segments", "Segments", columns)
 
 
-def _frame(maps: SurfaceMaps, layer: str, frame: int) -> tuple[FloatArray, IntArray, dict[str, FloatArray]]:
+def _frame(maps: SurfaceMaps, layer: str, frame: int) -> Surface:
     """The endocardium is closed, so that it holds the cavity's volume; the epicardium is open, to show it."""
     vertices = getattr(maps, layer)[frame]
     in_cap = (maps.faces == len(vertices) - 1).any(axis=1)

@@ -19,7 +19,8 @@ from LVDeformationLib.files.cine import read_cine
 from LVDeformationLib.images.series import CineStudy
 from LVDeformationLib.logic import viewing
 from LVDeformationLib.logic.echo import echo_loop_of, load_echo_file
-from LVDeformationLib.logic.importing import is_unplaced, loaded_loops, study_of_node
+from LVDeformationLib.logic.examinations import SAMPLE, UNKNOWN, examination_of, one_examination
+from LVDeformationLib.logic.importing import is_unplaced, loaded_loops, source_files, study_of_node
 from LVDeformationLib.logic.loops import loops_of, study_of_loops
 from LVDeformationLib.logic.session import Session
 from LVDeformationLib.ventricle.geometry import KINDS
@@ -37,24 +38,42 @@ class ImageSteps:
         return self.session.loops.names
 
     def addImages(self, *nodes: Any, progress: Progress = silent) -> list[str]:
-        """Add the loops in these volume or sequence nodes, by default all that are loaded. Return the new names."""
-        own = [self.session.loops.proxy(name) for name in self.seriesNames()]
-        nodes = nodes or tuple(node for node in loaded_loops() if node not in own and not is_unplaced(node))
+        """Add the loops in these volume or sequence nodes, by default all that are loaded. Return the new names.
+
+        Series of another patient or day are refused, or passed over if no nodes are named.
+        """
+        nodes = nodes or self._loadedLoops()
         if not nodes:
             raise InputError("No cine sequence is loaded. Load one in the DICOM module, or open its folder here.")
+        examination = one_examination(self._examination(), map(_examinationOfNode, nodes))
         steps = np.linspace(0, 1, len(nodes) + 1)
         studies = [study_of_node(node, part(progress, *steps[index : index + 2])) for index, node in enumerate(nodes)]
-        return self._addStudies(list(zip(studies, nodes, strict=True)))
+        return self._addStudies(list(zip(studies, nodes, strict=True)), examination)
+
+    def _loadedLoops(self) -> tuple[Any, ...]:
+        state, present = self.session.state, self._examination()
+        own = [self.session.loops.proxy(name) for name in self.seriesNames()]
+        own += [state.node(role) for role in state.roles() if role.startswith("echo/file/")]
+        loops = tuple(node for node in loaded_loops() if node not in own and not is_unplaced(node))
+        if present in (UNKNOWN, SAMPLE):
+            return loops
+        return tuple(node for node in loops if _examinationOfNode(node) in (UNKNOWN, present)) or loops
+
+    def _examination(self) -> str:
+        return self.session.state["examination"] if self.seriesNames() else UNKNOWN
 
     def addImageFiles(self, *paths: FilePath, progress: Progress = silent) -> list[str]:
         """Add the loops in DICOM folders, or in 3D or 4D image files. Return the new names."""
-        return self._addStudies([(read_cine([Path(path) for path in paths], progress), None)])
+        places = [Path(path) for path in paths]
+        examination = one_examination(self._examination(), [examination_of(places)])
+        return self._addStudies([(read_cine(places, progress), None)], examination)
 
-    def _addStudies(self, studies: list[tuple[CineStudy, Any]]) -> list[str]:
+    def _addStudies(self, studies: list[tuple[CineStudy, Any]], examination: str) -> list[str]:
         study, sources = self.session.loops.with_added(studies)
         if not sources:
             raise InputError("These images have been added already. Choose others, or go on to the next step.")
         self.session.set_images(study, sources)
+        self.session.state["examination"] = examination
         set_layout("FourUp")
         self.arrangeViews()
         return list(sources)
@@ -72,6 +91,13 @@ class ImageSteps:
     def showSeries(self, view: str, name: str) -> None:
         """Turn the "Red", "Green" or "Yellow" view to a loop."""
         viewing.show_loop(self.session.state, self.session.loops, view, name, self.session.ventricle())
+
+    def stepSeries(self, view: str, steps: int) -> None:
+        """Turn a view to a later or, if `steps` is negative, an earlier loop."""
+        names, shown = self.seriesNames(), self.session.state[f"shown_{view}"]
+        if not names:
+            raise InputError("There are no series to show. Add images first.")
+        self.showSeries(view, names[(names.index(shown) + steps) % len(names) if shown in names else 0])
 
     def arrangeViews(self) -> None:
         """Show a short-axis and two long-axis loops, zoomed in on the ventricle once it is known."""
@@ -129,7 +155,19 @@ class ImageSteps:
         session.outputs.remove("guide", "markers")
         for kind in KINDS:
             session.geometry.add_guide_points(kind, getattr(placed.geometry.moments[0], kind))
-        for key, value in {"modality": "echo2d", "geometry_source": "clicks", "ed_ms": None}.items():
+        for key, value in {
+            "modality": "echo2d",
+            "geometry_source": "clicks",
+            "ed_ms": None,
+            "examination": UNKNOWN,
+        }.items():
             session.state[key] = value
         session.set_images(placed.study, dict.fromkeys(series.name for series in placed.study.series))
         self.arrangeViews()
+
+
+def _examinationOfNode(node: Any) -> str:
+    try:
+        return examination_of(source_files(node)[:1])
+    except InputError:  # Whatever is wrong with the node or its files is reported when its images are read.
+        return UNKNOWN

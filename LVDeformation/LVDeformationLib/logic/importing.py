@@ -10,7 +10,7 @@ import slicer
 from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
 from LVCommon.progress import Progress
-from LVCommon.scene.world import dicom_files, sequence_items, sequence_of, volume_of
+from LVCommon.scene.world import dicom_files, parent_matrix, sequence_items, sequence_of, volume_of
 from LVCommon.volume import Volume
 from LVDeformationLib.files.cine_dicom import read_cine_dicom
 from LVDeformationLib.images.assembly import frame_times_ms, study_of, time_as_depth
@@ -34,6 +34,8 @@ def study_of_node(node: Any, progress: Progress) -> CineStudy:
             "multi-volume import format to volume sequence and load it again; or load its DICOM folder here."
         )
     items = items_of(node)
+    if node.IsA("vtkMRMLTransformableNode"):
+        parent_matrix(node)  # This refuses a warping transform before anything is copied.
     volumes = [_in_own_frame(item) for item in items]
     sequence = sequence_of(node)
     if is_unplaced(node):
@@ -128,7 +130,7 @@ def frame_times(sequence: Any) -> FloatArray | None:
 
 
 def _with_clocks_of(dicom: CineStudy | None, study: CineStudy) -> CineStudy:
-    """The study, with the times and thickness of each DICOM slice that lies where one of its own does."""
+    """The study, with the times and thickness of each DICOM loop that lies where one of its own does."""
 
     def timed(own: CineSeries) -> CineSeries:
         middle = own.plane.to_lps(np.array(own.frames.shape[1:]) / 2)
@@ -139,7 +141,11 @@ def _with_clocks_of(dicom: CineStudy | None, study: CineStudy) -> CineStudy:
                 return replace(own, plane=plane, time_ms=other.time_ms, rr_ms=other.rr_ms)
         return own
 
-    series = tuple(map(timed, study.series))
-    has_times = bool(series) and all(one.time_ms is not None for one in series)
+    def timed_volume(own: VolumeSequence) -> VolumeSequence:
+        alike = [other for other in (dicom.volumes if dicom else ()) if len(other.frames) == len(own.frames)]
+        return replace(own, time_ms=alike[0].time_ms, rr_ms=alike[0].rr_ms) if alike else own
+
+    series, volumes = tuple(map(timed, study.series)), tuple(map(timed_volume, study.volumes))
+    has_times = all(one.time_ms is not None for one in series) and all(one.time_ms is not None for one in volumes)
     warnings = [warning for warning in study.warnings if not (has_times and "evenly spaced" in warning)]
-    return CineStudy(series, study.volumes, tuple(warnings))
+    return CineStudy(series, volumes, tuple(warnings))

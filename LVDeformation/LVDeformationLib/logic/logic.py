@@ -15,6 +15,7 @@ from LVDeformationLib.analysis.result import Result
 from LVDeformationLib.files.pdm import read_pdm
 from LVDeformationLib.files.results import write_result
 from LVDeformationLib.files.training import train_pdm_file
+from LVDeformationLib.logic.examinations import SAMPLE
 from LVDeformationLib.logic.extras import segmentation_items, transform_items
 from LVDeformationLib.logic.geometry_steps import GeometrySteps
 from LVDeformationLib.logic.image_steps import FilePath, ImageSteps
@@ -49,7 +50,7 @@ class LVDeformationLogic(ImageSteps, GeometrySteps, MarkerSteps):
     def reset(self) -> None:
         """Remove every node that the module made, and restore its default settings. Inputs stay in the scene."""
         self.session.outputs.remove("result", "markers", "tracked", "mesh", "guide", "loop", "echo", "beat")
-        self.session.outputs.remove("colors", "geometry file", "placing")
+        self.session.outputs.remove("colors", "geometry file", "placing", "pdm")
         self.state.clear()
 
     def loadSampleData(self, progress: Progress = silent) -> SimulatedHeart:
@@ -61,7 +62,7 @@ class LVDeformationLogic(ImageSteps, GeometrySteps, MarkerSteps):
         borders = borders_of(heart.ventricle, **SAMPLE_GUIDE_POINTS)
         for kind in KINDS:
             self.session.geometry.add_guide_points(kind, getattr(borders, kind))
-        self._addStudies([(study, None)])
+        self._addStudies([(study, None)], SAMPLE)
         return heart
 
     def configure(self, progress: Progress = silent, **settings: Any) -> None:
@@ -90,12 +91,16 @@ class LVDeformationLogic(ImageSteps, GeometrySteps, MarkerSteps):
         session.follow_inputs()
 
     def usePdm(self, path: FilePath, progress: Progress = silent) -> None:
-        """Use the population prior in this file. The scene keeps its path, not its contents."""
-        path = Path(path).resolve()
+        """Use the population prior in this file. The scene keeps a copy of it."""
+        path, outputs = Path(path), self.session.outputs
         subjects = read_pdm(path).subject_count
+        # Each PDM has a role of its own, so that the last one is still there after Cancel.
+        role = f"pdm/{zlib.crc32(path.read_bytes())}"
         with self.state.all_or_nothing():
-            self.state["own_pdm"] = {"path": str(path), "subjects": subjects, "crc": zlib.crc32(path.read_bytes())}
+            outputs.store_file(role, path)
+            self.state["own_pdm"] = {"name": path.name, "subjects": subjects, "role": role}
             self.configure(progress, prior="own")
+        outputs.remove(*(held for held in self.state.roles() if held.startswith("pdm/") and held != role))
 
     def trainPdm(self, *sources: FilePath, out: FilePath, progress: Progress = silent) -> list[str]:
         """Train a PDM on result folders and Cardiac Atlas Project models, and use it. Return the report's lines."""

@@ -42,7 +42,7 @@ class MarkerSteps:
         """Place and track markers, borders and tags in all series, keep the user's own markers, and analyze."""
         return self.session.analyze(progress, track=True)
 
-    def addMarker(self, position: ArrayLike, frame: int | None = None) -> str:
+    def addMarker(self, position: ArrayLike, frame: int | None = None, progress: Progress = silent) -> str:
         """Track the tissue at this RAS point of a series through the beat. Return the marker's label."""
         session, pipeline, point = self.session, self.session.fit(), flip_lps_ras(position)
         loops, markers = loops_of(pipeline.study), self.markers()
@@ -55,20 +55,23 @@ class MarkerSteps:
         clicks = {corrections.frame_at(loop, pipeline.clock, time_ms): point}
         added = track_marker(loop, label, clicks, self._motion())
         check_markers(added, pipeline.ventricle)
-        self._change(Markers.join([markers, added]), label, loop.name)
+        self._change(Markers.join([markers, added]), label, progress, loop.name)
         return label
 
-    def moveMarker(self, label: str, position: ArrayLike, frame: int | None = None) -> None:
+    def moveMarker(
+        self, label: str, position: ArrayLike, frame: int | None = None, progress: Progress = silent
+    ) -> None:
         """Pin a marker at this RAS point on one frame. Unless it was imported, its other frames are tracked again."""
         session, pipeline = self.session, self.session.fit()
         markers, row = self._rowOf(pipeline, label, frame)
         markers = corrections.moved(markers, row, flip_lps_ras(position))
         if not session.store.is_tracked(label):
-            self._change(markers, label)
+            self._change(markers, label, progress)
             return
         loops = loops_of(pipeline.study)
         loop = loops.get(markers.slice_id[row]) or corrections.loop_at([*pipeline.study.volumes], markers.position[row])
-        self._change(corrections.tracked_again(markers, label, loop, pipeline.clock, self._motion()), label, loop.name)
+        markers = corrections.tracked_again(markers, label, loop, pipeline.clock, self._motion())
+        self._change(markers, label, progress, loop.name)
 
     def dragMarker(self, label: str) -> Callable[[ArrayLike], None]:
         """A fast function that shows the model as it would be with this marker at an RAS point on this frame.
@@ -82,17 +85,17 @@ class MarkerSteps:
         def preview(position: ArrayLike) -> None:
             if self._motion():
                 moved = corrections.moved(markers, row, flip_lps_ras(position))
-                session.display.preview(pipeline.refit(session.observations(moved, rest)), time_ms)
+                session.display.preview(pipeline.refit(session.observations(moved, rest)), pipeline.study, time_ms)
 
         return preview
 
-    def deleteMarkers(self, *labels: str) -> None:
+    def deleteMarkers(self, *labels: str, progress: Progress = silent) -> None:
         """Delete markers from all frames."""
         self.session.fit()
         markers = self.markers()
         if unknown := set(labels).difference(markers.label):
             raise InputError(f"There is no marker '{min(unknown)}'. Choose one of those in the scene.")
-        self._change(markers.select(~np.isin(markers.label, labels)), "")
+        self._change(markers.select(~np.isin(markers.label, labels)), "", progress)
 
     def clearMarkers(self) -> None:
         """Delete all markers, tracked borders and tags, and the result."""
@@ -148,10 +151,10 @@ class MarkerSteps:
         ticks = pipeline.schedule.time_ms
         return corrections.with_row_at(self.markers(), label, pipeline.clock, ticks, self._frame(frame))
 
-    def _change(self, markers: Markers, current: str, followedIn: str = "") -> None:
+    def _change(self, markers: Markers, current: str, progress: Progress, followedIn: str = "") -> None:
         session = self.session
         if session.result():
-            session.analyze(silent, markers)
+            session.analyze(progress, markers)
         else:
             session.show_markers(session.fit(), markers, ())
         if followedIn:

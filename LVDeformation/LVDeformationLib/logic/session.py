@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import asdict, dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,12 +15,14 @@ from LVCommon.scene.state import State
 from LVCommon.scene.timeline import Timeline
 from LVDeformationLib.analysis.result import Result
 from LVDeformationLib.analysis.schedule import Schedule, make_schedule
+from LVDeformationLib.analysis.slice_names import SliceNames
 from LVDeformationLib.analysis.tracking import Tracked
 from LVDeformationLib.files.pdm import read_pdm
 from LVDeformationLib.files.results import result_from_arrays, result_to_arrays
 from LVDeformationLib.images.series import CineStudy
 from LVDeformationLib.logic.display import Display
 from LVDeformationLib.logic.geometry import GeometryInputs, geometry_signature
+from LVDeformationLib.logic.in_slices import ShiftedSlices
 from LVDeformationLib.logic.loops import Loops, loops_of
 from LVDeformationLib.logic.observations import ObservationStore
 from LVDeformationLib.logic.settings import analysis_settings
@@ -115,9 +116,10 @@ class Session:
     def _pdm(self) -> Pdm | None:
         if self.state["prior"] != "own":
             return read_pdm() if self.state["prior"] == "shipped" else None
-        if not self.state["own_pdm"]:
-            raise InputError("No PDM file is chosen. Open or train one, or use the simulated PDM.")
-        return read_pdm(Path(self.state["own_pdm"]["path"]))
+        own = self.state["own_pdm"]
+        if pdm := own and self.outputs.read_file(own["role"], read_pdm):
+            return pdm
+        raise InputError("No PDM file is chosen. Open or train one, or use the simulated PDM.")
 
     def _shown_inputs(self) -> Inputs | None:
         return Inputs(**fit["inputs"]) if (fit := self.state["fit"]) else None
@@ -139,13 +141,14 @@ class Session:
 
     def _abandon_fit(self, problem: str) -> None:
         if self.state["fit"]:
-            markers = self.store.own_markers(self.schedule(self.loops.study()).study)
+            markers = self.store.own_markers(self.schedule(self.loops.study(in_world=False)).study)
             self.store.forget_tracked()
             self.store.store_markers(markers)
             self.outputs.remove("markers/points")
-            self._show_result(None)
+            self._remove_result()
         self.state["fit"], self.state["fit_problem"] = None, problem
-        self.display.show_mesh(self.geometry.first_guess() if self.state["geometry_source"] == "clicks" else None)
+        guess = self.geometry.first_guess() if self.state["geometry_source"] == "clicks" else None
+        self.display.show_mesh(guess, ShiftedSlices(CineStudy(), {}))
 
     def valid_markers(self, inputs: Inputs, pipeline: Pipeline) -> Markers:
         """The stored markers that still hold for these inputs."""
@@ -162,7 +165,7 @@ class Session:
         self.store.store_markers(Markers())
         self.outputs.remove("markers")
         self.state["current_marker"], self.state["doubtful_markers"] = "", []
-        self._show_result(None)
+        self._remove_result()
 
     def analyze(self, progress: Progress, markers: Markers | None = None, track: bool = False) -> Result:
         """Analyze `markers`, by default the stored ones, tracking first if asked or if the tracks no longer serve."""
@@ -182,6 +185,7 @@ class Session:
         self._show(inputs, pipeline, markers, result)
         if labels is not None:
             self.store.store_tracked(pipeline.tracked, labels, series, pipeline.settings.method)
+            self.display.show_tags(pipeline.tracked.observations.tags, pipeline.study, pipeline.clock)
         return result
 
     def _needs_tracking(self, tracks_hold: bool, series: list[str], method: str, markers: Markers) -> bool:
@@ -238,14 +242,22 @@ class Session:
         }
         self.state["fit_problem"] = ""
         self.follow_clock(pipeline.schedule)
-        self.display.show_mesh(ventricle)
+        shifts = SliceNames(pipeline.study.series, fit.slices).shifts
+        self.display.show_mesh(ventricle, ShiftedSlices(pipeline.study, shifts))
         self.show_markers(pipeline, markers, result.motion.outliers if result else ())
-        self._show_result(result)
-
-    def _show_result(self, result: Result | None) -> None:
-        self.state["exported"] = ""
-        self.display.show_result(result)
-        self.geometry.show_guide_points(result is None)
         if result:
-            self.outputs.store_arrays("result/arrays", result_to_arrays(result))
-            self._result = self.state.node("result/arrays").GetMTime(), result
+            self._show_result(result, pipeline.study)
+        else:
+            self._remove_result()
+
+    def _show_result(self, result: Result, study: CineStudy) -> None:
+        self.state["exported"] = ""
+        self.display.show_result(result, study)
+        self.geometry.show_guide_points(False)
+        self.outputs.store_arrays("result/arrays", result_to_arrays(result))
+        self._result = self.state.node("result/arrays").GetMTime(), result
+
+    def _remove_result(self) -> None:
+        self.state["exported"] = ""
+        self.display.remove_result()
+        self.geometry.show_guide_points(True)

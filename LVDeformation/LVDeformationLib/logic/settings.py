@@ -39,6 +39,7 @@ _GEOMETRY: dict[str, Any] = {
 }
 _BOOKKEEPING: dict[str, Any] = {
     "loops": {},
+    "examination": "",
     "image_warnings": [],
     "shown_Red": "",
     "shown_Green": "",

@@ -37,7 +37,7 @@ def summary_rows(result: Result, body_surface_m2: float | None) -> list[Row]:
     def row(key: str, name: str, unit: str, divisor: float = 1.0) -> Row:
         quantity = result.measures.totals[key]
         value, low, high, share = np.array([quantity.value, quantity.low, quantity.high, quantity.data_share], float)
-        return Row(name, unit, *np.round([value / divisor, low / divisor, high / divisor, share], 2).tolist())
+        return Row(name, unit, value / divisor, low / divisor, high / divisor, share)
 
     rows = [row(key, name, unit) for key, (name, unit) in HEADLINES.items()]
     for key in INDEXED if body_surface_m2 else ():

@@ -35,7 +35,7 @@ class GeometryStep:
             "file": _("File"),
         }
         tooltip = _("Guide points count with every source, and replace its landmarks.")
-        form.choice(_("From:"), tooltip, "geometry_source", sources, self.onInputChanged)
+        form.choice(_("From"), tooltip, "geometry_source", sources, self.onInputChanged)
         builders = (self._addSegmentation, self._addContours, self._addModels, self._addFile)
         for source, build in zip(list(sources)[1:], builders, strict=True):
             build(form.section(partial(self._sourceIs, source)))
@@ -49,11 +49,11 @@ class GeometryStep:
 
     def _addSegmentation(self, form: Form) -> None:
         classes = ["vtkMRMLSegmentationNode"]
-        form.node(_("Segmentation:"), _("Of the ED frame."), "input/segmentation", classes, self.onSegmentation)
+        form.node(_("Segmentation"), _("Of the ED frame."), "input/segmentation", classes, self.onSegmentation)
         for label, tooltip, key in (
-            (_("Cavity:"), _("The LV blood pool, with the papillary muscles."), "cavity_segment"),
-            (_("Wall:"), _("The LV myocardium."), "wall_segment"),
-            (_("Right ventricle:"), _("Shows where the septum is. Or click the RV insertions."), "rv_segment"),
+            (_("Cavity"), _("The LV blood pool, with the papillary muscles."), "cavity_segment"),
+            (_("Wall"), _("The LV myocardium."), "wall_segment"),
+            (_("Right ventricle"), _("Shows where the septum is. Or click the RV insertions."), "rv_segment"),
         ):
             form.choice(label, tooltip, key, self._segments, self.onInputChanged)
 
@@ -69,9 +69,9 @@ class GeometryStep:
             "base": _("Mitral ring"),
             "apex": _("Apex"),
         }
-        form.choice(_("Next curve marks:"), _("What the curves that you add next outline."), "contour_kind", kinds)
+        form.choice(_("Next curve marks"), _("What the curves that you add next outline."), "contour_kind", kinds)
         classes = ["vtkMRMLMarkupsCurveNode", "vtkMRMLMarkupsFiducialNode"]
-        form.node(_("Add curve:"), _("A curve or point list, drawn at ED."), "picked contour", classes, self.onContour)
+        form.node(_("Add curve"), _("A curve or point list, drawn at ED."), "picked contour", classes, self.onContour)
         form.buttons(
             Button(
                 _("Add all by name"),
@@ -89,9 +89,9 @@ class GeometryStep:
 
     def _addModels(self, form: Form) -> None:
         for label, tooltip, kind in (
-            (_("Endocardium:"), _("Open or closed, at ED."), "endo"),
-            (_("Epicardium:"), _("The outer surface, or the whole myocardium."), "epi"),
-            (_("RV model:"), _("Shows where the septum is. Or click the RV insertions."), "rv"),
+            (_("Endocardium"), _("Open or closed, at ED."), "endo"),
+            (_("Epicardium"), _("The outer surface, or the whole myocardium."), "epi"),
+            (_("RV model"), _("Shows where the septum is. Or click the RV insertions."), "rv"),
         ):
             form.node(label, tooltip, f"input/models/{kind}", ["vtkMRMLModelNode"], self.onInputChanged)
 
@@ -100,26 +100,30 @@ class GeometryStep:
         form.buttons(Button(_("Open geometry file..."), tooltip, self.onFile))
 
     def _addGuidePoints(self, form: Form) -> None:
-        def button(text: str, tooltip: str, kind: str) -> Button:
-            return Button(text, tooltip, partial(self.onPlace, kind), checked=partial(self._isPlacing, kind))
+        wording = {
+            "apex": (_("Apex"), _("Click the tip of the ventricle in a long-axis view.")),
+            "base": (_("Mitral points"), _("Click both hinges of the valve in each long-axis view.")),
+            "rv": (_("RV insertions"), _("Click both places where the RV joins the septum, in a short-axis view.")),
+            "endo": (_("Endo points"), _("Click 8 or more points on the inner border, spread over the views.")),
+            "epi": (_("Epi points"), _("Click 6 or more points on the outer border, spread over the views.")),
+        }
+        buttons = [
+            Button(*texts, partial(self.onPlace, kind), checked=partial(self._isPlacing, kind))
+            for kind, texts in wording.items()
+        ]
+        form.buttons(*buttons[:3])
+        form.buttons(*buttons[3:], Button(_("Clear points"), _("Remove all guide points."), self.onClear))
 
-        form.buttons(
-            button(_("Apex"), _("Click the tip of the ventricle in a long-axis view."), "apex"),
-            button(_("Mitral points"), _("Click both hinges in each long-axis view. Right-click to end."), "base"),
-            button(_("RV insertions"), _("Click both in a short-axis view. Right-click to end."), "rv"),
-        )
-        form.buttons(
-            button(
-                _("Endo points"), _("Click 8 or more on the inner border, in all views. Right-click to end."), "endo"
-            ),
-            button(_("Epi points"), _("Click 6 or more on the outer border, in all views. Right-click to end."), "epi"),
-            Button(_("Clear points"), _("Remove all guide points."), self.onClear),
-        )
+        def instruction() -> str:
+            texts = (text for kind, (_title, text) in wording.items() if self._isPlacing(kind))
+            return "".join(f"<b>{text}</b> " + _("A right click ends.") for text in texts)
+
+        form.label(instruction)
 
     def _addPhases(self, form: Form, applySettings: Any) -> None:
         for label, tooltip, key, unset in (
-            (_("ED:"), _("When the geometry was drawn, in ms since the R wave."), "ed_ms", _("automatic")),
-            (_("ES:"), _("When strain is reported, in ms since the R wave."), "es_ms", _("least volume")),
+            (_("ED"), _("When the geometry was drawn, in ms since the R wave."), "ed_ms", _("automatic")),
+            (_("ES"), _("When strain is reported, in ms since the R wave."), "es_ms", _("least volume")),
         ):
             form.number(label, tooltip, key, (0, 10000), "ms", 1, unset, applySettings)
         ticks = self.session.timeline.ticks

@@ -28,7 +28,7 @@ class ImagesStep:
         self.state = self.logic.state
         form = panel.addStep(_("Images"))
         kinds = {"mr": _("Cine or tagged MR, or CT"), "echo2d": _("2D echo"), "echo3d": _("3D echo")}
-        form.choice(_("Kind:"), _("Tagged series are recognized by themselves."), "modality", kinds, applySettings)
+        form.choice(_("Kind"), _("Tagged series are recognized by themselves."), "modality", kinds, applySettings)
         self._addCine(form.section(lambda: self.state["modality"] != "echo2d"))
         EchoViews(panel, form.section(lambda: self.state["modality"] == "echo2d"))
         form.label(lambda: imagesText(self.logic))
@@ -36,7 +36,7 @@ class ImagesStep:
 
     def _addCine(self, form: Form) -> None:
         tooltip = _("A cine sequence in the scene. Choose as many as you have, one after another.")
-        form.node(_("Add series:"), tooltip, "picked images", VOLUMES, self.onPick)
+        form.node(_("Add series"), tooltip, "picked images", VOLUMES, self.onPick)
         form.buttons(
             Button(_("Add all loaded"), _("Add every cine sequence in the scene."), self.onAddAll),
             Button(_("DICOM folder..."), _("Read the cine series in a folder and its subfolders."), self.onFolder),
@@ -44,7 +44,7 @@ class ImagesStep:
         )
 
     def _addSeries(self, form: Form) -> None:
-        labels = (_("Red view:"), _("Green view:"), _("Yellow view:"))
+        labels = (_("Red view"), _("Green view"), _("Yellow view"))
         for view, label in zip(views.SLICE_VIEWS, labels, strict=True):
             tooltip = _("The series that this view shows, turned to its image plane.")
             form.choice(label, tooltip, f"shown_{view}", self._seriesOptions, partial(self.onShow, view))
@@ -60,8 +60,8 @@ class ImagesStep:
             Button(_("Reset views"), _("Show the short axis and two long axes."), self.logic.arrangeViews),
         )
         for label, tooltip, key, limits, decimals in (
-            (_("RR interval:"), _("Length of the beat in ms, for all series."), "rr_ms", (50, 5000), 0),
-            (_("Frame interval:"), _("Time between frames in ms, for all series."), "frame_ms", (0.5, 2000), 1),
+            (_("RR interval"), _("Length of the beat in ms, for all series."), "rr_ms", (50, 5000), 0),
+            (_("Frame interval"), _("Time between frames in ms, for all series."), "frame_ms", (0.5, 2000), 1),
         ):
             form.number(label, tooltip, key, limits, "ms", decimals, _("from the images"), self.applySettings)
 
@@ -107,10 +107,10 @@ class EchoViews:
         self.panel = panel
         self.logic: LVDeformationLogic = panel.logic
         self.state = self.logic.state
-        form.node(_("Loop:"), _("A 2D echo sequence in the scene."), "picked echo", VOLUMES, self.onPick)
+        form.node(_("Loop"), _("A 2D echo sequence in the scene."), "picked echo", VOLUMES, self.onPick)
         form.buttons(Button(_("Open echo file..."), _("Read a loop from multi-frame DICOM."), self.onFile))
         presets = {key: preset.title for key, preset in PRESETS.items()}
-        form.choice(_("View:"), _("Which standard view the loop shows."), "echo_preset", presets)
+        form.choice(_("View"), _("Which standard view the loop shows."), "echo_preset", presets)
         form.section(self._browser).player(self._browser)
         form.label(self._instruction)
         form.buttons(
@@ -131,9 +131,9 @@ class EchoViews:
         )
         advanced = form.folded(_("Scale and beat of this loop"))
         tooltip = _("In mm, if the file's is missing or wrong. Set it before the three clicks.")
-        advanced.number(_("Pixel size:"), tooltip, "echo_mm_per_pixel", (0.01, 3), "mm", 3, _("from the file"))
+        advanced.number(_("Pixel size"), tooltip, "echo_mm_per_pixel", (0.01, 3), "mm", 3, _("from the file"))
         tooltip = _("The frame, counted from 0, that starts the next beat. Set it before the three clicks.")
-        advanced.number(_("Next ED frame:"), tooltip, "echo_next_ed", (3, 10000), unset=_("automatic"))
+        advanced.number(_("Next ED frame"), tooltip, "echo_next_ed", (3, 10000), unset=_("automatic"))
         panel.updaters.append(self._watchClicks)
 
     def _browser(self) -> Any:

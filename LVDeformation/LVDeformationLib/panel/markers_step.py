@@ -26,7 +26,9 @@ class MarkersStep:
         self.state, self.session = self.logic.state, self.logic.session
         self._drag: tuple[str, Callable[[Any], None]] | None = None
         self._hasMoved = False
-        form = panel.addStep(_("Markers"), lambda: "" if self.state["fit"] else _("First give the ventricle's shape."))
+        form = panel.addStep(
+            _("Motion and markers"), lambda: "" if self.state["fit"] else _("First give the ventricle's shape.")
+        )
         hasImages, hasResult = self.logic.seriesNames, self.session.result
         form.buttons(
             Button(
@@ -51,7 +53,12 @@ class MarkersStep:
                 self.logic.goToWorstMarker,
                 lambda: hasResult() and self._hasMarkers(),
             ),
-            Button(_("Delete current"), _("From all frames."), self.onDelete, lambda: self.state["current_marker"]),
+            Button(
+                _("Delete current"),
+                _("Delete the marker last shown or touched, from all frames."),
+                self.onDelete,
+                lambda: self.state["current_marker"],
+            ),
         )
         table = form.folded(_("Your own markers"))
         table.buttons(
@@ -105,9 +112,8 @@ class MarkersStep:
         node = self.state.node("placing/marker")
         points = flip_lps_ras(markups_points(node))
         node.RemoveAllControlPoints()
-        with slicer.util.WaitCursor():
-            for point in points:
-                self.logic.addMarker(point)
+        for point in points:
+            self._edit(self.logic.addMarker, point)
 
     def onDragStarted(self, node: Any, event: str) -> None:
         index = node.GetDisplayNode().GetActiveControlPoint()
@@ -133,7 +139,7 @@ class MarkersStep:
     def _finishDrag(self, label: str, position: Any, frame: int) -> None:
         self.state["current_marker"] = label
         if self._hasMoved:
-            self._edit(lambda: self.logic.moveMarker(label, position, frame))
+            self._edit(self.logic.moveMarker, label, position, frame)
 
     def onPointRemoved(self, node: Any, event: str) -> None:
         """A frame change also removes points, but leaves the proxy with all those of the new frame."""
@@ -146,15 +152,18 @@ class MarkersStep:
         stored = self.state.node("markers/points/sequence").GetNthDataNode(self.session.timeline.frame)
         labels = map(stored.GetNthControlPointLabel, range(stored.GetNumberOfControlPoints()))
         if missing := [label for label in labels if node.GetControlPointIndexByLabel(label) < 0]:
-            self._edit(lambda: self.logic.deleteMarkers(*missing))
+            self._edit(self.logic.deleteMarkers, *missing)
 
     def onDelete(self) -> None:
-        self._edit(lambda: self.logic.deleteMarkers(self.state["current_marker"]))
+        self._edit(self.logic.deleteMarkers, self.state["current_marker"])
 
-    def _edit(self, change: Callable[[], None]) -> None:
+    def _edit(self, change: Callable[..., object], *arguments: Any) -> None:
+        """After Cancel or an error, the markers and the model spring back."""
         try:
-            with slicer.util.WaitCursor():
-                change()
+            if self.session.result():
+                self.panel.withProgress(_("Updating"), lambda progress: change(*arguments, progress=progress))
+            else:
+                change(*arguments)
         finally:
             self.session.timeline.show_frame_again()
 

@@ -1,7 +1,6 @@
 """The LVDeformation panel."""
 
 from html import escape
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ from LVCommon.panel.jobs import (
     askForFile,
     askForFolder,
     askForNewFile,
+    askForResultFolder,
     openInBrowser,
     progressDialog,
     showingErrors,
@@ -57,29 +57,34 @@ class LVDeformationPanel(Panel):
             Button(_("Start over"), _("Remove all that this module made. Your own nodes stay."), self.onStartOver),
         )
         top.section(lambda: self.session.timeline.browser).player(lambda: self.session.timeline.browser)
+        tooltip = _("Go through the series in the Red view.")
+        top.section(lambda: len(self.logic.seriesNames()) > 1).buttons(
+            Button(_("Previous slice"), tooltip, lambda: self.logic.stepSeries("Red", -1)),
+            Button(_("Next slice"), tooltip, lambda: self.logic.stepSeries("Red", 1)),
+        )
         self._steps = ImagesStep(self, self.onSettings), GeometryStep(self, self.onSettings), MarkersStep(self)
         self._addResults(
-            self.addStep(_("Results"), lambda: "" if self.session.result() else _("First track the markers."))
+            self.addStep(_("Results"), lambda: "" if self.session.result() else _("First press Track and analyze."))
         )
         self._addMethod(self.addStep(_("Method and prior")))
 
     def _addResults(self, form: Form) -> None:
         form.label(self._summary)
-        strains = {"longitudinal": _("Longitudinal"), "circumferential": _("Circumferential"), "radial": _("Radial")}
-        form.choice(_("Strain:"), _("Colors the model and the bullseye, in %."), "strain", strains, self.onStyle)
-        form.picture(self._bullseye)
-        charts = {"strain": _("Global strain"), "twist": _("Twist"), "volume": _("Volume")}
-        form.choice(_("Curves:"), _("What the plot view shows."), "chart", charts, self.logic.showResults)
-        tooltip = _("In m². Adds volumes and mass indexed to it.")
-        limits = BODY_SURFACE_RANGE_M2
-        form.number(_("Body surface:"), tooltip, "body_surface_m2", limits, "m²", 2, _("not given"), self.onStyle)
         form.buttons(
             Button(_("Export results..."), _("Write tables, surfaces and the report into a folder."), self.onExport),
-            Button(_("Open report"), _("Show the exported report."), self.onReport, lambda: self.state["exported"]),
+            Button(_("Open report"), _("Show the exported report."), self.onReport, self._isExported),
         )
         form.label(
-            lambda: self.state["exported"] and _("Exported to {path}").format(path=escape(self.state["exported"]))
+            lambda: _("Exported to {path}").format(path=escape(self.state["exported"])) if self._isExported() else ""
         )
+        strains = {"longitudinal": _("Longitudinal"), "circumferential": _("Circumferential"), "radial": _("Radial")}
+        form.choice(_("Strain"), _("Colors the model and the bullseye, in %."), "strain", strains, self.onStyle)
+        form.picture(self._bullseye)
+        charts = {"strain": _("Global strain"), "twist": _("Twist"), "volume": _("Volume")}
+        form.choice(_("Curves"), _("What the plot view shows."), "chart", charts, self.logic.showResults)
+        tooltip = _("In m². Adds volumes and mass indexed to it.")
+        limits = BODY_SURFACE_RANGE_M2
+        form.number(_("Body surface"), tooltip, "body_surface_m2", limits, "m²", 2, _("not given"), self.onStyle)
         form.folded(_("More outputs")).buttons(
             Button(
                 _("Segmentations"),
@@ -100,9 +105,9 @@ class LVDeformationPanel(Panel):
             "prior-mean": _("Population mean, no markers"),
         }
         tooltip = _("Only the posterior method gives intervals and does not pull a sick heart towards normal.")
-        form.choice(_("Method:"), tooltip, "method", methods, self.onSettings)
+        form.choice(_("Method"), tooltip, "method", methods, self.onSettings)
         tooltip = _("The population model of motion (PDM). Use none for tagged studies that will train your own.")
-        form.choice(_("Prior:"), tooltip, "prior", self._priors, self.onSettings)
+        form.choice(_("Prior"), tooltip, "prior", self._priors, self.onSettings)
         form.buttons(
             Button(_("Open PDM..."), _("Use a PDM that you have trained."), self.onOpenPdm),
             Button(_("Train PDM..."), _("From a folder of exported results or CAP .exnode models."), self.onTrainPdm),
@@ -111,8 +116,12 @@ class LVDeformationPanel(Panel):
     def _priors(self) -> dict[str, str]:
         priors = {"shipped": _("Simulated population"), "none": _("None")}
         if own := self.state["own_pdm"]:
-            priors["own"] = _("{name} ({count} subjects)").format(name=Path(own["path"]).name, count=own["subjects"])
+            priors["own"] = _("{name} ({count} subjects)").format(name=own["name"], count=own["subjects"])
         return priors
+
+    def _isExported(self) -> bool:
+        """The folder is gone if the scene came from another computer."""
+        return bool(self.state["exported"]) and Path(self.state["exported"]).is_dir()
 
     def _summary(self) -> str:
         result = self.session.result()
@@ -153,8 +162,7 @@ class LVDeformationPanel(Panel):
             self.foldSteps(0)
 
     def onExport(self) -> None:
-        parent = Path(askForFolder(_("Where to make the result folder")))
-        folder = next(path for number in count(1) if not (path := parent / f"LVDeformation-{number}").exists())
+        folder = askForResultFolder(self.state.module_name)
         with slicer.util.WaitCursor():
             self.logic.exportResults(folder)
 

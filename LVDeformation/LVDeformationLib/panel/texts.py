@@ -1,23 +1,16 @@
 """What the panel says about the state of the work, as rich text."""
 
-from collections.abc import Iterable
 from html import escape
 from math import isnan
 
 from slicer.i18n import tr as _
 
+from LVCommon.panel.wording import warningText
 from LVDeformationLib.analysis.result import Result
 from LVDeformationLib.logic.logic import LVDeformationLogic
 from LVDeformationLib.logic.summary import Row, summary_rows
 
-WARNING_COLOR = "#c86400"
-"""Readable on Slicer's light and dark themes."""
 LEAST_DATA_SHARE = 0.5
-
-
-def warningText(warnings: Iterable[str]) -> str:
-    """Each warning on a line of its own."""
-    return "<br>".join(f'<span style="color:{WARNING_COLOR}">{escape(warning)}</span>' for warning in warnings)
 
 
 def imagesText(logic: LVDeformationLogic) -> str:
@@ -38,8 +31,9 @@ def geometryText(logic: LVDeformationLogic) -> str:
     fit = logic.state["fit"]
     if not fit:
         return f"<i>{escape(logic.state['fit_problem'])}</i>" if logic.state["fit_problem"] else ""
-    text = _("<b>EDV {edv_ml:.0f} ml, mass {mass_g:.0f} g</b> at {ed_ms:.0f} ms. Points lie {residual_mm:.1f} mm off.")
-    return _lines(text.format(**fit), warningText(fit["warnings"]))
+    text = _("<b>EDV {edv_ml:.0f} ml, mass {mass_g:.0f} g</b>, with ED at {ed_ms:.0f} ms.")
+    misfit = _("The mesh passes {residual_mm:.1f} mm from the points, on average.")
+    return _lines(text.format(**fit), misfit.format(**fit), warningText(fit["warnings"]))
 
 
 def markersText(logic: LVDeformationLogic) -> str:
@@ -50,7 +44,7 @@ def markersText(logic: LVDeformationLogic) -> str:
     if doubtful := len(state["doubtful_markers"]):
         parts.append(_("{count} doubtful (magenta).").format(count=doubtful))
     if tagged := [each for each in (state["tracked"] or {}).get("tagged", ()) if each["read_until_ms"] is not None]:
-        text = _("Tags were followed in {count} series, {spacing} mm apart, until {until} ms.")
+        text = _("Tags were followed in {count} series, {spacing} mm apart, until {until} ms (orange crosses).")
         spacing, until = (_span([each[key] for each in tagged]) for key in ("spacing_mm", "read_until_ms"))
         parts.append(text.format(count=len(tagged), spacing=spacing, until=until))
     if state["current_marker"]:
@@ -65,6 +59,8 @@ def summaryText(result: Result, bodySurface: float | None) -> str:
     header = "".join(f'<th align="right">{title}</th>' for title in titles)
     table = f'<table width="100%" cellspacing="1"><tr>{header}</tr>{"".join(map(_summaryRow, rows))}</table>'
     notes = [_("Mid-wall engineering strain from ED ({ed:.0f} ms) to ES ({es:.0f} ms).")]
+    if not isnan(rows[0].low):
+        notes.append(_("From data: how much this study, and not the prior, decided."))
     if result.pdm_simulated:
         notes.append(_("The population prior is simulated."))
     notes.append(_("For research use."))

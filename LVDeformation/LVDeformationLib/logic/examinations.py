@@ -1,0 +1,36 @@
+"""Keeps the series of different patients or visits out of one analysis."""
+
+import zlib
+from collections.abc import Iterable
+from pathlib import Path
+
+from LVCommon.errors import InputError
+from LVCommon.files.dicom import read_header, reading
+
+SAMPLE, UNKNOWN = "sample", ""
+
+
+def examination_of(paths: Iterable[Path]) -> str:
+    """A checksum of the patient and day of the first DICOM image among these files and folders, or `UNKNOWN`."""
+    for file in (file for path in paths for file in (path.rglob("*") if path.is_dir() else [path]) if file.is_file()):
+        header = read_header(file)
+        with reading(file):
+            if header is not None and header.get("Columns"):
+                stated = [str(header.get(keyword) or "") for keyword in ("PatientID", "PatientName", "StudyDate")]
+                return str(zlib.crc32(repr(stated).encode()))
+    return UNKNOWN
+
+
+def one_examination(present: str, added: Iterable[str]) -> str:
+    """The examination that the present series and the added ones all belong to, as far as is known."""
+    if present == SAMPLE:
+        raise InputError("The sample data is still loaded. Press Start over, then add your own images.")
+    known = {present, *added} - {UNKNOWN}
+    if len(known) > 1 and present:
+        raise InputError("These images are of another patient or day than the present ones. Press Start over first.")
+    if len(known) > 1:
+        raise InputError(
+            "These series are of different patients or days. Add one series of the examination that you want; "
+            "Add all loaded then takes the rest of it."
+        )
+    return known.pop() if known else UNKNOWN
