@@ -107,7 +107,7 @@ class Pipeline:
             self._check_evidence(completed)
         motion = self._estimator.fit(completed, self.clock, part(progress, 0, 0.8))
         if self.settings.speckle:
-            motion = with_uncertain_gain(motion)
+            motion = with_uncertain_gain(motion, self.study)
         progress(0.8, "Measuring strain")
         return self._result(motion, completed)
 

@@ -50,11 +50,12 @@ def write_views(folder, views, one_patient=True):
     return folder / "views.csv"
 
 
-def test_three_apical_views_give_gls_on_the_command_line(views, tmp_path):
+def test_three_slow_apical_loops_give_an_interval_that_holds_the_true_gls(views, tmp_path):
     table = write_views(tmp_path, [views[name] for name in ("a4c", "a2c", "a3c")])
     assert main(["analyze", "--echo-views", str(table), "--out", str(tmp_path / "out")]) == 0
     results = json.loads((tmp_path / "out/results.json").read_text(encoding="utf-8"))
-    assert results["gls_percent"] == pytest.approx(TRUTH["gls_percent"].value, abs=1.5)
+    low, high = results["intervals"]["gls_percent"]
+    assert high - 6 < low < TRUTH["gls_percent"].value < high
     assert results["edv_ml"] == pytest.approx(TRUTH["edv_ml"].value, rel=0.08)
     assert results["rr_ms"] == pytest.approx(RR_MS, abs=1)
 

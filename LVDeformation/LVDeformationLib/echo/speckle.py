@@ -17,7 +17,7 @@ from LVDeformationLib.images.series import CineStudy
 from LVDeformationLib.motion.clock import Clock
 from LVDeformationLib.motion.observations import Markers
 from LVDeformationLib.motion.result import Motion
-from LVDeformationLib.tracking.markers import Images, ed_frame, follow, grid_of, markers_of
+from LVDeformationLib.tracking.markers import Images, ed_frame, follow, grid_of, markers_of, times_of
 from LVDeformationLib.tracking.matching import Match
 from LVDeformationLib.tracking.patches import Tracks, pinned_at
 from LVDeformationLib.tracking.sections import spread_out
@@ -35,6 +35,8 @@ STEP_TERMS = ((3.0, 35.0), (0.3, 10.0))
 """Standard deviation and correlation length of the wall's movement from one frame to the next."""
 GAIN_SD = 0.04
 """Clutter and the wall's edges make all patches move too little, or too much, by about this share."""
+USUAL_FRAME_MS, MOST_GAIN_FACTOR = 20.0, 3.0
+"""In slower 2D loops the speckle changes more between frames, and that share grows in proportion."""
 LEAST_DOUBT_MM = 0.12
 STUDENT_DEGREES, REWEIGHTINGS = 3.0, 4
 
@@ -99,10 +101,12 @@ def track_speckle(study: CineStudy, ventricle: Ventricle, clock: Clock, progress
     return Markers.join(markers)
 
 
-def with_uncertain_gain(motion: Motion) -> Motion:
+def with_uncertain_gain(motion: Motion, study: CineStudy) -> Motion:
     """Widen the posterior for the error that all patches share, which no fit to them can reveal."""
     if motion.posterior_fields is None:
         return motion
     count = len(motion.posterior_fields)
-    gains = np.random.default_rng(0).permutation(GAIN_SD * ndtri((np.arange(count) + 0.5) / count))
+    frame_ms = max((np.median(np.diff(times_of(series))) for series in study.series), default=0)
+    gain_sd = GAIN_SD * np.clip(frame_ms / USUAL_FRAME_MS, 1, MOST_GAIN_FACTOR)
+    gains = np.random.default_rng(0).permutation(gain_sd * ndtri((np.arange(count) + 0.5) / count))
     return replace(motion, posterior_fields=motion.posterior_fields + gains[:, None, None, None] * motion.fields)
