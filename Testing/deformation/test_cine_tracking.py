@@ -81,8 +81,8 @@ def test_a_slice_that_keeps_its_wall_holds_the_ring_back():
     view = View(basal, WallLattice(heart.ventricle), clock_of(heart), np.zeros(3))
     tracked, truth = SliceMotion.track(view, None), heart.motion()
     too_far = replace(truth, fields=2.5 * truth.fields)
-    bounds = ring_bounds(tracked, too_far)
-    assert len(ring_bounds(tracked, replace(truth, fields=0.5 * truth.fields))) == 0
+    bounds = ring_bounds(tracked, too_far, 8.0)
+    assert len(ring_bounds(tracked, replace(truth, fields=0.5 * truth.fields), 8.0)) == 0
     assert (bounds.surface == Surface.BASE).all()
     assert 6 < heart.ventricle.frame.to_heart(bounds.position)[:, 0].mean() < 11
 

@@ -9,20 +9,31 @@ from LVCommon.arrays import FloatArray, unit
 from LVDeformationLib.motion.observations import Borders, Surface
 from LVDeformationLib.motion.result import Motion
 from LVDeformationLib.tracking.slice_motion import SliceMotion
+from LVDeformationLib.tracking.view import View
 
-POINT_SPACING_MM = 10.0  # For an adult.
+# Lengths in mm, for an adult.
+POINT_SPACING_MM = 10.0
+LEAST_GAP_MM = 8.0
 FREE_WALL_HALF_TURN = 0.3  # The outflow tract opens the rest of the ring long before the base arrives.
 LEAST_POINTS = 4
 NEAR_ES_BEATS = 0.06
 UNLIKE_MUSCLE = 0.6  # The change of brightness when atrial blood, fat and lung have taken the wall's place.
 DEEPEST_LEVEL = 0.25  # Of the wall's length: no ring descends further.
 WHOLE_SHARE, GONE_SHARE = 0.6, 0.4
-# The ring at ED is itself known only to within a slice, and that error is common to every point.
-RING_SD_MM = 2.3
 
 
-def ring_bounds(motion: SliceMotion, estimate: Motion) -> Borders:
-    """Points for the ring near ES, if `estimate` takes it through a slice that keeps its wall, or the reverse."""
+def slice_gap_mm(views: list[View]) -> float:
+    """The usual distance between short-axis slices. Finer slices define the ring no better."""
+    frame = views[0].wall.ventricle.frame
+    levels = sorted(view.outlines[0].position.mean(axis=0) @ frame.axes[0] for view in views if not view.is_long_axis)
+    return max(float(np.median(np.diff(levels))) if len(levels) > 1 else 0.0, LEAST_GAP_MM * views[0].wall.scale)
+
+
+def ring_bounds(motion: SliceMotion, estimate: Motion, gap_mm: float) -> Borders:
+    """Points for the ring near ES, if `estimate` takes it through a slice that keeps its wall, or the reverse.
+
+    The ED ring is itself known only to within `gap_mm`, the distance between slices, and every point shares that error.
+    """
     view, clock = motion.view, estimate.clock
     endo = view.steep_outline(0, POINT_SPACING_MM)
     endo = endo.select(np.abs(endo.material[:, 0] % 1 - 0.5) < FREE_WALL_HALF_TURN)
@@ -37,14 +48,15 @@ def ring_bounds(motion: SliceMotion, estimate: Motion) -> Borders:
     is_basal = np.median(endo.material[:, 1]) < DEEPEST_LEVEL
     if not ((share > WHOLE_SHARE and overshoot > 0) or (share < GONE_SHARE and overshoot < 0 and is_basal)):
         return Borders()
+    ring_sd_mm = gap_mm / np.sqrt(12)
     return Borders(
         position=bound - view.shift,
         time_ms=np.repeat(np.asarray(view.series.time_ms)[frames], len(endo.position)),
         rr_ms=view.series.rr_ms or np.nan,
-        sd_mm=RING_SD_MM * view.wall.scale * np.sqrt(len(endo.position) * max(len(frames) / 2, 1)),
+        sd_mm=ring_sd_mm * np.sqrt(len(endo.position) * max(len(frames) / 2, 1)),
         slice_id=view.series.name,
         surface=Surface.BASE,
-        slip_sd_mm=RING_SD_MM * view.wall.scale,
+        slip_sd_mm=ring_sd_mm,
     )
 
 

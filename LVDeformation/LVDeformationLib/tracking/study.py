@@ -13,7 +13,7 @@ from LVDeformationLib.tracking.alignment import aligned_views
 from LVDeformationLib.tracking.borders import borders_of_slice
 from LVDeformationLib.tracking.hinges import track_hinges
 from LVDeformationLib.tracking.landmarks import landmarks_of_slice
-from LVDeformationLib.tracking.ring import ring_bounds
+from LVDeformationLib.tracking.ring import ring_bounds, slice_gap_mm
 from LVDeformationLib.tracking.sections import WallLattice
 from LVDeformationLib.tracking.slice_motion import SliceMotion
 from LVDeformationLib.tracking.volumes import track_volume
@@ -60,7 +60,7 @@ def track_study(
         motions = [
             SliceMotion.track(each.view, guide) if each.view.leaps else replace(each, guide=guide) for each in motions
         ]
-        borders = [ring_bounds(motion, guide) for motion in motions]
+        borders = [ring_bounds(motion, guide, slice_gap_mm(views)) for motion in motions]
     markers = [hinges, *(landmarks_of_slice(motion) for motion in motions if motion.view.series in study.series)]
     markers += [track_volume(volume, wall, clock, guide) for volume in study.volumes]
     borders += map(borders_of_slice, motions if estimate else ())
