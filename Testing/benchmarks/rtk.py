@@ -15,9 +15,10 @@ from Testing.angio.ellipsoids import line_integrals
 from Testing.benchmarks.steps import calibrated_sweep
 from Testing.benchmarks.timing import report, timed
 
-LPS_TO_RTK = np.array([[1.0, 0, 0], [0, 0, 1], [0, -1, 0]])  # RTK turns about y.
+# RTK turns about y, which its Parker weights need down the rows.
+LPS_TO_RTK = np.array([[1.0, 0, 0], [0, 0, -1], [0, 1, 0]])
 IMAGE = itk.Image[itk.F, 3]
-FIELD, FIELDS = (itk.Image[itk.CovariantVector[itk.F, 3], dimension] for dimension in (3, 4))
+FIELD, FIELDS = (itk.Image[itk.Vector[itk.F, 3], dimension] for dimension in (3, 4))
 PHASES, FIELD_SIDE = 26, 32
 # The two extend truncated rows differently, so agreement is measured on an object that fits the detector.
 WHOLE_OBJECT = (
@@ -70,7 +71,8 @@ def rtk_compensated_fdk():
     fields.SetOrigin([*empty.GetOrigin(), 0])
     motion = RTK.CyclicDeformationImageFilter[FIELDS, FIELD].New(Input=fields)
     motion.SetSignalVector(beats_from_peaks(sweep.times_ms, sweep.r_peaks_ms).phases.tolist())
-    warping = RTK.FDKWarpBackProjectionImageFilter[IMAGE, IMAGE, type(motion)].New(Deformation=motion)
+    warping = RTK.FDKWarpBackProjectionImageFilter[IMAGE, IMAGE, type(motion)].New()
+    warping.SetDeformation(motion)
     warping.SetGeometry(fdk.GetGeometry())
     fdk.SetBackProjectionFilter(warping)
     timed("RTK: motion-compensated FDK into 256³", fdk.Update)
@@ -82,7 +84,7 @@ def rtk_agreement():
     sweep = replace(sweep, projections=np.array(views, np.float32))
     fdk, _kept = rtk_filter(sweep, grid)
     fdk.Update()
-    theirs = itk.array_from_image(fdk.GetOutput()).transpose(1, 0, 2)[:, ::-1]
+    theirs = itk.array_from_image(fdk.GetOutput()).transpose(1, 0, 2)[::-1]
     ours = reconstruct(sweep, grid).voxels
     inside = binary_erosion(ours != 0, iterations=4)
     difference = np.linalg.norm((ours - theirs)[inside]) / np.linalg.norm(theirs[inside])
