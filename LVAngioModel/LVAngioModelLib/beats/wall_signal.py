@@ -68,7 +68,8 @@ def _edge_profiles(views: BorderViews, static: VentricleMesh) -> FloatArray:
 def _best_paths(scores: FloatArray) -> IntArray:
     """(views, sectors) the offsets' indices with the highest summed score less the cost of moving (Viterbi)."""
     views, sectors, offsets = scores.shape
-    density = views / USUAL_VIEWS
+    # More views may mean more beats rather than shorter steps, so they never stiffen the path.
+    density = min(views / USUAL_VIEWS, 1)
     reach = int(np.ceil(FASTEST_MM / STEP_MM / density))
     moves = np.arange(-reach, reach + 1)
     costs = STIFFNESS * (moves * STEP_MM * density) ** 2
