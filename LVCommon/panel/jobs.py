@@ -62,6 +62,12 @@ def progressDialog(title: str) -> Iterator[Progress]:
         dialog.deleteLater()
 
 
+def confirm(question: str) -> None:
+    """Raise `Cancelled` unless the user agrees."""
+    if not slicer.util.confirmOkCancelDisplay(question):
+        raise Cancelled
+
+
 def askForFile(caption: str, nameFilter: str) -> str:
     """The path of an existing file, with a filter such as "Tables (*.csv)". Raises `Cancelled` if none is chosen."""
     return _chosen(qt.QFileDialog.getOpenFileName(slicer.util.mainWindow(), caption, "", nameFilter))

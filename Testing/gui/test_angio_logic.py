@@ -1,11 +1,13 @@
 """LVAngioModelLogic on a real MRML scene."""
 
 import re
+import shutil
 
 import numpy as np
 import pytest
 import slicer
 
+from LVAngioModelLib.files.detector import SHIPPED
 from LVAngioModelLib.files.xa_writer import write_xa
 from LVAngioModelLib.logic.corrections import STATIC_SEGMENT
 from LVAngioModelLib.logic.logic import LVAngioModelLogic
@@ -16,6 +18,7 @@ from LVCommon.scene.models import set_segments
 from LVCommon.scene.world import model_surface, sequence_of, volume_of
 from LVCommon.surfaces import enclosed_volume_ml
 from Testing.gui.angio_files import EF_PERCENT, small_sweep, write_stack_files, write_xa_file
+from Testing.gui.exports import words_found
 from Testing.harness import importers
 from Testing.harness.core import core
 from Testing.harness.processes import REPOSITORY, run_python
@@ -89,10 +92,14 @@ def test_a_users_segmentation_counts_where_its_transform_puts_it(logic):
     assert node.GetParentTransformNode() is transform
 
 
-def test_work_goes_on_from_a_saved_scene_without_the_sweeps_file(logic, tmp_path):
+def test_work_goes_on_from_a_saved_scene_without_the_users_files(logic, tmp_path):
+    logic.useDetector(shutil.copy(SHIPPED, tmp_path / "private.npz"))
+    (tmp_path / "private.npz").unlink()
     ef_percent = logic.analyze().heart.ef_percent
     logic.correctOutline(30)
     logic.analyze(quick=True)
+    logic.export(tmp_path / "result")
+    assert not words_found(tmp_path / "result", "private", "sweep.dcm", "SIMULATED", "pytest")
     core().save_scene(tmp_path / "work.mrb")
     (tmp_path / "sweep.dcm").unlink()
     script = f"""
@@ -105,7 +112,7 @@ assert not logic.isOutdated() and logic.corrections.cavity() is None
 before, nodes = logic.analysis.heart.ef_percent, core().scene.GetNumberOfNodes()
 result = logic.analyze()
 assert result.outlines.drawn == (30,) and core().scene.GetNumberOfNodes() == nodes
-assert not problems.take()
+assert result.settings["detector"] == "the user's" and not problems.take()
 print("EF", before, result.heart.ef_percent)
 """
     reopened = run_python("-c", script).partition("EF")[2].split()
@@ -117,6 +124,8 @@ def test_an_edit_of_the_static_ventricle_is_used_and_kept(logic):
     static = logic.state.node("static")
     mask = slicer.util.arrayFromSegmentInternalBinaryLabelmap(static, STATIC_SEGMENT)
     mask[1:] |= mask[:-1].copy()
+    static.GetBinaryLabelmapInternalRepresentation(STATIC_SEGMENT).Modified()
+    assert logic.isOutdated()
     painted = mask.sum()
     result = logic.analyze()
     assert result.settings["static_ventricle"] == "the user's segmentation"

@@ -69,11 +69,12 @@ def test_sample_data_to_export(user, logic, tmp_path):
     assert (logic.updateOverlay() - unshifted).mean(axis=(0, 1)) == pytest.approx([0, -15 * 1.6 / 1.232], abs=1.5)
     user.screenshot("angio-5-overlay")
 
-    (tmp_path / "notes.txt").write_text("mine")
     user.click("Export...", choosing=tmp_path)
-    results = json.loads((tmp_path / "LVAngioModel" / "results.json").read_text())
+    results = json.loads((tmp_path / "LVAngioModel-1" / "results.json").read_text())
     assert results["ef_percent"] == pytest.approx(shown_ef(user), abs=0.06)
     assert dialogs.opened_urls.pop().endswith("report.html")
+    user.click("Clear")
+    assert "Discard" in user.read_message()
 
 
 def test_a_stack_is_completed_field_by_field(user, logic, tmp_path):
@@ -95,7 +96,7 @@ def test_a_stack_is_completed_field_by_field(user, logic, tmp_path):
     user.click("Open file...", choosing=matrices)
     assert "The loaded sweep was kept" in user.read_message()
     assert logic.state["patient_axes"] == "LPS"
-    user.click("Open file...", choosing=write_xa_file(tmp_path))
+    user.click("Open folder...", choosing=write_xa_file(tmp_path).parent)
     assert (logic.state["patient_axes"], logic.state["r_peaks"]) == (None, None)
     user.click("Clear")
     assert not slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode")

@@ -290,10 +290,11 @@ def test_a_real_study_from_slicers_importer(user, logic, outside_data, tmp_path)
     assert "11 series of 25 frames. RR 776 - 975 ms." in user.text()
     user.choose("From", "File")
     user.click("Open geometry file...", choosing=study / "guidepoints" / "GPFile_000.txt")
-    user.click("Track and analyze")
     user.click("Leave out Red")
+    left_out = logic.state["shown_Red"]
+    user.click("Track and analyze")
     user.click("Export results...", choosing=tmp_path)
     results = json.loads((tmp_path / "LVDeformation-1" / "results.json").read_text(encoding="utf-8"))
     assert results["edv_ml"] == pytest.approx(170, rel=0.05)
     assert results["ef_percent"] == pytest.approx(60, abs=6)
-    assert results["settings"]["excluded_slices"] == [logic.state["shown_Red"]]
+    assert results["settings"]["excluded_slices"] == [left_out]

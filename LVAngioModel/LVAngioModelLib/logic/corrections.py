@@ -13,7 +13,7 @@ from LVCommon.errors import InputError
 from LVCommon.frames import flip_lps_ras
 from LVCommon.scene.models import set_segments
 from LVCommon.scene.outputs import Outputs
-from LVCommon.scene.world import markups_points, placed_points, segment_mask, segment_names
+from LVCommon.scene.world import markups_points, parent_matrix, placed_points, segment_mask, segment_names
 from LVCommon.volume import Volume
 
 CONTROL_POINTS = 16
@@ -32,6 +32,7 @@ class Corrections:
 
     def __init__(self, outputs: Outputs, views: Film) -> None:
         self._outputs, self._state, self._views = outputs, outputs.state, views
+        self._cavity_checksum: tuple[Any, str | None] = (None, None)
 
     def curves(self) -> dict[int, Any]:
         """The curve nodes by view, in order."""
@@ -90,6 +91,23 @@ class Corrections:
             return None
         mask = segment_mask(static, STATIC_SEGMENT)
         return None if mask_checksum(mask) == self._state["static_checksum"] else mask
+
+    def cavity_checksum(self) -> str | None:
+        """Changes when `cavity` does, and is quick to ask for again while the segments stay as they are."""
+        node = self._state.node("segmentation") or self._state.node("static")
+        if node is None:
+            return None
+        segments, source = node.GetSegmentation(), node.GetSegmentation().GetSourceRepresentationName()
+        contents = [segments.GetSegment(each).GetRepresentation(source) for each in segments.GetSegmentIDs()]
+        edits = [each and each.GetMTime() for each in contents]
+        try:
+            key = edits, parent_matrix(node).tolist(), self._state["segment"], self._state["static_checksum"]
+            if key != self._cavity_checksum[0]:
+                cavity = self.cavity()
+                self._cavity_checksum = key, None if cavity is None else mask_checksum(cavity)
+        except InputError as error:
+            return str(error)
+        return self._cavity_checksum[1]
 
 
 def mask_checksum(mask: Volume) -> str:

@@ -8,7 +8,7 @@ import slicer
 
 from LVCommon.arrays import BoolArray, FloatArray, IntArray
 from LVCommon.frames import flip_lps_ras
-from LVCommon.scene.models import Color, scene_surface, style_model
+from LVCommon.scene.models import Color, ribbons, scene_surface, style_ribbons
 from LVCommon.scene.outputs import Outputs
 from LVCommon.scene.views import show_image, slice_view_of
 from LVCommon.scene.world import set_volume, volume_of
@@ -69,12 +69,10 @@ class Film:
         here = np.arange(len(middle)).reshape(outlines.shape[:2])
         visible = np.broadcast_to(shown, here.shape)
         joined = visible & np.roll(visible, -1, axis=1)
-        start, end, back = here[joined], np.roll(here, -1, axis=1)[joined], len(middle)
-        faces = np.r_[np.c_[start, end, end + back], np.c_[start, end + back, start + back]]
+        lines = np.c_[here[joined], np.roll(here, -1, axis=1)[joined]]
         model = self._outputs.node(role, "vtkMRMLModelNode", name)
-        model.SetAndObservePolyData(scene_surface(np.r_[middle - half_depth, middle + half_depth], faces))
-        style_model(model, color)
-        model.GetDisplayNode().SetVisibility3D(False)
+        model.SetAndObservePolyData(scene_surface(*ribbons(middle, lines, half_depth)))
+        style_ribbons(model, color)
 
     def show(self, frame: int, around: FloatArray | None = None) -> None:
         """Show a frame in the red view: all of it, or the part round an outline (n, 2)."""

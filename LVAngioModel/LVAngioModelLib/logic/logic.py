@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import slicer
 
+from LVAngioModelLib.borders.tree import BoostingTree
 from LVAngioModelLib.files.detector import read_detector
 from LVAngioModelLib.files.fluoroscopy import read_fluoroscopy
 from LVAngioModelLib.files.outlines import write_outlines
@@ -146,9 +147,8 @@ class LVAngioModelLogic:
         if self._overridden != (pipeline, inputs):
             pipeline.override(scanner, cavity)
             self._overridden = pipeline, inputs
-        detector = read_detector(Path(self.state["detector"]) if self.state["detector"] else None)
         analysis = pipeline.analyze(
-            detector, self.state["method"], self.corrections.checked_polygons(), progress, quick
+            self._detector(), self.state["method"], self.corrections.checked_polygons(), progress, quick
         )
         if self.state["detector"]:
             analysis = replace(analysis, settings={**analysis.settings, "detector": "the user's"})
@@ -163,13 +163,30 @@ class LVAngioModelLogic:
         self.updateOverlay()
         return analysis
 
+    def useDetector(self, path: str | Path | None) -> None:
+        """Use the border detector in this file, of which the scene keeps a copy; None is the built-in one."""
+        if path is None:
+            self.outputs.remove("detector")
+        else:
+            read_detector(Path(path))
+            self.outputs.store_file("detector", Path(path))
+        self.state["detector"] = path and Path(path).name
+
+    def _detector(self) -> BoostingTree:
+        if not self.state["detector"]:
+            return read_detector()
+        if detector := self.outputs.read_file("detector", read_detector):
+            return detector
+        raise InputError("The chosen detector is not in the scene. Choose its file again (useDetector).")
+
     def _settingsChecksum(self) -> str:
-        chosen = [self.state[key] for key in ("method", "detector", "segment")]
-        named = [node.GetName() for role in ("segmentation", "scanner volume") for node in self.state.nodes(role)]
+        chosen = [self.state["method"], self.corrections.cavity_checksum()]
+        chosen += [node.GetText() for node in self.state.nodes("detector")]
+        named = [node.GetName() for node in self.state.nodes("scanner volume")]
         return checksum(chosen, named, *(indices.round(1) + 0.0 for indices in self.corrections.polygons().values()))
 
     def isOutdated(self) -> bool:
-        """Whether an outline or a setting has changed since the result was computed."""
+        """Whether an outline, the segmentation or a setting has changed since the result was computed."""
         return bool(self.analysis and self.sweep) and self.state["analyzed_checksum"] != self._settingsChecksum()
 
     def correctOutline(self, view: int, fromModel: bool = True) -> Any:

@@ -39,11 +39,14 @@ class AnalysisStep:
         tooltip = _("The scanner's own reconstruction of this sweep, in which to look for the ventricle.")
         form.node(_("Scanner's volume"), tooltip, "scanner volume", ["vtkMRMLScalarVolumeNode"])
         tooltip = _("A border detector from 'lvangio detector train'. The built-in one knows simulated sweeps only.")
-        form.file(_("Detector"), tooltip, "detector", _("Detectors (*.npz)"))
+        form.file(_("Detector"), tooltip, "detector", _("Detectors (*.npz)"), self.useDetector)
 
     def segments(self) -> dict[str, str]:
         node = self.state.node("segmentation")
         return segment_names(node) if node else {}
+
+    def useDetector(self) -> None:
+        self.logic.useDetector(self.state["detector"])
 
     def forgetSegment(self) -> None:
         self.state["segment"] = None

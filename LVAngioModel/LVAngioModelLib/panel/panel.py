@@ -8,7 +8,7 @@ from slicer.i18n import tr as _
 from LVAngioModelLib.logic.logic import LVAngioModelLogic
 from LVAngioModelLib.panel.analysis_steps import AnalysisStep, CorrectionStep
 from LVAngioModelLib.panel.result_steps import OverlayStep, ResultStep
-from LVAngioModelLib.panel.sweep_step import SweepStep
+from LVAngioModelLib.panel.sweep_step import SweepStep, confirmDiscarding
 from LVAngioModelLib.panel.wording import withFieldNames
 from LVCommon.errors import InputError
 from LVCommon.panel.jobs import progressDialog, showingErrors
@@ -50,6 +50,8 @@ class LVAngioModelPanel(Panel):
 def loadSampleData() -> None:
     """For the panel's button and for the Sample Data module."""
     logic = LVAngioModelLogic()
-    with showingErrors(), progressDialog(_("Simulating a patient")) as progress:
-        logic.loadSampleData(progress)
+    with showingErrors():
+        confirmDiscarding(logic)
+        with progressDialog(_("Simulating a patient")) as progress:
+            logic.loadSampleData(progress)
         logic.viewer.showView()

@@ -1,9 +1,9 @@
 """Steps 4 and 5: the result, and its overlay on fluoroscopy."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
+import slicer
 from slicer.i18n import tr as _
 
 from LVAngioModelLib.files.report import BULLSEYES
@@ -11,10 +11,9 @@ from LVAngioModelLib.logic.display import summary_rows
 from LVAngioModelLib.logic.settings import SHIFT_KEYS
 from LVAngioModelLib.panel.sweep_step import RUN_CLASSES
 from LVAngioModelLib.panel.wording import angleText, warningText
-from LVCommon.files.folders import is_result_folder
 from LVCommon.files.report.bullseye import bullseye
 from LVCommon.panel.form import Button
-from LVCommon.panel.jobs import askForFile, askForFolder, openInBrowser
+from LVCommon.panel.jobs import askForFile, askForResultFolder, confirm, openInBrowser
 from LVCommon.panel.panel import Panel
 
 SHARP_VOXEL_RANGE_MM = (0.4, 4.0)
@@ -71,10 +70,11 @@ class ResultStep:
         self.logic.viewer.showSharpVolume(moment)
 
     def export(self) -> None:
-        folder = Path(askForFolder(_("Export into")))
-        if any(folder.iterdir()) and not is_result_folder(folder):
-            folder /= self.state.module_name
-        self.logic.export(folder)
+        if self.logic.isOutdated():
+            confirm(_("The result does not have your latest changes. Export it all the same?"))
+        folder = askForResultFolder(self.state.module_name)
+        with slicer.util.WaitCursor():
+            self.logic.export(folder)
         openInBrowser(str(folder / "report.html"))
 
 

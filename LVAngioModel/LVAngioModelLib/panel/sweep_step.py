@@ -12,10 +12,16 @@ from LVAngioModelLib.panel.wording import angleText, optionLabels, warningText
 from LVAngioModelLib.sweep.checks import FRAME_RANGE_MS, SOURCE_DISTANCE_RANGE_MM
 from LVCommon.errors import InputError
 from LVCommon.panel.form import Button, Form
-from LVCommon.panel.jobs import askForFile
+from LVCommon.panel.jobs import askForFile, askForFolder, confirm
 from LVCommon.panel.panel import Panel
 
 RUN_CLASSES = ["vtkMRMLScalarVolumeNode"]
+
+
+def confirmDiscarding(logic: Any) -> None:
+    """Ask before a result or a drawn outline is lost."""
+    if logic.analysis or logic.corrections.curves():
+        confirm(_("Discard the present sweep, with its outlines and result?"))
 
 
 class SweepStep:
@@ -25,9 +31,16 @@ class SweepStep:
         form.buttons(
             Button(_("Open file..."), _("An XA DICOM file, or an image stack with a view in each slice."), self.open),
             Button(
+                _("Open folder..."),
+                _("A DICOM folder with one rotational run, even as a file for each view."),
+                self.openFolder,
+            ),
+        )
+        form.buttons(
+            Button(
                 _("Load sample data"), _("Simulate a patient with an EF of 58% and an EDV of 150 ml."), loadSampleData
             ),
-            Button(_("Clear"), _("Remove the sweep and all that came from it."), self.logic.clear, self.isChosen),
+            Button(_("Clear"), _("Remove the sweep and all that came from it."), self.clear, self.isChosen),
         )
         tooltip = _("A rotational run that is already loaded, from the DICOM browser for example.")
         form.node(_("Loaded run"), tooltip, "input", RUN_CLASSES, lambda: self.choose(self.state.node("input")))
@@ -66,13 +79,21 @@ class SweepStep:
     def isChosen(self) -> bool:
         return bool(self.state["file"] or self.state.node("input") or self.logic.sweep)
 
+    def clear(self) -> None:
+        confirmDiscarding(self.logic)
+        self.logic.clear()
+
     def open(self) -> None:
         self.choose(askForFile(_("Open a sweep"), _("All files (*)")))
+
+    def openFolder(self) -> None:
+        self.choose(askForFolder(_("Folder of a sweep")))
 
     def choose(self, source: Any) -> None:
         """A sweep that cannot be read yet stays chosen, to be completed, unless that would cost the loaded one."""
         if source is None:
             return
+        confirmDiscarding(self.logic)
         try:
             self.panel.withProgress(_("Reading the sweep"), lambda progress: self.logic.loadSweep(source, progress))
         except InputError as error:

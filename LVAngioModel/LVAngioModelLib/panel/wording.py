@@ -2,14 +2,12 @@
 
 import re
 from collections.abc import Iterable
-from html import escape
 
 from slicer.i18n import tr as _
 
 from LVAngioModelLib.sweep.projection import c_arm_angles
 from LVCommon.arrays import FloatArray
-
-WARNING_COLOR = "#c45500"
+from LVCommon.panel import wording
 
 
 def optionLabels() -> dict[str, str]:
@@ -36,9 +34,7 @@ def withFieldNames(message: str) -> str:
 
 def warningText(messages: Iterable[str]) -> str:
     """Rich text, a line for each message that is not empty."""
-    return "<br>".join(
-        f'<font color="{WARNING_COLOR}">{escape(withFieldNames(text))}</font>' for text in messages if text
-    )
+    return wording.warningText(map(withFieldNames, messages))
 
 
 def angleText(matrix: FloatArray) -> str:

@@ -14,6 +14,7 @@ from LVCommon.panel.jobs import (
     askForFolder,
     askForNewFile,
     askForResultFolder,
+    confirm,
     openInBrowser,
     progressDialog,
     showingErrors,
@@ -31,15 +32,15 @@ from LVDeformationLib.panel.texts import summaryText
 def loadSampleData() -> None:
     """Replace the module's work with the sample data, asking first if there is any."""
     logic = LVDeformationLogic()
-    if _mayDiscard(logic):
-        with showingErrors(), progressDialog(_("Generating sample data")) as progress:
+    with showingErrors():
+        _confirmDiscarding(logic)
+        with progressDialog(_("Generating sample data")) as progress:
             logic.loadSampleData(progress)
 
 
-def _mayDiscard(logic: LVDeformationLogic) -> bool:
-    if not logic.seriesNames() and not logic.session.geometry.nodes():
-        return True
-    return slicer.util.confirmOkCancelDisplay(_("Discard the present series, guide points, markers and results?"))
+def _confirmDiscarding(logic: LVDeformationLogic) -> None:
+    if logic.seriesNames() or logic.session.geometry.nodes():
+        confirm(_("Discard the present series, guide points, markers and results?"))
 
 
 class LVDeformationPanel(Panel):
@@ -157,9 +158,9 @@ class LVDeformationPanel(Panel):
         self.logic.applySettings()
 
     def onStartOver(self) -> None:
-        if _mayDiscard(self.logic):
-            self.logic.reset()
-            self.foldSteps(0)
+        _confirmDiscarding(self.logic)
+        self.logic.reset()
+        self.foldSteps(0)
 
     def onExport(self) -> None:
         folder = askForResultFolder(self.state.module_name)
