@@ -3,6 +3,7 @@
 import struct
 import tempfile
 import warnings
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Any
 
 import pydicom
 from pydicom import uid
-from pydicom.errors import BytesLengthException
+from pydicom.errors import BytesLengthException, InvalidDicomError
 from pydicom.misc import is_dicom
 
 from LVCommon.arrays import FloatArray
@@ -18,12 +19,24 @@ from LVCommon.errors import InputError
 
 # Pillow decodes none of these; the GDCM inside SimpleITK does.
 _GDCM_SYNTAXES = (uid.JPEGLossless, uid.JPEGLosslessSV1, uid.JPEGExtended12Bit, *uid.JPEGLSTransferSyntaxes)
+_PYDICOM_SYNTAXES = (
+    *uid.UncompressedTransferSyntaxes,
+    uid.RLELossless,
+    uid.JPEGBaseline8Bit,
+    uid.JPEG2000Lossless,
+    uid.JPEG2000,
+)
+# Older archives store the data set alone. It begins with the character set, the image type or their group's length.
+_BARE_STARTS = (b"\x08\0\0\0", b"\x08\0\x05\0", b"\x08\0\x08\0")
 _DAMAGE = (
     BytesLengthException,
+    InvalidDicomError,
     struct.error,
+    zlib.error,
+    ArithmeticError,
     AttributeError,
     EOFError,
-    KeyError,
+    LookupError,
     OSError,
     RuntimeError,
     TypeError,
@@ -49,20 +62,23 @@ def reading(path: Path) -> Iterator[None]:
 
 def read_header(path: Path) -> pydicom.Dataset | None:
     """Everything before the pixels, or None if the file is not DICOM."""
-    if not is_dicom(path):
-        return None
+    with path.open("rb") as stream:
+        if stream.read(4) not in _BARE_STARTS and not is_dicom(path):
+            return None
     with reading(path):
-        return pydicom.dcmread(path, stop_before_pixels=True)
+        return pydicom.dcmread(path, stop_before_pixels=True, force=True)
 
 
 def read_pixels(path: Path) -> FloatArray:
     """Stored values, not rescaled or inverted: shape (frames, rows, columns), and a last axis of RGB if colour."""
     with reading(path):
-        dataset = pydicom.dcmread(path)
+        dataset = pydicom.dcmread(path, force=True)
         if "PixelData" not in dataset:
             raise InputError(f"{path.name} holds no image, or is truncated. Export it again.")
-        needs_gdcm = dataset.file_meta.TransferSyntaxUID in _GDCM_SYNTAXES
-        pixels = _decode_with_gdcm(dataset) if needs_gdcm else dataset.pixel_array
+        syntax = dataset.file_meta.setdefault("TransferSyntaxUID", uid.ImplicitVRLittleEndian).value
+        if syntax not in (*_GDCM_SYNTAXES, *_PYDICOM_SYNTAXES):
+            raise InputError(f"{path.name} is compressed as {syntax.name}, which is not read. Export it uncompressed.")
+        pixels = _decode_with_gdcm(dataset) if syntax in _GDCM_SYNTAXES else dataset.pixel_array
         colour_axis = (3,) if dataset.SamplesPerPixel == 3 else ()
         return pixels.reshape(frame_count(dataset), dataset.Rows, dataset.Columns, *colour_axis)
 
@@ -85,13 +101,13 @@ def frame_value(header: pydicom.Dataset, frame: int, group: str, keyword: str) -
 def _decode_with_gdcm(dataset: pydicom.Dataset) -> FloatArray:
     import SimpleITK
 
-    # ITK would rescale, and invert MONOCHROME1, so it gets a copy with nothing but the pixel description.
+    # ITK would rescale, invert and apply palettes, so it gets a copy with nothing but the pixel description.
     bare = dataset.group_dataset(0x0028)[:0x00280200]
     bare.file_meta = dataset.file_meta
     bare.SOPClassUID = uid.XRayAngiographicImageStorage
     bare.SOPInstanceUID = uid.generate_uid()
     bare["PixelData"] = dataset["PixelData"]
-    if bare.PhotometricInterpretation == "MONOCHROME1":
+    if bare.SamplesPerPixel == 1:
         bare.PhotometricInterpretation = "MONOCHROME2"
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder) / "pixels.dcm"

@@ -14,6 +14,7 @@ from pydicom import Dataset, uid
 from pydicom.encaps import encapsulate, generate_frames
 from pydicom.tag import Tag
 
+from LVAngioModelLib.files.outlines import read_outlines, write_outlines
 from LVAngioModelLib.files.sweep import read_sweep
 from LVAngioModelLib.files.sweep_options import SweepOptions
 from LVAngioModelLib.files.xa_timing import read_embedded_r_peaks, read_times
@@ -316,12 +317,76 @@ def test_the_user_supplies_what_the_file_lacks(read, clean):
     assert_same_geometry(read(options=options), clean)
 
 
+def test_one_file_a_view(dataset, clean, tmp_path):
+    views = dataset.pixel_array
+    del dataset.FrameTime, dataset.PositionerPrimaryAngleIncrement, dataset.PositionerSecondaryAngleIncrement
+    for view, angle in enumerate(ANGLES.tolist()):
+        dataset.set_pixel_data(views[view], "MONOCHROME2", 16)
+        stamp = datetime(2020, 1, 1, 23, 59, 58) + timedelta(milliseconds=view * FRAME_MS)
+        dataset.update({"InstanceNumber": view + 1, "PositionerPrimaryAngle": angle})
+        dataset.AcquisitionTime = stamp.strftime("%H%M%S.%f")
+        dataset.save_as(tmp_path / str(view * 7 % VIEWS))
+    sweep = read_sweep(tmp_path)
+    assert_same_geometry(sweep, clean)
+    assert_same_views(sweep, clean)
+    assert sweep.times_ms == pytest.approx(clean.times_ms)
+    with pytest.raises(InputError, match="give their folder"):
+        read_sweep(tmp_path / "7")
+    (tmp_path / "7").unlink()
+    with pytest.raises(InputError, match="skip or repeat"):
+        read_sweep(tmp_path)
+
+
+def test_outline_rows_must_run_round_the_outline(clean, tmp_path):
+    angles = np.arange(24) * np.pi / 12
+    polygon = 30 + 20 * np.column_stack([np.cos(angles), np.sin(angles)])
+    write_outlines(tmp_path / "outlines.csv", {3: polygon})
+    assert read_outlines(tmp_path / "outlines.csv", clean)[3] == pytest.approx(polygon, abs=0.01)
+    write_outlines(tmp_path / "outlines.csv", {3: polygon[polygon[:, 0].argsort()]})
+    with pytest.raises(InputError, match="in order"):
+        read_outlines(tmp_path / "outlines.csv", clean)
+
+
+def test_a_data_set_without_the_file_header(dataset, clean, tmp_path):
+    del dataset.file_meta
+    dataset.preamble = None
+    dataset.save_as(tmp_path / "bare", implicit_vr=True, little_endian=True)
+    assert_same_views(read_sweep(tmp_path / "bare"), clean)
+
+
+@pytest.mark.parametrize("rotation", [0, 90])
+def test_the_isocenter_of_a_field_of_view_cut_off_center(read, dataset, clean, rotation):
+    """Pixels of 4 x 4 elements; 6 rows and 4 columns are cut from the top left of the detector."""
+    field = item(FieldOfViewOrigin=[24, 16], FieldOfViewRotation=rotation, FieldOfViewHorizontalFlip="NO")
+    make_enhanced(dataset, FieldOfViewSequence=[field])
+    views = np.rot90(dataset.pixel_array[:, 6:, 4:], -rotation // 90, axes=(1, 2))
+    sweep = read(views, PositionOfIsocenterProjection=[119.5, 159.5], DetectorElementSpacing=[1.2, 1.2])
+    columns, rows = np.moveaxis(project(clean.matrices, POINTS) - (4, 6), -1, 0)
+    expected = np.stack([53 - rows, columns] if rotation else [columns, rows], axis=-1)
+    assert project(sweep.matrices, POINTS) + sweep.first_pixel == pytest.approx(expected, abs=1e-3)
+    assert "17 mm from the middle" in sweep.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("keyword", "step", "message"),
+    [("TableZPositionToIsocenter", 0.5, "table moves"), ("PositionerIsocenterDetectorRotationAngle", 0.5, "turned")],
+)
+def test_enhanced_equipment_that_moves_is_refused(read, dataset, keyword, step, message):
+    make_enhanced(dataset)
+    for view, group in enumerate(dataset.PerFrameFunctionalGroupsSequence):
+        group.IsocenterReferenceSystemSequence = [item(**{keyword: view * step})]
+    with pytest.raises(InputError, match=message):
+        read()
+
+
 def test_a_folder_with_one_run_is_that_run(original, clean, tmp_path):
     (tmp_path / "notes.txt").write_text("RAO to LAO")
     (tmp_path / "first").write_bytes(original.read_bytes())
     assert_same_geometry(read_sweep(tmp_path), clean)
+    write_xa(tmp_path / "coronary", BEAM, 30, 0, 750, 1200, 4.8, FRAME_MS)
+    assert_same_geometry(read_sweep(tmp_path), clean)
     (tmp_path / "second").write_bytes(original.read_bytes())
-    with pytest.raises(InputError, match="2 multi-frame"):
+    with pytest.raises(InputError, match="2 rotate"):
         read_sweep(tmp_path)
 
 
@@ -335,6 +400,7 @@ def test_a_folder_with_one_run_is_that_run(original, clean, tmp_path):
         ({"PositionerPrimaryAngleIncrement": [3 * view + 50 * (view > 20) for view in range(51)]}, "gap of 53"),
         ({"PositionerSecondaryAngleIncrement": [view % 10 * 4 for view in range(51)]}, "one circle"),
         ({"PositionerPrimaryAngle": None}, "angles"),
+        ({"TableLongitudinalIncrement": list(range(51))}, "table moves"),
         ({"DistanceSourceToPatient": 0.75, "DistanceSourceToDetector": 1.2}, "in mm"),
         ({"DistanceSourceToPatient": 1200, "DistanceSourceToDetector": 750}, "nearer to the source"),
         ({"ImagerPixelSpacing": [0.0048, 0.0048]}, "pixel size"),

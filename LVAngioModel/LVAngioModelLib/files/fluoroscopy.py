@@ -22,7 +22,7 @@ def read_fluoroscopy(path: Path, options: SweepOptions = NO_OPTIONS) -> Fluorosc
     with reading(path):
         matrices = to_patient(read_c_arm(header, options), options.patient_axes or "LPS")
         times_ms, r_peaks_ms = read_clock(header, options)
-        pixels, encoding = read_values(path, header)
+        pixels, encoding = read_values([path], header)
     frames = pixels.astype(np.float32)
     if encoding.dense_is_high:
         frames = frames.max() - frames

@@ -9,14 +9,15 @@ from pydicom import Dataset
 from LVAngioModelLib.files.ecg import read_r_peaks
 from LVAngioModelLib.files.matrices import RTK_AXES, read_matrices
 from LVAngioModelLib.files.sweep_options import INTENSITIES, POLARITIES, SweepOptions
-from LVAngioModelLib.files.xa_geometry import pixel_spacing_mm, read_angles, read_c_arm
+from LVAngioModelLib.files.xa_folder import X_RAY_MODALITIES, find_run
+from LVAngioModelLib.files.xa_geometry import isocenter_offsets_mm, pixel_spacing_mm, read_c_arm, viewing_directions
 from LVAngioModelLib.files.xa_pixels import read_exposed, read_values
 from LVAngioModelLib.files.xa_timing import read_embedded_r_peaks, read_times
 from LVAngioModelLib.sweep import checks
 from LVAngioModelLib.sweep.intensity import Encoding
 from LVAngioModelLib.sweep.orbit import fit_orbit
 from LVAngioModelLib.sweep.patient import to_patient
-from LVAngioModelLib.sweep.projection import c_arm_matrices, project
+from LVAngioModelLib.sweep.projection import project
 from LVAngioModelLib.sweep.recording import Recording, develop
 from LVAngioModelLib.sweep.sweep import Sweep
 from LVCommon.arrays import FloatArray
@@ -24,7 +25,8 @@ from LVCommon.errors import InputError
 from LVCommon.files.dicom import frame_count, read_header, reading
 
 NO_OPTIONS = SweepOptions()
-X_RAY_MODALITIES = ("XA", "RF", "OT")
+OFF_CENTER_MM = 2.0
+ASSUMED_POSE = "The patient was taken to lie head first on the back. If not, give --patient-axes; LSA confirms it."
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,22 +44,23 @@ def read_sweep(path: Path, options: SweepOptions = NO_OPTIONS) -> Sweep:
     """Read an XA file, the one run in a DICOM folder, or an image stack with ``options.geometry``."""
     if not path.exists():
         raise InputError(f"There is no file {path}. Check the path.")
-    path = _only_run(path) if path.is_dir() else path
-    header = read_xa_header(path)
+    files, header = find_run(path) if path.is_dir() else ([path], read_xa_header(path))
     if header is None:
         return sweep_of_stack(_read_stack(path), options)
     with reading(path):
         shape = frame_count(header), header.Rows, header.Columns
         if options.geometry is None:
-            checks.check_rotates(c_arm_matrices(*read_angles(header), 1, 1, 1, (1, 1))[:, 2, :3])
+            if shape[0] == 1:
+                raise InputError(f"{path.name} holds a single view. If each view has its own file, give their folder.")
+            checks.check_rotates(viewing_directions(header))
             matrices = to_patient(read_c_arm(header, options), options.patient_axes or "LPS")
-            warnings = checks.check_orbit(matrices, shape[1:])
+            warnings = checks.check_orbit(matrices, shape[1:]) + _off_center_warnings(header)
         else:
             spacing = pixel_spacing_mm(header, options)
             detector = None if spacing is None else np.diag([spacing[1], spacing[0], 1])
             matrices, warnings = _given_geometry(options.geometry, shape, detector, options)
         times_ms, r_peaks_ms = read_clock(header, options)
-        pixels, encoding = read_values(path, header)
+        pixels, encoding = read_values(files, header)
         recording = Recording(pixels, matrices, times_ms, r_peaks_ms, read_exposed(header), encoding, warnings)
     return develop(recording, _chosen_encoding(options))
 
@@ -98,6 +101,15 @@ def read_clock(header: Dataset, options: SweepOptions) -> tuple[FloatArray | Non
                 cure = "The file's ECG cannot be used; replace it (--r-peaks) or ignore it (--no-ecg)."
                 raise InputError(f"{cure} {error}") from None
     return times_ms, r_peaks_ms
+
+
+def _off_center_warnings(header: Dataset) -> tuple[str, ...]:
+    offset_mm = np.linalg.norm(isocenter_offsets_mm(header), axis=1).max()
+    warning = (
+        f"The header puts the isocenter {offset_mm:.0f} mm from the middle of the views. "
+        "If the volume shows double edges, give calibrated matrices (--geometry)."
+    )
+    return (warning,) if offset_mm > OFF_CENTER_MM else ()
 
 
 def _chosen_encoding(options: SweepOptions) -> Encoding:
@@ -143,7 +155,7 @@ def _given_geometry(
             f"{path.name} does not say how the patient lies. Give --patient-axes: three letters for where its "
             "x, y and z point, such as LPS for left, posterior, superior."
         )
-    return to_patient(matrices, axes), warnings
+    return to_patient(matrices, axes), warnings if options.patient_axes else (*warnings, ASSUMED_POSE)
 
 
 def _rtk_to_pixels(matrices: FloatArray, shape: tuple[int, ...], pixel_to_mm: FloatArray | None) -> FloatArray:
@@ -179,15 +191,3 @@ def _read_stack(path: Path) -> Stack:
     directions = np.reshape(image.GetDirection(), (image.GetDimension(), -1))
     pixel_to_mm[:2] = np.c_[directions[:2, :2] * image.GetSpacing()[:2], image.GetOrigin()[:2]]
     return Stack(pixels, pixel_to_mm)
-
-
-def _only_run(folder: Path) -> Path:
-    runs = []
-    for path in sorted(folder.rglob("*")):
-        header = read_header(path) if path.is_file() else None
-        with reading(path):
-            if header is not None and frame_count(header) >= checks.FEWEST_VIEWS:
-                runs.append(path)
-    if len(runs) != 1:
-        raise InputError(f"{folder.name} holds {len(runs)} multi-frame DICOM runs. Name the rotational run's file.")
-    return runs[0]

@@ -14,6 +14,17 @@ from LVCommon.files.dicom import frame_count, frame_value
 
 ALIGNED = 0.7
 """The cosine above which an image axis counts as running in a named direction of the patient."""
+# For what must stand still: its functional group, its keywords, and how far it may stray in mm or degrees.
+TABLE_POSES = (
+    ("TablePositionSequence", [f"TableTop{axis}Position" for axis in ("Vertical", "Longitudinal", "Lateral")], 1.0),
+    ("IsocenterReferenceSystemSequence", [f"Table{axis}PositionToIsocenter" for axis in "XYZ"], 1.0),
+    ("", [f"Table{axis}Increment" for axis in ("Vertical", "Longitudinal", "Lateral")], 1.0),
+    *(
+        (group, [f"Table{turn}Angle" for turn in ("HorizontalRotation", "HeadTilt", "CradleTilt")], 0.5)
+        for group in ("TablePositionSequence", "IsocenterReferenceSystemSequence")
+    ),
+)
+SQUARE_DETECTOR_DEG = 1.0
 
 
 def numbers(value: Any) -> FloatArray:
@@ -48,6 +59,11 @@ def read_angles(header: Dataset) -> tuple[FloatArray, FloatArray]:
     )
 
 
+def viewing_directions(header: Dataset) -> FloatArray:
+    """Unit vectors (frames, 3) in LPS from the source to the detector."""
+    return c_arm_matrices(*read_angles(header), 1, 1, 1, (1, 1))[:, 2, :3]
+
+
 def _incremented(start: FloatArray, increments: FloatArray) -> FloatArray:
     """PS3.3 C.8.7.5.1.3: one value is the mean step; a value for each frame is its offset from the start."""
     if len(increments) <= 1:
@@ -76,6 +92,7 @@ def pixel_spacing_mm(header: Dataset, options: SweepOptions) -> tuple[float, flo
 
 def read_c_arm(header: Dataset, options: SweepOptions) -> FloatArray:
     """Normalized matrices (frames, 3, 4) of an ideal C-arm, from LPS with its origin at the isocenter."""
+    _check_table_is_still(header)
     primary, secondary = read_angles(header)
     isocenter = _distance(header, options.source_isocenter_mm, "DistanceSourceToIsocenter", "DistanceSourceToPatient")
     detector = _distance(header, options.source_detector_mm, "DistanceSourceToDetector")
@@ -101,7 +118,37 @@ def read_c_arm(header: Dataset, options: SweepOptions) -> FloatArray:
     change = np.eye(3)
     change[:2, :2] = turn
     change[:2, 2] = (turn.sum(axis=1) < 0) * (np.array(shape[::-1]) - 1)
-    return change @ matrices
+    matrices = change @ matrices
+    matrices[:, :2] += (isocenter_offsets_mm(header) / spacing[::-1])[:, :, None] * matrices[:, 2:]
+    return matrices
+
+
+def isocenter_offsets_mm(header: Dataset) -> FloatArray:
+    """How far (frames, 2) the isocenter's shadow lies to the right of and below the middle of the stored image."""
+    position, element = (
+        numbers(header.get(key)) for key in ("PositionOfIsocenterProjection", "DetectorElementSpacing")
+    )
+    origins = by_frame(header, "FieldOfViewSequence", "FieldOfViewOrigin")
+    spacing = pixel_spacing_mm(header, SweepOptions())
+    if origins is None or spacing is None or not len(position) or not len(element):
+        return np.zeros((frame_count(header), 2))
+    # PS3.3 C.8.19.5: in detector elements, row first; the position counts from an element's center, the origin from
+    # its corner, and both before the field of view is turned or flipped.
+    from_corner_mm = ((position + 0.5 - origins) * element)[:, ::-1]
+    turn = _field_of_view_turn(header)
+    size_mm = np.abs(turn.T) @ (np.array([header.Columns, header.Rows]) * spacing[::-1])
+    return (from_corner_mm - size_mm / 2) @ turn.T
+
+
+def _check_table_is_still(header: Dataset) -> None:
+    for group, keywords, tolerance in TABLE_POSES:
+        for keyword in keywords:
+            values = by_frame(header, group, keyword)
+            if values is not None and np.ptp(values) > tolerance:
+                raise InputError(
+                    "The table moves during this run. Choose a run with a still table, or for a sweep give "
+                    "projection matrices that follow the patient (--geometry)."
+                )
 
 
 def _distance(header: Dataset, given: float | None, *keywords: str) -> FloatArray | None:
@@ -114,14 +161,27 @@ def _distance(header: Dataset, given: float | None, *keywords: str) -> FloatArra
 def _stored_orientation(header: Dataset, primary_deg: float, secondary_deg: float) -> FloatArray:
     """The (2, 2) signed permutation from the (column, row) axes of a head-up image to the stored ones."""
     named = frame_value(header, 0, "PatientOrientationInFrameSequence", "PatientOrientation") or ()
+    rolls = by_frame(header, "IsocenterReferenceSystemSequence", "PositionerIsocenterDetectorRotationAngle")
+    quarters = 0 if rolls is None else round(rolls[0, 0] / 90)
+    turned = InputError(
+        "The detector is turned about the beam, and the file does not show how the patient lies in the images. "
+        "Choose a run with the detector square to the table, or for a sweep give its matrices (--geometry)."
+    )
+    if rolls is not None and np.abs((rolls - 90 * quarters + 180) % 360 - 180).max() > SQUARE_DETECTOR_DEG:
+        raise turned
     if len(named) == 2 and all(direction[:1] in DIRECTIONS for direction in named):
         head_up = unit(c_arm_matrices(primary_deg, secondary_deg, 1, 1, 1, (1, 1))[:2, :3])
         cosines = np.array([DIRECTIONS[direction[0]] for direction in named]) @ head_up.T
         turn = np.sign(cosines) * (np.abs(cosines) > ALIGNED)
         if np.linalg.det(turn) != 0:
             return turn
-    if "PerFrameFunctionalGroupsSequence" not in header:
-        return np.eye(2)
+    if quarters % 4:
+        raise turned
+    return _field_of_view_turn(header) if "PerFrameFunctionalGroupsSequence" in header else np.eye(2)
+
+
+def _field_of_view_turn(header: Dataset) -> FloatArray:
+    """The (2, 2) signed permutation from the detector's (column, row) axes to the stored ones."""
     rotation_deg = numbers(frame_value(header, 0, "FieldOfViewSequence", "FieldOfViewRotation")).sum()
     clockwise = np.linalg.matrix_power([[0, -1], [1, 0]], round(rotation_deg / 90) % 4)
     flipped = frame_value(header, 0, "FieldOfViewSequence", "FieldOfViewHorizontalFlip") == "YES"

@@ -1,5 +1,6 @@
 """Pixel values of an X-ray angiography file, what they mean, and where shutters hide them."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -27,9 +28,9 @@ _SCREENS = (
 _EDGES = ("LeftVerticalEdge", "RightVerticalEdge", "UpperHorizontalEdge", "LowerHorizontalEdge")
 
 
-def read_values(path: Path, header: Dataset) -> tuple[FloatArray, Encoding]:
+def read_values(paths: Sequence[Path], header: Dataset) -> tuple[FloatArray, Encoding]:
     """Values (frames, rows, columns), made linear in the beam if the file has a table for that."""
-    pixels = read_pixels(path)
+    pixels = read_pixels(paths[0]) if len(paths) == 1 else np.concatenate([read_pixels(path) for path in paths])
     if pixels.ndim == 4:
         pixels = pixels[..., 1]
     table = _table_to_linear(header)

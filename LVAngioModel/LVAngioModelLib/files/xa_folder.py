@@ -1,0 +1,110 @@
+"""The rotational run in a DICOM folder, stored as one file or as one file a view."""
+
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+from pydicom import Dataset
+from pydicom.valuerep import TM
+
+from LVAngioModelLib.files.xa_geometry import numbers, viewing_directions
+from LVAngioModelLib.sweep import checks
+from LVCommon.errors import InputError
+from LVCommon.files.dicom import frame_count, read_header, reading
+
+X_RAY_MODALITIES = ("XA", "RF", "OT")
+MOST_FILES = 100_000
+MS_PER_DAY = 86_400_000
+# The first view's header speaks for all of them, so they must agree on these, to within a part in `ALIKE`.
+SHARED = (
+    "Rows",
+    "Columns",
+    "ImagerPixelSpacing",
+    "DistanceSourceToPatient",
+    "DistanceSourceToDetector",
+    "RescaleSlope",
+    "RescaleIntercept",
+)
+ALIKE = 200
+
+Run = list[tuple[Path, Dataset]]
+
+
+def find_run(folder: Path) -> tuple[list[Path], Dataset]:
+    """The files of the only run, or of the only one that rotates, in order, and one multi-frame header for them."""
+    runs = _runs(folder)
+    with reading(folder):
+        runs = [run for run in runs if sum(frame_count(header) for _, header in run) >= checks.FEWEST_VIEWS]
+        rotating = runs if len(runs) == 1 else [run for run in runs if _rotates(run)]
+        if len(rotating) != 1:
+            raise InputError(
+                f"{folder.name} holds {len(runs)} X-ray runs of {checks.FEWEST_VIEWS} views or more, of which "
+                f"{len(rotating)} rotate. Name the ventriculogram's file, or a folder with its views alone."
+            )
+        header = _joined(rotating[0])
+        checks.check_size(frame_count(header), header.Rows, header.Columns)
+    return [path for path, _ in rotating[0]], header
+
+
+def _runs(folder: Path) -> list[Run]:
+    runs: dict[object, Run] = defaultdict(list)
+    patients = set()
+    for count, path in enumerate(folder.rglob("*")):
+        if count > MOST_FILES:
+            raise InputError(f"{folder.name} holds more than {MOST_FILES:,} files. Give the run alone.")
+        header = read_header(path) if path.is_file() else None
+        with reading(path):
+            if header is not None and header.get("Modality") in X_RAY_MODALITIES:
+                patients.add((str(header.get("PatientID") or ""), str(header.get("PatientName") or "")))
+                runs[path if frame_count(header) > 1 else str(header.get("SeriesInstanceUID"))].append((path, header))
+    if len(patients) > 1:
+        raise InputError(f"{folder.name} holds runs of {len(patients)} different patients. Give one patient's folder.")
+    with reading(folder):
+        return [sorted(run, key=lambda view: int(view[1].get("InstanceNumber") or 0)) for run in runs.values()]
+
+
+def _rotates(run: Run) -> bool:
+    try:
+        checks.check_rotates(np.vstack([viewing_directions(header) for _, header in run]))
+    except InputError:
+        return False
+    return True
+
+
+def _joined(run: Run) -> Dataset:
+    """The first header, with the angles and times of all views as classic XA lists them."""
+    headers = [header for _, header in run]
+    first = headers[0]
+    if len(headers) == 1:
+        return first
+    if (np.diff([int(header.get("InstanceNumber") or 0) for header in headers]) != 1).any():
+        raise InputError("The instance numbers of the views skip or repeat. Export every view of the run once.")
+    for keyword in SHARED:
+        values = [numbers(header.get(keyword)) for header in headers]
+        if any(len(each) != len(values[0]) or not np.allclose(each, values[0], rtol=1 / ALIKE) for each in values):
+            raise InputError(f"The files of the views differ in {keyword}. Export the run as one multi-frame file.")
+    if "PerFrameFunctionalGroupsSequence" in first:
+        first.PerFrameFunctionalGroupsSequence = [header.PerFrameFunctionalGroupsSequence[0] for header in headers]
+    else:
+        _list_angles(headers)
+        _list_times(headers)
+    first.NumberOfFrames = len(headers)
+    return first
+
+
+def _list_angles(headers: list[Dataset]) -> None:
+    """Files that were split from one run may instead all repeat its start and increments, which then stand."""
+    keywords = [f"Positioner{name}Angle" for name in ("Primary", "Secondary")]
+    angles = np.array([[numbers(header.get(keyword)).sum() for header in headers] for keyword in keywords])
+    if np.ptp(angles, axis=1).any():
+        for keyword, values in zip(keywords, angles, strict=True):
+            setattr(headers[0], f"{keyword}Increment", (values - values[0]).round(4).tolist())
+
+
+def _list_times(headers: list[Dataset]) -> None:
+    for keyword in ("AcquisitionTime", "ContentTime"):
+        stamps = [TM(str(header.get(keyword))) for header in headers if header.get(keyword)]
+        seconds = [(each.hour * 60 + each.minute) * 60 + each.second + each.microsecond / 1e6 for each in stamps]
+        if len(set(seconds)) == len(headers) and not headers[0].get("FrameTime"):
+            headers[0].FrameTimeVector = (np.diff(seconds, prepend=seconds[0]) * 1000 % MS_PER_DAY).round(3).tolist()
+            return
