@@ -46,7 +46,7 @@ _DAMAGE = (
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Turn pydicom's failures into `InputError`, and keep its warnings, which may quote identifiers, quiet.
+    """Turn pydicom's failures into `InputError`, and keep its own words, which may quote identifiers, quiet.
 
     pydicom parses values on first use, so the block must cover the use of a header too.
     """
@@ -56,8 +56,7 @@ def reading(path: Path) -> Iterator[None]:
     except InputError:
         raise
     except _DAMAGE as error:
-        cause = str(error).strip().partition("\n")[0][:160]
-        raise InputError(f"{path.name} is truncated or damaged DICOM ({cause}). Export it again.") from error
+        raise InputError(f"{path.name} is truncated or damaged DICOM. Export it again.") from error
 
 
 def read_header(path: Path) -> pydicom.Dataset | None:

@@ -20,8 +20,11 @@ MOST_TEXT_BYTES = 100_000_000
 MOST_TITLE_LINES = 50
 SEPARATORS = ",;\t"
 SIGNIFICANT_DIGITS = 9
+LARGEST_NUMBER = 1e15
+"""Some programs write the largest float for a missing value, and its square overflows."""
 
 _NUMBER = re.compile(r"[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+-]?[0-9]+)?")
+_THOUSANDS = re.compile(r"[1-9][.,][0-9]{3}")
 _FORMULA = re.compile(r"['\s]*[=+\-@]")
 
 
@@ -70,9 +73,12 @@ class Table:
         if not optional and not self.has(column):
             raise InputError(f"{self.name} has no column '{column}'. Add it.")
         cells = zip(self.text(column), self.lines, strict=True)
-        return np.array(
+        values = np.array(
             [math.nan if optional and not cell else self._number(cell, line, column) for cell, line in cells]
         )
+        if column.endswith("_ms"):
+            self._check_thousands(column, values)
+        return values
 
     def points(self, prefix: str = "", *, optional: bool = False) -> FloatArray:
         """Columns ``l,p,s`` or ``r,a,s``, each after `prefix`, as LPS, shape (N, 3).
@@ -89,6 +95,19 @@ class Table:
             raise InputError(f"{self.name}, line {self.lines[partial.argmax()]}: give all three coordinates, or none.")
         return flip_lps_ras(points) if ras else points
 
+    def _check_thousands(self, column: str, values: FloatArray) -> None:
+        """Among whole times such as 120 and 985, "1,840" is hardly under 2 ms."""
+        cells = self.text(column)
+        large = [cells[row] for row in np.flatnonzero(values >= 100)]
+        if not large or not all(cell.isdigit() and len(cell) == 3 for cell in large):
+            return
+        for row, cell in enumerate(cells):
+            if _THOUSANDS.fullmatch(cell):
+                raise InputError(
+                    f"{self.name}, line {self.lines[row]}: '{cell}' under '{column}' may have a thousands "
+                    "separator. Write times without one."
+                )
+
     @cached_property
     def _has_decimal_points(self) -> bool:
         return any("." in cell and _NUMBER.fullmatch(cell) for row in self.rows for cell in row)
@@ -96,7 +115,7 @@ class Table:
     def _number(self, cell: str, line: int, column: str) -> float:
         digits = cell.replace("\N{MINUS SIGN}", "-")
         value = float(digits.replace(",", ".")) if _NUMBER.fullmatch(digits) else math.nan
-        if not math.isfinite(value):
+        if not abs(value) < LARGEST_NUMBER:
             raise InputError(f"{self.name}, line {line}: '{cell[:40]}' under '{column}' is not a number. Correct it.")
         if "," in cell and self._has_decimal_points:
             raise InputError(

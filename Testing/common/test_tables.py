@@ -70,3 +70,12 @@ def test_formulas_stay_text_and_read_back_unchanged(tmp_path):
 def test_any_text_gives_finite_points_or_a_message(tmp_path_factory, text):
     with contextlib.suppress(InputError):
         assert np.isfinite(read(tmp_path_factory.mktemp("fuzz"), "label,l,p,s\na,1,2,3" + text)[2]).all()
+
+
+@pytest.mark.parametrize("late", ['"1,840"', "1.840"])
+def test_a_thousands_separator_is_not_taken_for_a_decimal_mark(tmp_path, late):
+    (tmp_path / "peaks.csv").write_text(f"beat,time_ms\n1,120\n2,985\n3,{late}\n")
+    with pytest.raises(InputError, match=r"line 4.*thousands"):
+        read_table(tmp_path / "peaks.csv", ["time_ms"]).numbers("time_ms")
+    (tmp_path / "frames.csv").write_text("time_ms\n1.840\n120.500\n985\n")
+    assert read_table(tmp_path / "frames.csv", ["time_ms"]).numbers("time_ms").tolist() == [1.84, 120.5, 985]

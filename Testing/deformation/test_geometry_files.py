@@ -220,3 +220,17 @@ def test_damaged_text_gives_finite_points_or_one_message(tmp_path_factory, sampl
     with contextlib.suppress(InputError):
         points = read_markers(path).position if name == "m.csv" else read_geometry([path]).moments[0].endo
         assert np.isfinite(points).all()
+
+
+@pytest.mark.parametrize(
+    ("read", "text", "message"),
+    [
+        (read_markers, MARKERS.replace("normal_l,normal_p,normal_s", "nx,ny,nz"), "normal_l"),
+        (lambda path: read_geometry([path]), TABLE.replace("time_ms", "frame"), "Add a column time_ms"),
+        (lambda path: read_geometry([path]), TABLE.replace("1.5", "1.7e308"), "not a number"),
+    ],
+)
+def test_columns_that_would_be_misread_are_refused(tmp_path, read, text, message):
+    (tmp_path / "table.csv").write_text(text)
+    with pytest.raises(InputError, match=message):
+        read(tmp_path / "table.csv")

@@ -1,6 +1,5 @@
 """R peaks from a list, or from an ECG trace."""
 
-import math
 import re
 from pathlib import Path
 
@@ -22,7 +21,7 @@ def read_r_peaks(path: Path) -> FloatArray:
     text = read_text(path)
     lines = [line.strip() for line in text.splitlines() if line.strip(" \t;,") and not line.lstrip().startswith("#")]
     if not any(re.search(r"(?<![a-z])ms(?![a-z])|time|peak", line, re.IGNORECASE) for line in lines):
-        return np.unique(_bare_numbers(path.name, lines))
+        return np.unique(_bare_numbers(path.name, text))
     named = _PEAK_COLUMN.search("\n".join(lines))
     column = re.sub(r"[\W_]+", "_", named.group().lower()) if named else "time_ms"
     table = read_table(path, [column])
@@ -44,20 +43,17 @@ def _trace_column(table: Table, times_ms: FloatArray) -> str | None:
     return (leads or others)[0]
 
 
-def _bare_numbers(name: str, lines: list[str]) -> list[float]:
+def _bare_numbers(name: str, text: str) -> FloatArray:
     """One number a line, or all on one line."""
-    cells = [line.strip(" \t;,") for line in lines]
+    lines = (line.replace('"', "").strip(" \t;,") for line in text.splitlines())
+    cells = [(number, line) for number, line in enumerate(lines, 1) if line and not line.startswith("#")]
     if len(cells) == 1:
-        cells = re.split(r"\s*;\s*|,?\s+" if re.search(r"[;\s]", cells[0]) else ",", cells[0])
-    numbers = []
-    for cell in cells:
-        try:
-            numbers.append(float(cell.replace(",", ".")))
-        except ValueError:
-            numbers.append(math.nan)
-        if not abs(numbers[-1]) < 1e12:
-            raise InputError(
-                f"{name}: '{cell[:40]}' is not a number. List one R peak a line in ms, "
-                "or give an ECG trace under the header time_ms,ecg."
-            )
-    return numbers
+        number, line = cells[0]
+        cells = [(number, cell) for cell in re.split(r"\s*;\s*|,?\s+" if re.search(r"[;\s]", line) else ",", line)]
+    table = Table(name, ["r_peak_ms"], [[cell] for _, cell in cells], [number for number, _ in cells])
+    try:
+        return table.numbers("r_peak_ms")
+    except InputError as error:
+        raise InputError(
+            f"{error} List one R peak a line in ms, or give a trace under the header time_ms,ecg."
+        ) from None

@@ -49,7 +49,7 @@ def read_echo_views(path: Path, frame_ms: float | None = None) -> list[EchoView]
     table = read_table(path, ["file", "view", "point", "frame", "column", "row"])
     groups = defaultdict(list)
     for row, (file, view) in enumerate(zip(table.text("file"), table.text("view"), strict=True)):
-        groups[view.lower(), file].append(row)
+        groups[view.lower(), file.replace("\\", "/")].append(row)
     if len(groups) > MOST_VIEWS:
         raise InputError(
             f"{path.name} lists {len(groups)} loops; the limit is {MOST_VIEWS}. Keep the best of each view."
@@ -58,7 +58,12 @@ def read_echo_views(path: Path, frame_ms: float | None = None) -> list[EchoView]
     for (preset, file), rows in sorted(groups.items()):
         if preset not in PRESETS:
             raise InputError(f"{path.name}, line {table.lines[rows[0]]}: the view must be one of {', '.join(PRESETS)}.")
-        loop = read_echo_loop(path.parent / file)
+        try:
+            loop = read_echo_loop(path.parent / file)
+        except InputError as error:
+            # A cohort's table keeps this message, and a file's name may be the patient's.
+            cause = str(error).removeprefix(str(path.parent / file)).removeprefix(Path(file).name)
+            raise InputError(f"{path.name}, line {table.lines[rows[0]]}: the file{cause}") from None
         patients.add(str((read_header(path.parent / file) or pydicom.Dataset()).get("PatientID", "")))
         if frame_ms is not None:
             loop = replace(loop, time_ms=np.arange(len(loop.frames)) * frame_ms, r_waves_ms=())

@@ -15,6 +15,7 @@ from LVDeformationLib.ventricle.geometry import KINDS, Borders, Geometry, kind_i
 
 SURFACE_SUFFIXES = (".vtp", ".vtk", ".stl", ".ply", ".obj")
 MOST_MOMENTS = 5000
+OTHER_CLOCKS = ("frame", "time_frame", "phase", "t_ms", "trigger_time", "trigger_time_ms")
 KIND_LIST = ", ".join(KINDS)
 
 
@@ -71,6 +72,12 @@ def _files(path: Path) -> list[Path]:
 def _read_table(path: Path) -> list[Borders]:
     table = read_table(path, ["kind"])
     points = table.points()
+    for column in () if table.has("time_ms") else OTHER_CLOCKS:
+        if len(set(table.text(column))) > 1:
+            raise InputError(
+                f"{path.name} has several values of '{column}', but without times all rows would count as ED. "
+                "Add a column time_ms, or remove that column."
+            )
     times, intervals = (
         [None if np.isnan(value) else float(value) for value in table.numbers(column, optional=True)]
         for column in ("time_ms", "rr_ms")

@@ -1,5 +1,6 @@
 """The table of all markers on all frames, and the table of points that ``move`` takes."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,8 @@ def read_markers(path: Path) -> Markers:
     table = read_table(path, ["label"])
     if len(table.rows) > MOST_ROWS or len(set(table.text("label"))) > MOST_MARKERS:
         raise InputError(f"{path.name} is over the limit of {MOST_MARKERS:,} markers or {MOST_ROWS:,} rows. Thin it.")
+    if not table.has("normal_s") and any(re.fullmatch(r"n(ormal)?_?[xyzlpra]", column) for column in table.columns):
+        raise InputError(f"{path.name} has a slice normal. Name its columns normal_l,normal_p,normal_s, or with r,a,s.")
     labels, times, positions = np.array(table.text("label")), table.numbers("time_ms"), table.points(optional=True)
     placed = np.flatnonzero(~np.isnan(positions[:, 0]))
     if not len(placed):

@@ -11,7 +11,7 @@ import numpy as np
 
 from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
-from LVCommon.files.tables import read_text
+from LVCommon.files.tables import LARGEST_NUMBER, read_text
 from LVCommon.frames import flip_lps_ras
 
 SUFFIXES = (".json", ".fcsv")
@@ -85,6 +85,6 @@ def _lps(path: Path, positions: list[Any], system: str) -> FloatArray:
     if system.upper() not in FRAMES:
         raise InputError(f"{path.name} has coordinate system '{system[:20]}'. Save it in LPS or RAS.")
     points = np.array(positions, dtype=float).reshape(len(positions), 3)
-    if not np.isfinite(points).all():
+    if not (np.abs(points) < LARGEST_NUMBER).all():
         raise InputError(f"{path.name} has a point that is NaN or infinite. Place it again, or delete it.")
     return flip_lps_ras(points) if FRAMES[system.upper()] == "RAS" else points
