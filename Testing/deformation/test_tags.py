@@ -10,6 +10,7 @@ from LVCommon.errors import InputError
 from LVDeformationLib.files.cine import read_cine
 from LVDeformationLib.files.cli import main
 from LVDeformationLib.files.geometry import write_geometry
+from LVDeformationLib.files.pdm import read_pdm
 from LVDeformationLib.images.plane import ImagePlane
 from LVDeformationLib.images.series import CineSeries, CineStudy
 from LVDeformationLib.motion.clock import Clock
@@ -132,6 +133,12 @@ def test_motion_needs_no_population_prior(heart, observations, method, limit_mm)
     wall_mm, _, gls, gcs, _, twist_deg, *_ = tag_errors(heart, motion)
     assert wall_mm < limit_mm
     assert [gls, gcs, twist_deg] == pytest.approx([0, 0, 0], abs=2.5)
+
+
+def test_short_axis_tags_do_not_push_the_wall_through_their_slices(heart, observations):
+    short_axis = observations.without_slices(name for name in observations.slice_shifts if "long" in name)
+    motion = Estimator(heart.ventricle, read_pdm()).fit(short_axis, Clock(heart.clock.rr_ms))
+    assert tag_errors(heart, motion)[0] < 1.5
 
 
 def test_stripes_that_fade_to_noise_give_no_points(heart, study):

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from LVCommon.arrays import FloatArray, IntArray
@@ -135,20 +136,36 @@ def tag_planes(tags: Tags, model: Model, motion: Motion, trust_motion: bool) -> 
     times, rest = motion.clock.study_time(tags.time_ms, tags.rr_ms), ventricle.parameters
     points, origins = ventricle.frame.to_heart(tags.position), ventricle.frame.to_heart(tags.origin)
     material, deformed, sunk = np.empty_like(points), np.empty((len(tags), 3, 3)), np.empty_like(points)
+    moved = np.empty_like(points)
     for rows, shape in _by_shape(motion, times):
         found = material_coordinates(mesh, *((shape, points[rows]) if trust_motion else (rest, origins[rows])))
         material[rows] = np.clip(
             found, [-np.inf, -0.1, ENDO - TAG_DEPTH_MARGIN], [np.inf, 0.999, EPI + TAG_DEPTH_MARGIN]
         )
-        deformed[rows] = mesh.evaluate(shape, material[rows])[1]
+        moved[rows], deformed[rows] = mesh.evaluate(shape, material[rows])
         sunk[rows] = depth_change(mesh, rest, shape, material[rows])[:, None] * deformed[rows, :, 2]
     starts, undeformed = mesh.evaluate(rest, material)
     normals = tags.normal @ ventricle.frame.axes.T
     carried = np.linalg.solve(deformed.swapaxes(1, 2), undeformed.swapaxes(1, 2) @ normals[..., None])[..., 0]
     distances = np.linalg.vecdot(points - starts - sunk, carried) + np.linalg.vecdot(starts - origins, normals)
+    # Twist tilts a tag plane a little. Thousands of points would then push the wall through their slices, on the
+    # strength of small errors in that tilt, so it is held at its present effect.
+    across = _slice_normals(points, tags.slice_id)
+    tilt = np.linalg.vecdot(carried, across)[:, None] * across
+    carried, distances = carried - tilt, distances - np.linalg.vecdot(moved - starts, tilt)
     crowding = np.linalg.norm(carried, axis=1)
     modes = along_normals(model, mesh.basis(material), carried / crowding[:, None])
     return Planes(modes, times, distances / crowding, tags.sd_mm, np.empty((len(tags), 0)))
+
+
+def _slice_normals(points: FloatArray, slice_id: NDArray[np.str_]) -> FloatArray:
+    """The normal (n, 3) of each point's slice; zero where the points of one name do not span one plane."""
+    normals = np.zeros_like(points)
+    for name in np.unique(slice_id):
+        own = points[slice_id == name] - points[slice_id == name].mean(axis=0)
+        spreads, axes = np.linalg.eigh(own.T @ own)
+        normals[slice_id == name] = axes[:, 0] * (abs(spreads[0]) < 1e-6 * spreads[1])
+    return normals
 
 
 def _by_shape(motion: Motion, times: FloatArray) -> Iterator[tuple[IntArray, FloatArray]]:
