@@ -145,6 +145,8 @@ def read_table(path: Path, required: Sequence[str]) -> Table:
                 f"{path.name}, line {line}: more cells than the header has columns. "
                 "With decimal commas, separate the cells by semicolons."
             )
+        if dict(zip(columns, cells, strict=False)).get("defined") == "0":
+            continue  # Slicer's export of a point that was never placed.
         table.rows.append(cells + [""] * (len(columns) - len(cells)))
         table.lines.append(line)
     if not table.rows:

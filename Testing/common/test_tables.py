@@ -79,3 +79,8 @@ def test_a_thousands_separator_is_not_taken_for_a_decimal_mark(tmp_path, late):
         read_table(tmp_path / "peaks.csv", ["time_ms"]).numbers("time_ms")
     (tmp_path / "frames.csv").write_text("time_ms\n1.840\n120.500\n985\n")
     assert read_table(tmp_path / "frames.csv", ["time_ms"]).numbers("time_ms").tolist() == [1.84, 120.5, 985]
+
+
+def test_points_that_slicer_exports_as_undefined_are_left_out(tmp_path):
+    (tmp_path / "points.csv").write_text("label,r,a,s,defined,selected\nF-1,1,2,3,1,1\nF-2,0,0,0,0,1\n")
+    assert read_table(tmp_path / "points.csv", ["label"]).points().tolist() == [[-1, -2, 3]]

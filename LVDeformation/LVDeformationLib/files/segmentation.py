@@ -97,6 +97,8 @@ def read_surface(path: Path) -> Surface:
     if not surface.GetNumberOfPoints() or not surface.GetNumberOfPolys() + surface.GetNumberOfStrips():
         raise InputError(f"{path.name} is truncated or is not a surface model. Export it again as .vtp or .stl.")
     vertices, faces = from_polydata(surface)
+    if not np.isfinite(vertices).all():
+        raise InputError(f"{path.name} has a point that is NaN or infinite. Export it again.")
     if faces.size and not 0 <= faces.min() <= faces.max() < len(vertices):
         raise InputError(f"{path.name} is damaged: its triangles name points that it lacks. Export it again.")
     space = surface.GetFieldData().GetAbstractArray("SPACE")
