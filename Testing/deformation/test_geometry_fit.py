@@ -84,6 +84,11 @@ def test_a_slice_from_another_breath_hold_is_shifted_back():
     assert "shifted" in fit.warnings[0]
 
 
+def test_a_small_shift_is_undone_too():
+    largest = max((each.shift for each in fit_ventricle(stack({35: np.array([0, 1.5, 0])})).slices), key=np.linalg.norm)
+    assert largest @ FRAME.axes.T == pytest.approx([0, -1.5, 0], abs=0.4)
+
+
 def test_stray_points_are_ignored():
     endo = EXACT.endo.copy()
     endo[::10] += np.random.default_rng(0).normal(0, 12, endo[::10].shape)
@@ -157,9 +162,10 @@ def test_borders_that_are_no_ventricle_are_refused(borders, message):
         fit_ventricle(borders)
 
 
-def test_the_real_guide_points_are_met_within_a_millimetre(outside_data):
+def test_the_real_guide_points_are_met_within_a_millimetre_once_their_slices_are_aligned(outside_data):
     (borders,) = read_geometry([outside_data / "cine-mr-bivme/guidepoints/GPFile_000.txt"]).moments
-    ventricle = fit_ventricle(borders).ventricle
-    surfaces = (borders.endo, ENDO), (borders.epi, EPI)
-    assert np.concatenate([distance_to_surface(points, *ventricle.surface(w)) for points, w in surfaces]).mean() < 1
+    fit = fit_ventricle(borders)
+    ventricle, surfaces = fit.ventricle, ((borders.endo, ENDO), (borders.epi, EPI))
+    assert fit.residual_mm < 0.8
+    assert np.concatenate([distance_to_surface(points, *ventricle.surface(w)) for points, w in surfaces]).mean() < 1.2
     assert ventricle.cavity_ml == pytest.approx(170, rel=0.05)

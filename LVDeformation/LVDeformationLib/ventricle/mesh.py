@@ -55,10 +55,13 @@ class Mesh:
 
     def basis(self, material: FloatArray, order: tuple[int, int, int] = (0, 0, 0)) -> FloatArray:
         """Matrix (n, size) giving a field at ``material`` (n, 3), or its derivative of ``order`` in (u, v, w)."""
-        round_ring = self._around_basis(material[:, 0], order[0]).reshape(-1, 1, 1, self.around, 1, 2)
-        down_wall = self._along_basis(material[:, 1], order[1]).reshape(-1, 1, self.along + 1, 1, 2, 1)
-        across_wall = _linear_basis(material[:, 2], order[2]).reshape(-1, LAYERS, 1, 1, 1, 1)
-        return (across_wall * down_wall * round_ring).reshape(len(material), self.size)
+        count = len(material)
+        round_ring = self._around_basis(material[:, 0], order[0]).reshape(count, 1, self.around, 1, 2)
+        down_wall = self._along_basis(material[:, 1], order[1])
+        meridian = _linear_basis(material[:, 2], order[2])[:, :, None] * down_wall[:, None]
+        # As a product of matrices, since NumPy broadcasts slowly over axes of two.
+        ring = (round_ring * np.eye(2)[:, None, :, None]).reshape(count, 2, self.around * PARAMETERS_PER_NODE)
+        return (meridian.reshape(count, LAYERS * (self.along + 1), 2) @ ring).reshape(count, self.size)
 
     def gradient_basis(self, material: FloatArray) -> FloatArray:
         """Matrices (3, n, size) giving d/du, d/dv and d/dw of a field."""
@@ -122,7 +125,8 @@ class Mesh:
 
     @cached_property
     def _projector(self) -> FloatArray:
-        return self.free @ np.linalg.pinv(self.basis(self.samples) @ self.free)
+        values = self.basis(self.samples) @ self.free
+        return self.free @ np.linalg.solve(values.T @ values, values.T)
 
     def _around_basis(self, u: FloatArray, order: int) -> FloatArray:
         scaled = u * self.around

@@ -15,9 +15,10 @@ from LVDeformationLib.ventricle.slices import SliceShift, principal_axes
 CLICK_SD_MM = 2.0
 """The points' scatter is estimated from the fit; a few points, which any shape can meet, are taken to be this good."""
 CLICK_SD_WEIGHT = 8.0
-SHIFT_SD_MM, LEAST_SHIFT_SD_MM = 1.5, 0.2
-SHIFT_SHRINKAGE = 12.0
-"""A heavy-tailed prior: a clear shift is kept almost whole, and one that drawing could explain fades."""
+SHIFT_SD_MM, SHIFT_SD_WEIGHT = 1.5, 0.5
+"""How far this patient's slices are shifted is learned too. The expected size counts as this many measured shifts."""
+SHIFT_DEGREES = 2.0
+"""Of the shifts' Student-t prior: one bad breath-hold among good ones is still corrected in full."""
 THINNEST_WALL_MM = 1.5
 THIN_WALL_SD_MM = 0.2
 BEYOND_BASE = 0.03
@@ -106,5 +107,6 @@ class _RobustSolver:
         determined = 1 - prior_precision * covariance.diagonal()
         misfit = robust @ (targets - design @ solution) ** 2 + CLICK_SD_WEIGHT * (CLICK_SD_MM * self.scale) ** 2
         self.noise_variance = misfit / (max(weights.sum() - determined.sum(), 0) + CLICK_SD_WEIGHT)
-        squares = (self.shifts.reshape(-1, 2) ** 2).sum(axis=1)
-        self.shift_variances = (LEAST_SHIFT_SD_MM * self.scale) ** 2 + squares / SHIFT_SHRINKAGE
+        squares, seen = (values.reshape(-1, 2).sum(axis=1) for values in (self.shifts**2, determined[modes:]))
+        usual = (squares.sum() + SHIFT_SD_WEIGHT * (SHIFT_SD_MM * self.scale) ** 2) / (seen.sum() + SHIFT_SD_WEIGHT)
+        self.shift_variances = (squares + SHIFT_DEGREES * usual) / (seen + SHIFT_DEGREES)
