@@ -11,7 +11,7 @@ from LVAngioModelLib.borders.tree import BoostingTree
 from LVAngioModelLib.borders.views import BorderViews, prepare_views
 from LVAngioModelLib.measures.analysis import Analysis
 from LVAngioModelLib.measures.function import measure
-from LVAngioModelLib.measures.quality import check_coverage, doubts, fit_quality
+from LVAngioModelLib.measures.quality import check_coverage, disagreement, doubts, fit_quality
 from LVAngioModelLib.mesh.outlines import DrawnBorders, check_polygons
 from LVAngioModelLib.methods import METHODS
 from LVAngioModelLib.motion.chen import REACHES_MM, iterate_chen
@@ -104,12 +104,17 @@ class AngioPipeline:
         views = PhasedViews(beats.used, self.sweep.matrices[beats.used], beats.phases[beats.used])
         check_coverage(views)
         finder = DrawnBorders(outlines, DetectedBorders(self.border_views(), detector))
-        fit = self._fit(method, views, finder, quick, part(progress, 0.5, 0.95))
+        fit = joint_fit = self._fit(
+            "joint", views, finder, quick, part(progress, 0.5, 0.7 if method == "chen" else 0.95)
+        )
+        if method == "chen":
+            fit = self._fit(method, views, finder, quick, part(progress, 0.7, 0.95))
 
         progress(0.95, "Measuring")
         measures = measure(fit.heart, beats.rr_ms, fit.draws)
         quality = fit_quality(fit, views, self.sweep.shape)
         warnings = (*self.sweep.warnings, *self.static().warnings, *beats.warnings, *doubts(quality, measures))
+        warnings += disagreement(fit.heart, joint_fit.heart)
         unused = sorted(set(outlines) & set(beats.left_out))
         if unused:
             warnings += (

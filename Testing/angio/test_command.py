@@ -12,11 +12,13 @@ from LVAngioModelLib.files.outlines import read_outlines, write_outlines
 from LVAngioModelLib.files.results import read_result, summary
 from LVAngioModelLib.files.simulated import write_simulated_xa
 from LVAngioModelLib.files.sweep import read_sweep
+from LVAngioModelLib.measures.quality import disagreement
 from LVAngioModelLib.mesh.outlines import offsets_to_polygon
 from LVAngioModelLib.mesh.silhouette import extract_silhouettes
 from LVAngioModelLib.overlay.outline import model_outlines
 from LVAngioModelLib.pipeline import AngioPipeline
 from LVAngioModelLib.simulation.cases import typical_sweep
+from LVAngioModelLib.simulation.heart import procedural_ventricle, with_ef
 from LVCommon.errors import Cancelled, InputError
 from LVCommon.files.images import read_volume
 from LVCommon.volume import Volume
@@ -98,6 +100,12 @@ def test_reconstruct_at_a_phase_shows_less_blood_in_systole(result, sweep_file, 
         voxels = read_volume(tmp_path / "volume.nrrd").voxels
         blood.append(np.sum(voxels > 0.8 * np.percentile(voxels, 98)))
     assert blood[1] < 0.75 * blood[0]
+
+
+def test_an_ef_far_from_the_joint_fits_is_warned_of():
+    heart = procedural_ventricle(np.random.default_rng(0), ef_percent=60)
+    assert disagreement(with_ef(heart, 56), heart) == ()
+    assert "EF of 60%" in disagreement(with_ef(heart, 52), heart)[0]
 
 
 def test_chen_runs_on_the_same_borders_and_gives_no_intervals(pipeline):

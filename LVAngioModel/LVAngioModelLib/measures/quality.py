@@ -27,6 +27,7 @@ MOST_DRIFT_MM = 8.0
 MOST_UNSEEN_PERCENT = 15.0
 MOST_EF_INTERVAL_POINTS = 16.0
 MOST_POOL_MISMATCH_PERCENT = 15.0
+MOST_DISAGREEMENT_POINTS = 5.0
 SYSTOLE_PHASES = (0.15, 0.7)
 LEAST_EF_PERCENT = 8.0
 MOST_EF_PERCENT = 88.0
@@ -93,6 +94,16 @@ def doubts(quality: dict[str, float], measures: Measures) -> tuple[str, ...]:
         f"An EF of {ef:.0f}% is hardly possible. {CHECK}": not LEAST_EF_PERCENT <= ef <= MOST_EF_PERCENT,
     }
     return tuple(warning for warning, applies in reasons.items() if applies)
+
+
+def disagreement(heart: BeatingMesh, joint_heart: BeatingMesh) -> tuple[str, ...]:
+    """A warning if an EF is far from the joint fit's. Chen's fit can match every border and still miss the volume."""
+    if abs(heart.ef_percent - joint_heart.ef_percent) <= MOST_DISAGREEMENT_POINTS:
+        return ()
+    return (
+        f"The joint fit of the same views gives an EF of {joint_heart.ef_percent:.0f}%, and is usually nearer the "
+        "truth. Chen's method cannot follow the base where it shows no border.",
+    )
 
 
 def _nearest_borders(silhouettes: Silhouettes, outlines: Outlines) -> tuple[FloatArray, FloatArray]:
