@@ -1,17 +1,17 @@
 """The mitral hinges, which long-axis views follow as tissue. Their descent gives the shortening."""
 
-from dataclasses import replace
-
 import numpy as np
 
+from LVCommon.arrays import FloatArray
 from LVDeformationLib.motion.clock import NORMALIZED_ES
 from LVDeformationLib.motion.observations import Markers
 from LVDeformationLib.tracking.markers import follow, markers_of, numbered, with_slip
-from LVDeformationLib.tracking.patches import pinned_at
+from LVDeformationLib.tracking.patches import Tracks, pinned_at
 from LVDeformationLib.tracking.view import View
 
 # Lengths in mm, for an adult.
 PATCH_RADIUS_MM = 9.0
+CLUSTER_MM = 4.0
 NEAR_CENTER_MM = 14.0  # A view that passes further from the middle of the ring grazes it, or shows the aortic root.
 # Where to start looking. It matters only when there are few frames.
 USUAL_DESCENT_MM = 11.0
@@ -27,14 +27,31 @@ def track_hinges(view: View) -> Markers:
         return Markers()
     ventricle, scale, endo = view.wall.ventricle, view.wall.scale, view.outlines[0]
     ring = endo.select((endo.material[:, 1] == 0) & view.is_steep(endo.normal))
-    hinges = ventricle.positions(ring.material + HINGE_INSET)
-    if not len(hinges):
+    if not len(ring.position):
         return Markers()
-    pins = pinned_at(view.ed_frame, view.plane.to_indices(hinges), len(view.times_ms))
-    labels = numbered(view.series.name, ["mitral hinge"] * len(hinges))
+    offsets = scale * CLUSTER_MM * np.array([[0, 0], [1, 0], [-1, 0], [0, 1], [0, -1], [1, 1], [1, -1]]) @ view.axes
+    centers = (ventricle.positions(ring.material + HINGE_INSET) + offsets[:, None]).reshape(-1, 3)
+    pins = pinned_at(view.ed_frame, view.plane.to_indices(centers), len(view.times_ms))
     descent_mm = np.interp(view.clock.normalized(view.times_ms), *USUAL_COURSE) * USUAL_DESCENT_MM * scale
-    guide = view.plane.to_indices(hinges + descent_mm[:, None, None] * ventricle.frame.axes[0])
-    markers = markers_of(view.series, labels, follow(view.series, pins, guide, PATCH_RADIUS_MM * scale))
-    # The ring is fibrous and moves as one piece with the patch, so the marker belongs on the ring itself.
-    onto_ring = np.tile(view.in_plane(ring.position - hinges), (len(view.times_ms), 1))
-    return with_slip(replace(markers, position=markers.position + onto_ring), len(hinges), SLIP_PER_MM_MOVED)
+    guide = view.plane.to_indices(centers + descent_mm[:, None, None] * ventricle.frame.axes[0])
+    patches = follow(view.series, pins, guide, PATCH_RADIUS_MM * scale)
+    labels = numbered(view.series.name, ["mitral hinge"] * len(ring.position))
+    return with_slip(
+        markers_of(view.series, labels, _consensus(view, patches, ring.position)), len(labels), SLIP_PER_MM_MOVED
+    )
+
+
+def _consensus(view: View, patches: Tracks, hinges: FloatArray) -> Tracks:
+    """The median motion of the patches round each of the `hinges` (n, 3), given to the hinge itself.
+
+    The ring is fibrous and moves as one piece with its surroundings, but a single patch may cling to a leaflet or to
+    the pericardium, depending on exactly where it was put.
+    """
+
+    def median(values: FloatArray) -> FloatArray:
+        return np.median(values.reshape(len(values), -1, len(hinges), *values.shape[2:]), axis=1)
+
+    moved = median((patches.indices - patches.indices[view.ed_frame]) @ view.plane.steps @ view.axes.T) @ view.axes
+    doubt = median(np.trace(patches.covariance, axis1=2, axis2=3))[..., None, None] * np.eye(2) / 2
+    indices = view.plane.to_indices(hinges + moved)
+    return Tracks(indices, doubt, median(patches.correlation), median(patches.disagreement_mm))
