@@ -361,6 +361,7 @@ def test_a_marker_table_needs_no_images_and_a_missing_frame_can_be_filled(logic,
     logic.moveMarker("P0", place)
     assert scenes.marker_position(logic, "P0") == pytest.approx(place)
     assert len(logic.markers()) == FRAMES * len(points)
+    assert logic.markers().time_ms[logic.markers().pinned] == pytest.approx(times[[0, 3]], abs=0.1)
 
 
 def test_starting_over_leaves_only_the_users_nodes(logic, scene, bundle):

@@ -11,6 +11,7 @@ from PyQt5.QtTest import QTest
 from Testing.harness import dialogs, problems, widgets
 
 DRAG_STEPS = 3
+LAYOUT_WAITS = 4
 
 
 class User:
@@ -51,7 +52,10 @@ class User:
         while parent := parent.parentWidget():
             if isinstance(parent, widgets.Collapsible) and parent.collapsed():
                 QTest.mouseClick(parent.header, Qt.LeftButton)
-        self.wait()
+        # A change of size passes through nested layouts one level with each turn of the event loop.
+        for _ in range(LAYOUT_WAITS):
+            self.wait()
+        assert control.height() > 0, f"{text!r} has no room"
         self.window.panel.ensureWidgetVisible(control)
         assert control.isEnabled(), f"{text!r} is disabled. The panel says:\n{self.text()}"
         return control

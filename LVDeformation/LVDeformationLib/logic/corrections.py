@@ -42,11 +42,16 @@ def with_row_at(markers: Markers, label: str, clock: Clock, ticks_ms: FloatArray
     return Markers.join([markers, added]), len(markers)
 
 
-def moved(markers: Markers, row: int, position: FloatArray) -> Markers:
-    """With one row pinned at `position`, or as near to it as its slice allows."""
+def moved(markers: Markers, row: int, position: FloatArray, clock: Clock) -> Markers:
+    """With one row pinned at `position`, or as near to it as its slice allows.
+
+    The marker's row nearest ED is pinned too, or the fit could set the whole marker aside as mistracked.
+    """
     markers, normal = replace(markers), markers.normal[row]
     markers.position[row] = position - normal * ((position - markers.position[row]) @ normal)
-    markers.pinned[row] = True
+    rows = np.flatnonzero(markers.label == markers.label[row])
+    from_ed = np.abs(clock.study_time(markers.time_ms[rows], markers.rr_ms[rows]) - clock.ed_ms)
+    markers.pinned[[row, rows[from_ed.argmin()]]] = True
     markers.sd_mm[row] = markers.along_sd_mm[row] = PINNED_SD_MM
     return markers
 

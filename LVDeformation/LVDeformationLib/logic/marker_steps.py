@@ -64,7 +64,7 @@ class MarkerSteps:
         """Pin a marker at this RAS point on one frame. Unless it was imported, its other frames are tracked again."""
         session, pipeline = self.session, self.session.fit()
         markers, row = self._rowOf(pipeline, label, frame)
-        markers = corrections.moved(markers, row, flip_lps_ras(position))
+        markers = corrections.moved(markers, row, flip_lps_ras(position), pipeline.clock)
         if not session.store.is_tracked(label):
             self._change(markers, label, progress)
             return
@@ -84,7 +84,7 @@ class MarkerSteps:
 
         def preview(position: ArrayLike) -> None:
             if self._motion():
-                moved = corrections.moved(markers, row, flip_lps_ras(position))
+                moved = corrections.moved(markers, row, flip_lps_ras(position), pipeline.clock)
                 session.display.preview(pipeline.refit(session.observations(moved, rest)), pipeline.study, time_ms)
 
         return preview
