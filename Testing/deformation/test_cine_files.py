@@ -228,6 +228,33 @@ def test_a_folder_with_one_volume_for_each_frame(tmp_path):
     assert_same(read_cine([tmp_path]), timed=False)
 
 
+def test_frames_listed_by_a_shell_are_put_in_order(tmp_path):
+    files = [saved(volume_of(frame), tmp_path / f"frame{number}.nrrd") for number, frame in enumerate(VOXELS, 1)]
+    assert_same(read_cine(sorted(files)), timed=False)
+
+
+def test_segmentations_and_copied_frames_beside_the_images_are_left_out(tmp_path):
+    for number, frame in enumerate(VOXELS):
+        saved(volume_of(frame), tmp_path / f"frame{number}.nrrd")
+    saved(volume_of((VOXELS[0] > 1100).astype(np.uint8)), tmp_path / "frame0_labels.nrrd")
+    assert_same(read_cine([tmp_path]), timed=False)
+    saved(SimpleITK.JoinSeries([volume_of(frame) for frame in VOXELS], 0.0, 80.0), tmp_path / "beat.nrrd")
+    assert_same(read_cine([tmp_path]))
+
+
+def test_colours_are_not_taken_for_frames(tmp_path):
+    with pytest.raises(InputError, match="colour"):
+        read_cine([saved(volume_of(np.moveaxis(VOXELS[:3], 0, -1).astype(np.uint8), True), tmp_path / "a.nrrd")])
+
+
+def test_a_derived_copy_does_not_replace_the_original(tmp_path):
+    drawn = classic_datasets([replace(STACK[1], frames=STACK[1].frames // 2)], 20)
+    (tmp_path / "unfinished").touch()
+    study = read_datasets(tmp_path, classic_datasets(STACK) + changed(drawn, ImageType=["DERIVED", "SECONDARY"]))
+    assert_same(study)
+    assert "empty" in study.warnings[-1]
+
+
 def test_time_loaded_as_the_third_axis(tmp_path):
     assert_same(read_cine([saved(volume_of(STACK[0].frames), tmp_path / "a.nrrd")]), STACK[:1], timed=False)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from LVCommon.errors import InputError
 from LVCommon.progress import Progress, silent
 from LVDeformationLib.files.cine_dicom import MOST_IMAGES, read_cine_dicom
-from LVDeformationLib.images.series import CineStudy
+from LVDeformationLib.images.series import FULL_LOOP_FRAMES, CineStudy
 
 IMAGE_SUFFIXES = (".nrrd", ".nhdr", ".nii", ".nii.gz", ".mha", ".mhd")
 
@@ -30,7 +30,7 @@ def read_cine(paths: Sequence[Path], progress: Progress = silent) -> CineStudy:
         return dicom
     from LVDeformationLib.files.cine_images import read_cine_images  # SimpleITK is slow to import.
 
-    rest, dicom = read_cine_images(images), dicom or CineStudy()
+    rest, dicom = read_cine_images(_in_frame_order(images)), dicom or CineStudy()
     return CineStudy(dicom.series + rest.series, dicom.volumes + rest.volumes, dicom.warnings + rest.warnings)
 
 
@@ -43,7 +43,18 @@ def _files(path: Path) -> list[Path]:
     files = list(islice(visible, MOST_IMAGES + 1))
     if len(files) > MOST_IMAGES:
         raise InputError(f"{path.name} holds more than {MOST_IMAGES:,} files. Give only the cine series.")
-    return sorted(files, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(12), str(file)))
+    return sorted(files, key=_by_number)
+
+
+def _by_number(file: Path) -> str:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), str(file))
+
+
+def _in_frame_order(files: list[Path]) -> list[Path]:
+    """The order given, unless it is a shell's, which puts frame10 before frame2; some also ignore punctuation."""
+    spellings = [str(file) for file in files], [re.sub(r"[\W_]", "", str(file)).lower() for file in files]
+    is_alphabetical = len(files) >= FULL_LOOP_FRAMES and any(names == sorted(names) for names in spellings)
+    return sorted(files, key=_by_number) if is_alphabetical else files
 
 
 def _is_image(path: Path) -> bool:

@@ -1,6 +1,7 @@
 """Cine MR and gated CT from DICOM files, classic or enhanced."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -28,7 +29,9 @@ SLICE_CLASSES = (
     uid.LegacyConvertedEnhancedCTImageStorage,
 )
 # Words of ImageType for phase and velocity maps, which share their plane and times with a magnitude image.
-NOT_ANATOMY = frozenset({"P", "PHASE", "PHASE MAP", "VELOCITY", "VELOCITY MAP", "FLOW_ENCODED", "LOCALIZER"})
+NOT_ANATOMY = frozenset(
+    {"P", "PHASE", "PHASE MAP", "VELOCITY", "VELOCITY MAP", "FLOW_ENCODED", "IMAGINARY", "LOCALIZER"}
+)
 # These tell a tagged from a plain loop. Descriptions do not serve: operators rename a slice when they repeat it.
 PROTOCOL = ("SequenceName", "PulseSequenceName", "ScanningSequence", "SequenceVariant", "ScanOptions", "Tagging")
 SYNCHRONIZATION = "CardiacSynchronizationSequence"
@@ -57,7 +60,11 @@ def read_cine_dicom(paths: Sequence[Path], progress: Progress = silent) -> CineS
         raise InputError(f"The images are of {len(patients)} different patients. Give one patient's folder.")
     if all(len(set(values)) > 1 for values in zip(*visits, strict=True)) and visits:
         raise InputError("The images come from examinations on different days. Give one examination's folder.")
-    return with_volumes(group_frames(frames)) if frames else None
+    if not frames:
+        return None
+    study, empty = with_volumes(group_frames(frames)), sum(not path.stat().st_size for path in paths)
+    note = f"{empty} files among the images are empty. If their export was interrupted, export them again."
+    return replace(study, warnings=(*study.warnings, note)) if empty else study
 
 
 def _is_slice(path: Path, header: pydicom.Dataset) -> bool:
@@ -69,7 +76,7 @@ def _is_slice(path: Path, header: pydicom.Dataset) -> bool:
 
 def _frame(path: Path, header: pydicom.Dataset, index: int, pixels_of: PixelReader) -> LooseFrame | None:
     value = partial(frame_value, header, index)
-    kind = value("MRImageFrameTypeSequence", "FrameType") or header.get("ImageType") or ()
+    kind = np.ravel(value("MRImageFrameTypeSequence", "FrameType") or header.get("ImageType") or ()).tolist()
     component = value("MRImageFrameTypeSequence", "ComplexImageComponent")
     plane = _plane(path, value)
     if plane is None or not NOT_ANATOMY.isdisjoint([*kind, component]):
@@ -88,6 +95,7 @@ def _frame(path: Path, header: pydicom.Dataset, index: int, pixels_of: PixelRead
         rr_ms=rr_ms,
         source=str(header.get("SeriesInstanceUID")),
         order=(*(_number(counter) or 0.0 for counter in (*counters, phase_index)), index),
+        is_derived="DERIVED" in kind,
         protocol=tuple(str(header.get(keyword)) for keyword in PROTOCOL),
     )
 

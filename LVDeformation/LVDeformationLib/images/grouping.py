@@ -40,6 +40,8 @@ class LooseFrame:
     source: Hashable = ""
     order: tuple[float, ...] = ()
     protocol: Hashable = ""
+    is_derived: bool = False
+    """A workstation's copy, perhaps with contours drawn in, comes later than the original but does not replace it."""
 
 
 Frames = list[LooseFrame]
@@ -108,7 +110,7 @@ def _loops(frames: Frames) -> list[Frames]:
     if all(len(source) == 1 for source in sources):  # Exported as one series for each phase.
         sources = [frames]
     loops = [_in_time_order(run) for source in sources for run in _runs(source)]
-    return [loop for loop in loops if len(loop) > 1]
+    return sorted((loop for loop in loops if len(loop) > 1), key=lambda loop: not loop[0].is_derived)
 
 
 def _runs(frames: Frames) -> list[Frames]:
