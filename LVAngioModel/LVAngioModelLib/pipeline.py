@@ -6,7 +6,7 @@ import numpy as np
 
 from LVAngioModelLib.beats.beats import Beats
 from LVAngioModelLib.beats.finder import find_beats
-from LVAngioModelLib.borders.search import DetectedBorders
+from LVAngioModelLib.borders.search import CLEAR_CONFIDENCE, DetectedBorders
 from LVAngioModelLib.borders.tree import BoostingTree
 from LVAngioModelLib.borders.views import BorderViews, prepare_views
 from LVAngioModelLib.measures.analysis import Analysis
@@ -15,7 +15,7 @@ from LVAngioModelLib.measures.quality import check_coverage, disagreement, doubt
 from LVAngioModelLib.mesh.outlines import DrawnBorders, check_polygons
 from LVAngioModelLib.methods import METHODS
 from LVAngioModelLib.motion.chen import REACHES_MM, iterate_chen
-from LVAngioModelLib.motion.joint import QUICK_STEPS, STEPS, iterate_joint
+from LVAngioModelLib.motion.joint import QUICK_STEPS, STEPS, fitted_silhouettes, iterate_joint
 from LVAngioModelLib.motion.values import MotionFit, PhasedViews
 from LVAngioModelLib.reconstruction.fdk import reconstruct
 from LVAngioModelLib.reconstruction.grid import cubic_grid
@@ -28,6 +28,8 @@ from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
 from LVCommon.progress import Progress, part, silent
 from LVCommon.volume import Volume
+
+Polygons = Mapping[int, FloatArray]
 
 
 class AngioPipeline:
@@ -48,6 +50,7 @@ class AngioPipeline:
         self._static: StaticVentricle | None = None
         self._beats: Beats | None = None
         self._border_views: BorderViews | None = None
+        self._searched_views: BorderViews | None = None
         self._joint_fit: MotionFit | None = None
 
     def volume(self, progress: Progress = silent) -> Volume:
@@ -87,7 +90,7 @@ class AngioPipeline:
         self,
         detector: BoostingTree,
         method: str = METHODS[0],
-        outlines: Mapping[int, FloatArray] | None = None,
+        outlines: Polygons | None = None,
         progress: Progress = silent,
         quick: bool = False,
     ) -> Analysis:
@@ -103,12 +106,10 @@ class AngioPipeline:
         beats = self.beats(part(progress, 0, 0.5))
         views = PhasedViews(beats.used, self.sweep.matrices[beats.used], beats.phases[beats.used])
         check_coverage(views)
-        finder = DrawnBorders(outlines, DetectedBorders(self.border_views(), detector))
-        fit = joint_fit = self._fit(
-            "joint", views, finder, quick, part(progress, 0.5, 0.7 if method == "chen" else 0.95)
-        )
+        joint_end = 0.8 if method == "chen" else 0.95
+        fit = joint_fit = self._fit_to_rim(views, detector, outlines, quick, part(progress, 0.5, joint_end))
         if method == "chen":
-            fit = self._fit(method, views, finder, quick, part(progress, 0.7, 0.95))
+            fit = self._fit(method, views, detector, outlines, quick, part(progress, joint_end, 0.95))
 
         progress(0.95, "Measuring")
         measures = measure(fit.heart, beats.rr_ms, fit.draws)
@@ -126,7 +127,26 @@ class AngioPipeline:
             method, fit.heart, measures, beats, self.sweep.matrices, drift_mm, fit.outlines, quality, settings, warnings
         )
 
-    def _fit(self, method: str, views: PhasedViews, finder: DrawnBorders, quick: bool, progress: Progress) -> MotionFit:
+    def _fit_to_rim(
+        self, views: PhasedViews, detector: BoostingTree, outlines: Polygons, quick: bool, progress: Progress
+    ) -> MotionFit:
+        """The joint fit, done again with a larger pattern if its borders are unsure and that finds them better."""
+        if quick and self._joint_fit:
+            return self._fit("joint", views, detector, outlines, True, progress)
+        self._searched_views = self._joint_fit = None
+        fit = self._fit("joint", views, detector, outlines, False, part(progress, 0, 0.7))
+        if fit.outlines.confidence.mean() < CLEAR_CONFIDENCE:
+            usual = DetectedBorders(self.border_views(), detector)
+            suited = usual.suited_to_rim(fitted_silhouettes(fit.heart, fit.drift_mm, views))
+            if suited is not usual:
+                self._searched_views, self._joint_fit = suited.views, None
+                fit = self._fit("joint", views, detector, outlines, False, part(progress, 0.7, 1))
+        return fit
+
+    def _fit(
+        self, method: str, views: PhasedViews, detector: BoostingTree, drawn: Polygons, quick: bool, progress: Progress
+    ) -> MotionFit:
+        finder = DrawnBorders(drawn, DetectedBorders(self._searched_views or self.border_views(), detector))
         static, start = self.static().mesh, self._joint_fit if quick else None
         if method == "chen":
             count, fits = len(REACHES_MM), iterate_chen(static, views, finder)

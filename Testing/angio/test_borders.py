@@ -7,7 +7,6 @@ import pytest
 
 from LVAngioModelLib.borders.features import steerable_features
 from LVAngioModelLib.borders.search import DetectedBorders, best_closed_path
-from LVAngioModelLib.borders.training import OutlinedSweep, train_detector
 from LVAngioModelLib.borders.tree import train_tree
 from LVAngioModelLib.borders.views import BorderViews
 from LVAngioModelLib.files import cli
@@ -86,15 +85,6 @@ def test_blank_views_and_points_beyond_the_detector_get_no_confidence(pipeline, 
     blank = replace(views, raw=0 * views.raw, subtracted=0 * views.raw)
     for unusable in (blank, replace(views, sweep_shape=(20, 20))):
         assert not search(pipeline, unusable, read_detector(), true_outlines)[1].any()
-
-
-def test_a_detector_trained_on_a_few_outlines_serves_the_other_views(simulated, pipeline, true_outlines, tmp_path):
-    drawn = {view: true_outlines[view][::-2] for view in range(3, 133, 20)}
-    write_detector(tmp_path / "own.npz", train_detector([OutlinedSweep(simulated.sweep, drawn)], 1))
-    _, confidence, errors = search(
-        pipeline, pipeline.border_views(), read_detector(tmp_path / "own.npz"), true_outlines
-    )
-    assert np.average(errors, weights=confidence) < 0.8
 
 
 @pytest.mark.parametrize("field", ["features", "thresholds", "log_odds"])

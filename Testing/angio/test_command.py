@@ -19,8 +19,9 @@ from LVAngioModelLib.overlay.outline import model_outlines
 from LVAngioModelLib.pipeline import AngioPipeline
 from LVAngioModelLib.simulation.cases import typical_sweep
 from LVAngioModelLib.simulation.heart import procedural_ventricle, with_ef
+from LVAngioModelLib.simulation.raster import signed_distances
 from LVCommon.errors import Cancelled, InputError
-from LVCommon.files.images import read_volume
+from LVCommon.files.images import read_volume, write_volume
 from LVCommon.volume import Volume
 
 
@@ -128,6 +129,34 @@ def test_the_scanners_volume_may_be_in_any_unit(pipeline):
     own = pipeline.volume()
     other = AngioPipeline(pipeline.sweep, scanner_volume=Volume(own.voxels * 5e4 - 1000, own.index_to_lps))
     assert other.static().mesh.volume_ml == pytest.approx(pipeline.static().mesh.volume_ml, rel=0.03)
+
+
+def test_a_segmentation_on_the_scanners_volume_in_table_coordinates_starts_the_fit(
+    pipeline, simulated, sweep_file, tmp_path
+):
+    own, truth = pipeline.volume(), simulated.truth
+    box, outside_mm = signed_distances(truth.vertices.mean(axis=0), truth.mesh.faces, own, 5)
+    cavity, on_table = np.zeros(own.voxels.shape, np.uint8), own.index_to_lps.copy()
+    cavity[box] = outside_mm < 0
+    on_table[:3, 3] += [0, -150, 600]
+    write_volume(tmp_path / "volume.nrrd", Volume((own.voxels * 5e4 - 1000).astype(np.int16), on_table))
+    write_volume(tmp_path / "cavity.nii.gz", Volume(cavity, on_table))
+    options = "--volume", tmp_path / "volume.nrrd", "--segmentation", tmp_path / "cavity.nii.gz"
+    assert lvangio("analyze", sweep_file, "--out", tmp_path / "result", *options) == 0
+    analysis = read_result(tmp_path / "result")
+    assert analysis.settings["static_ventricle"] == "the user's segmentation"
+    assert analysis.measures.values["ef_percent"] == pytest.approx(58, abs=3)
+    assert np.linalg.norm(analysis.heart.mesh.apex - truth.mesh_at(0).apex) < 8
+
+
+def test_a_detector_trained_on_the_users_outlines_can_analyze_a_sweep(simulated, sweep_file, tmp_path):
+    outlines, detector = tmp_path / "outlines.csv", tmp_path / "detector.npz"
+    write_outlines(outlines, dict(list(enumerate(true_outlines(simulated).pixels))[3::20]))
+    assert lvangio("detector", "train", "--outlined", sweep_file, outlines, "--simulated", 0, "--out", detector) == 0
+    assert lvangio("analyze", sweep_file, "--detector", detector, "--out", tmp_path / "result") == 0
+    analysis = read_result(tmp_path / "result")
+    assert analysis.settings["detector"] == "the user's"
+    assert analysis.measures.values["ef_percent"] == pytest.approx(58, abs=4)
 
 
 def test_a_cancelled_analysis_stops_at_once(pipeline):

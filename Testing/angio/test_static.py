@@ -73,6 +73,22 @@ def test_an_unusual_injection_gives_the_cavity_and_a_warning(changes, warning):
     assert static.mesh.volume_ml == pytest.approx(TRUTH.volume_ml, rel=0.1)
 
 
+def test_an_aorta_that_runs_level_is_found():
+    along, aside = POINTS @ [0.8, -0.6, 0], np.linalg.norm(np.cross(POINTS, [0.8, -0.6, 0]), axis=-1)
+    blood = (np.hypot(along / 45, aside / 26) < 1) | ((along < 0) & (aside < 12))
+    static = find_static_ventricle(replace(GRID, voxels=gaussian_filter(1000 + 500.0 * blood, 0.6)))
+    assert static.warnings == ()
+    assert static.mesh.volume_ml == pytest.approx(4 / 3 * np.pi * 45 * 26**2 / 1000, rel=0.05)
+
+
+def test_an_atrium_that_reaches_farther_than_the_apex_is_left_out():
+    volume, backwards = chest(atrium_hu=450), np.array([-0.8, 0.6, 0])
+    offsets = POINTS - FRAME.to_patient([-17, -6, 3])
+    vein = (np.linalg.norm(np.cross(offsets, backwards), axis=-1) < 9) & (offsets @ backwards > 0)
+    static = find_static_ventricle(replace(volume, voxels=np.where(vein, 490, volume.voxels)))
+    assert static.mesh.volume_ml == pytest.approx(TRUTH.volume_ml, rel=0.1)
+
+
 @pytest.mark.parametrize("aorta_hu", [0, 450])
 def test_a_volume_without_an_opacified_ventricle_is_refused(aorta_hu):
     with pytest.raises(InputError, match="No opacified left ventricle"):

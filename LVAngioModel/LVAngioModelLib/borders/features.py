@@ -65,7 +65,7 @@ def steerable_features(
     sideways = np.array(SIDEWAYS_MM, np.float32)[:, None, None]
     for row, view in enumerate(indices):
         x, y = ((pixels[row] - views.first_pixels[view]) / views.step).T.astype(np.float32)
-        across, down = (normals[row] / (views.mm_per_pixel[view] * views.step)).T.astype(np.float32)
+        across, down = (views.coarseness * normals[row] / (views.mm_per_pixel[view] * views.step)).T.astype(np.float32)
         columns, rows = x + distances * across - sideways * down, y + distances * down + sideways * across
         for channel, images in enumerate((views.raw, views.subtracted)):
             profiles[channel, :, :, row] = BilinearImage(images[view]).sample(columns, rows)

@@ -1,6 +1,7 @@
 """The border of the blood pool near a model's silhouettes (Chen 2011, section 2.2)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -25,6 +26,14 @@ ROOT_HEIGHT_MM = 6.0
 ROOT_RADIUS_MM = 23.0
 """A ball this large, this far beyond the valve, holds an adult's sinuses with room for the model's own error."""
 
+TRIAL_REACH_MM = 7.0
+CLEAR_CONFIDENCE = 0.68
+"""A fit whose borders are this sure on average needs no other pattern."""
+COARSENING = 1.5
+MOST_COARSENINGS = 3
+CLEARLY_SURER = 1.12
+"""A larger pattern is up to a tenth surer even of a sharp rim, which it places less well."""
+
 
 @dataclass(frozen=True, eq=False)
 class DetectedBorders:
@@ -33,8 +42,23 @@ class DetectedBorders:
     views: BorderViews
     detector: BoostingTree
 
+    def suited_to_rim(self, fitted: Silhouettes) -> Self:
+        """The finder whose pattern suits the softness of the rim, judged round the silhouettes of a fitted model.
+
+        Trabeculae, poor mixing and motion spread the rim over millimeters, where the usual pattern loses it.
+        """
+        finder, confidence = self, self(fitted, TRIAL_REACH_MM).confidence.mean()
+        for _ in range(MOST_COARSENINGS):
+            coarser = replace(finder, views=finder.views.coarsened(COARSENING))
+            its_confidence = coarser(fitted, TRIAL_REACH_MM).confidence.mean()
+            if its_confidence <= CLEARLY_SURER * confidence:
+                break
+            finder, confidence = coarser, its_confidence
+        return finder
+
     def __call__(self, silhouettes: Silhouettes, reach_mm: float) -> Outlines:
-        reach = max(round(reach_mm / STEP_MM), 2)
+        step_mm = STEP_MM * self.views.coarseness
+        reach = max(round(reach_mm / step_mm), 2)
 
         def score(rows: slice) -> tuple[FloatArray, FloatArray]:
             outline = silhouettes.views[rows], silhouettes.pixels[rows], silhouettes.normals[rows]
@@ -48,9 +72,9 @@ class DetectedBorders:
         at_aorta = (silhouettes.mesh.parts[silhouettes.ends] == AORTIC).all(axis=-1)
         scores[:, at_aorta] = 0
         steps, confidence = _peaks(scores, best_closed_path(scores, 2 if reach_mm > LONG_REACH_MM else 1))
-        pixels = silhouettes.shifted((_on_rim(rim, steps) - reach) * STEP_MM)
+        pixels = silhouettes.shifted((_on_rim(rim, steps) - reach) * step_mm)
         confidence *= on_detector(self.views, silhouettes.views, pixels) & ~_on_aortic_root(silhouettes, pixels)
-        return Outlines(silhouettes.views, pixels, confidence)
+        return Outlines(silhouettes.views, pixels, confidence, coarseness=self.views.coarseness)
 
 
 def _on_aortic_root(silhouettes: Silhouettes, pixels: FloatArray) -> BoolArray:

@@ -1,6 +1,7 @@
 """The part of each view that shows the ventricle, with and without what lies in front of and behind it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from scipy.ndimage import gaussian_filter
@@ -46,6 +47,18 @@ class BorderViews:
     """(views,) the size of the sweep's pixels at the ventricle."""
     matrices: FloatArray
     """(views, 3, 4) from LPS mm to the windows' pixels."""
+    coarseness: float = 1.0
+    """How many times the detector's pattern and steps are enlarged on these views."""
+
+    def coarsened(self, factor: float) -> Self:
+        """For an enlarged pattern, to which a soft rim looks as a sharp one does to the usual pattern."""
+        blur = BLUR_MM * self.coarseness * np.sqrt(factor**2 - 1) / (self.step * self.mm_per_pixel.mean())
+        # Thickness grows as the root of the distance from the outline.
+        raw, subtracted = (
+            gaussian_filter(images, blur, truncate=3, axes=(1, 2)) / np.float32(np.sqrt(factor))
+            for images in (self.raw, self.subtracted)
+        )
+        return replace(self, raw=raw, subtracted=subtracted, coarseness=self.coarseness * factor)
 
 
 def prepare_views(sweep: Sweep, volume: Volume, static: VentricleMesh, progress: Progress = silent) -> BorderViews:

@@ -22,6 +22,7 @@ LEAST_SPEED_MM = 4.0
 HOPELESS_SUPPORT_PERCENT = 25.0
 LEAST_SUPPORT_PERCENT = 60.0
 MOST_BORDER_DISTANCE_MM = 0.7
+MOST_RIM_SOFTNESS = 2.0
 MOST_TIMING_ERROR_PERCENT = 1.0
 MOST_DRIFT_MM = 8.0
 MOST_UNSEEN_PERCENT = 15.0
@@ -29,6 +30,7 @@ MOST_EF_INTERVAL_POINTS = 16.0
 MOST_POOL_MISMATCH_PERCENT = 15.0
 MOST_DISAGREEMENT_POINTS = 5.0
 SYSTOLE_PHASES = (0.15, 0.7)
+STILL_EF_PERCENT = 3.0
 LEAST_EF_PERCENT = 8.0
 MOST_EF_PERCENT = 88.0
 
@@ -55,6 +57,7 @@ def fit_quality(fit: MotionFit, views: PhasedViews, shape: tuple[int, int]) -> d
     return {
         "border_support_percent": 100 * np.mean((confidence * (np.abs(offsets) < AGREEMENT_MM))[has_edge]),
         "border_distance_mm": np.sum(confidence * np.abs(offsets)) / max(confidence.sum(), 1),
+        "rim_softness": fit.outlines.coarseness,
         "timing_error_percent": 100 * _timing_error(fit.heart, views, silhouettes, offsets, confidence),
         "pool_mismatch_percent": 100 * abs(np.clip(pool_ml, volumes.min(), volumes.max()) / pool_ml - 1),
         "drift_mm": np.ptp(fit.drift_mm),
@@ -63,7 +66,7 @@ def fit_quality(fit: MotionFit, views: PhasedViews, shape: tuple[int, int]) -> d
 
 
 def doubts(quality: dict[str, float], measures: Measures) -> tuple[str, ...]:
-    """A warning for each reason to distrust a result. Raises `InputError` if the views show next to no border."""
+    """A warning for each reason to distrust a result. Raises `InputError` if the views show no border or no beat."""
     support, distance, timing = (
         quality[key] for key in ("border_support_percent", "border_distance_mm", "timing_error_percent")
     )
@@ -74,12 +77,21 @@ def doubts(quality: dict[str, float], measures: Measures) -> tuple[str, ...]:
         )
     drift, unseen = quality["drift_mm"], quality["outside_views_percent"]
     ef, es_phase = measures.values["ef_percent"], measures.phases[measures.es_index]
+    if ef < STILL_EF_PERCENT:
+        raise InputError(
+            "The opacified body does not beat, so it may be the aorta rather than the ventricle. "
+            "Check that contrast fills the ventricle, and that the R peaks belong to this sweep."
+        )
     ef_interval = np.ptp(measures.intervals.get("ef_percent", 0))
     reasons = {
         f"A clear border was found along only {support:.0f}% of the model's outline: the contrast may be weak, "
         f"or the model may have lost the wall. {CHECK}": support < LEAST_SUPPORT_PERCENT,
         f"The borders lie {distance:.1f} mm from the model on average, so no one beating shape explains all views. "
         f"{CHECK}": distance > MOST_BORDER_DISTANCE_MM,
+        f"The rim of the blood pool is soft or noisy, which can make the EF several points too low. {CHECK}": quality[
+            "rim_softness"
+        ]
+        > MOST_RIM_SOFTNESS,
         "The wall moves out of step with the beats' timing, which makes the EF too low. "
         "Check the R peaks and the time between views.": timing > MOST_TIMING_ERROR_PERCENT,
         "The beating model never has the size of the blood pool in the volume, so it may follow another edge, "

@@ -66,6 +66,8 @@ class Outlines:
     """(B, N) from 0 (no border here: ignore the point) to 1 (as sure as a drawn outline)."""
     drawn: tuple[int, ...] = ()
     """The views whose outline was given rather than detected."""
+    coarseness: float = 1.0
+    """How many times softer than a sharp rim the detected one is."""
 
 
 BorderFinder = Callable[[Silhouettes, float], Outlines]
@@ -82,10 +84,10 @@ class DrawnBorders:
     def __call__(self, silhouettes: Silhouettes, reach_mm: float) -> Outlines:
         polygons = self.polygons if isinstance(self.polygons, Mapping) else dict(enumerate(self.polygons))
         if self.otherwise is None:
-            pixels, confidence = silhouettes.pixels.copy(), np.zeros(silhouettes.fractions.shape)
+            found = Outlines(silhouettes.views, silhouettes.pixels, np.zeros(silhouettes.fractions.shape))
         else:
             found = self.otherwise(silhouettes, reach_mm)
-            pixels, confidence = found.pixels.copy(), found.confidence.copy()
+        pixels, confidence = found.pixels.copy(), found.confidence.copy()
         for row, view in enumerate(silhouettes.views):
             if view in polygons:
                 points, normals = silhouettes.pixels[row], silhouettes.normals[row]
@@ -93,7 +95,7 @@ class DrawnBorders:
                 confidence[row] = np.isfinite(offsets)
                 pixels[row] = points + np.nan_to_num(offsets)[:, None] * normals
         drawn = tuple(int(view) for view in silhouettes.views if view in polygons)
-        return Outlines(silhouettes.views, pixels, confidence, drawn)
+        return Outlines(silhouettes.views, pixels, confidence, drawn, found.coarseness)
 
 
 def offsets_to_polygon(points: FloatArray, normals: FloatArray, polygon: FloatArray) -> FloatArray:

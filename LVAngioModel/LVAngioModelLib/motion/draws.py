@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from LVAngioModelLib.mesh.outlines import Outlines
 from LVAngioModelLib.mesh.ventricle import BeatingMesh
 from LVAngioModelLib.motion.field import MotionField
 from LVCommon.arrays import FloatArray, unit
@@ -20,10 +21,10 @@ UNRESOLVED_SHARE = 0.4
 """Of the prior's local motion: segments take their place from valves that are seen only roughly."""
 
 
-def draw_beats(heart: BeatingMesh, field: MotionField, posterior: Posterior, confidence: float) -> FloatArray:
+def draw_beats(heart: BeatingMesh, field: MotionField, posterior: Posterior, outlines: Outlines) -> FloatArray:
     """(S, P, V, 3) beats from the posterior, each with its own share of the errors that all views have in common.
 
-    Those errors grow as the borders' mean `confidence` falls below 1.
+    Those errors grow as the borders' mean confidence falls below 1, and with the softness of the rim.
     """
     random = np.random.default_rng(0)
     beats = heart.mesh.vertices + field.displacements(posterior.samples(DRAW_COUNT, random), heart.phases)
@@ -37,7 +38,7 @@ def draw_beats(heart: BeatingMesh, field: MotionField, posterior: Posterior, con
 
     # Points on a circle have exactly unit variance and no correlation, which so few random ones would not.
     angles = 2 * np.pi * np.arange(DRAW_COUNT)[:, None, None, None] / DRAW_COUNT
-    doubt = 1 / max(confidence, LEAST_CONFIDENCE) ** 1.5
+    doubt = np.sqrt(outlines.coarseness) / max(outlines.confidence.mean(), LEAST_CONFIDENCE) ** 1.5
     outwards_mm = np.sqrt(2) * EDGE_SD_MM * doubt * np.cos(angles) - swelling_mm[..., None, None]
     gains = np.sqrt(2) * MOTION_GAIN_SD * doubt * np.sin(angles)
     return beats + local + outwards_mm * normals + gains * (heart.vertices - heart.vertices.mean(axis=0))

@@ -53,11 +53,7 @@ def iterate_joint(
         heart = BeatingMesh(static, static.vertices + field.displacements(posterior.mean, heart.phases))
         drift_mm = drifts @ posterior.mean[field.mode_counts.sum() :]
         fit = MotionFit(heart, outlines, drift_mm)
-        yield (
-            fit
-            if number < len(steps)
-            else replace(fit, draws=draw_beats(heart, field, posterior, outlines.confidence.mean()))
-        )
+        yield fit if number < len(steps) else replace(fit, draws=draw_beats(heart, field, posterior, outlines))
 
 
 def fitted_silhouettes(heart: BeatingMesh, drift_mm: FloatArray, views: PhasedViews) -> Silhouettes:

@@ -9,7 +9,7 @@ from scipy.spatial import ConvexHull, KDTree
 from LVAngioModelLib.mesh.ventricle import VentricleMesh
 from LVAngioModelLib.static import pool
 from LVAngioModelLib.static.fit import apex_of, fit_template, near_base
-from LVAngioModelLib.static.valves import Valve, cut_at, find_aortic_valve, find_mitral_neck
+from LVAngioModelLib.static.valves import WIDEST_NECK_MM, Valve, cut_at, find_aortic_valve, find_mitral_neck
 from LVCommon.arrays import BoolArray, FloatArray, unit
 from LVCommon.errors import InputError
 from LVCommon.surfaces import MM3_PER_ML, vertex_normals
@@ -31,6 +31,11 @@ VOLUME_RANGE_ML = (15.0, 600.0)
 LEAST_SOLIDITY = 0.85
 """The cavity's share of its convex hull. Ventricles have about 0.95."""
 MOST_ELONGATION = 2.4
+WIDEST_ROOT_RADIUS_MM = 19.0
+WIDE_ROOT = (
+    "What was taken for the aortic root is as wide as an atrium. If it is the atrium, the segments are turned "
+    "about the long axis and volumes are less certain: check the base of the model against the views."
+)
 TOO_LONG = (
     "The cavity is unusually long for its width and may take in the atrium or the aorta. "
     "Check the base of the model against the views, or give a segmentation."
@@ -132,13 +137,20 @@ def _cavity(blood: Volume, faint: Volume, seed: FloatArray) -> tuple[Volume, Val
     cavity, mitral = pool.blood_mask(blood, seed), None
     if aortic is not None:
         cavity = cut_at(cavity, blood, aortic, centre)
-        towards_base = unit(centre - apex_of(pool.points_of(blood, cavity), near_base(centre, aortic)))
+        # An opacified atrium and its veins may reach farther from the base than the apex does.
+        apical = pool.points_of(blood, cavity)
+        apical = apical[(apical - centre) @ (centre - aortic.centre) > -pool.VOXEL_MM]
+        towards_base = unit(centre - apex_of(apical, near_base(centre, aortic)))
         mitral = find_mitral_neck(replace(blood, voxels=blood.voxels * cavity), centre, towards_base, aortic)
     if mitral is not None:
         cavity = cut_at(cavity, blood, mitral, centre)
     cavity = _chamber(pool.closed(cavity, PAPILLARY_RADIUS_MM), blood)
     inside = replace(blood, voxels=ndimage.gaussian_filter(cavity.astype(np.float32), 0.7))
-    return inside, aortic, (NO_AORTA,) if aortic is None else () if mitral is None else (ATRIUM,)
+    if aortic is None:
+        return inside, None, (NO_AORTA,)
+    in_root = (aortic.beyond_mm(points) > aortic.radius_mm / 2) & (aortic.aside_mm(points) < aortic.radius_mm)
+    is_wide = aortic.radius_mm > WIDEST_NECK_MM and bool((depths[in_root] > WIDEST_ROOT_RADIUS_MM).any())
+    return inside, aortic, (ATRIUM,) * (mitral is not None) + (WIDE_ROOT,) * is_wide
 
 
 def _chamber(cavity: BoolArray, box: Volume) -> BoolArray:

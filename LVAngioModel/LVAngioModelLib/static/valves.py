@@ -18,8 +18,16 @@ NECK_SEARCH_MM = 30
 NECK_TOLERANCE_MM = 0.4
 WIDEST_NECK_MM = 16.0
 SINUS_BULGE_MM = 1.5
+CHAMBER_BULGE_MM = 4.0
+"""A waist this deep ends the ventricle, however wide it is."""
 OUTFLOW_TRACT_MM = 5
+REMOTENESS_WEIGHT = 0.4
+"""The aorta's end lies high; if it runs level, what tells it from the top of the ventricle is that it lies far off."""
+LEVEL_TUBE_SHARE = 0.7
+"""Of the ventricle's radius: the widest tube that is taken for such an aorta."""
 TUBE_MM = 8
+LEAST_MITRAL_RADIUS_MM = 13.0
+"""Closed leaflets pinch the pool to nothing, but the annulus stays this wide."""
 ANNULUS_MM = (-10, 4)
 ATRIUM_MM = (16, 24)
 """Where the mitral annulus and the body of the atrium lie along the long axis, beyond the aortic valve."""
@@ -67,7 +75,11 @@ def find_aortic_valve(inside: Volume, depth: Volume, centre: FloatArray) -> Valv
 
     `inside` is 1 in the blood pool and 0 outside, and `depth` is each voxel's distance in mm to the outside.
     """
-    path = _centre_line(depth, centre)
+    return _first_neck(inside, depth, centre, 0.0) or _first_neck(inside, depth, centre, REMOTENESS_WEIGHT)
+
+
+def _first_neck(inside: Volume, depth: Volume, centre: FloatArray, remoteness: float) -> Valve | None:
+    path = _centre_line(depth, centre, remoteness)
     first, last = int(depth.sample(centre[None])[0]), len(path) - LEAST_AORTA_MM
     if last <= first:
         return None
@@ -78,16 +90,22 @@ def find_aortic_valve(inside: Volume, depth: Volume, centre: FloatArray) -> Valv
     least = np.minimum.accumulate(radii)
     level = np.append(np.full(TUBE_MM, np.inf), least[:-TUBE_MM])[: len(least)] - least < NECK_TOLERANCE_MM
     ended = ((radii > least + SINUS_BULGE_MM) | level) & (least < max(WIDEST_NECK_MM, first / 2))
+    ended |= radii > least + CHAMBER_BULGE_MM
+    # Without sinuses nothing tells an outflow tract from the aorta, so the cavity ends where the tube begins.
+    is_tube = ended.any() and np.ptp(radii[max(ended.argmax() - TUBE_MM // 2, 0) :][: 2 * TUBE_MM]) < NECK_TOLERANCE_MM
     radii = radii[: ended.argmax()] if ended.any() else radii
     narrowest = np.flatnonzero(radii <= radii.min() + NECK_TOLERANCE_MM)
-    neck = min(round(narrowest.mean()), narrowest[0] + OUTFLOW_TRACT_MM)
+    neck = min(round(narrowest.mean()), narrowest[0] + (0 if is_tube else OUTFLOW_TRACT_MM))
     if not LEAST_AORTA_RADIUS_MM < radii[neck] < first:
+        return None
+    # The far end of the pool may be the ventricle's own tip, or the arch when only the aorta is filled.
+    if remoteness and not (level[len(radii) : len(radii) + 1].any() and radii[neck] < LEVEL_TUBE_SHARE * first):
         return None
     return Valve(path[first + neck], headings[first + neck + 4], float(radii[neck]))
 
 
-def _centre_line(depth: Volume, centre: FloatArray) -> FloatArray:
-    """(N, 3) points 1 mm apart, along the deepest path to the end of the pool that lies highest."""
+def _centre_line(depth: Volume, centre: FloatArray, remoteness: float) -> FloatArray:
+    """(N, 3) points 1 mm apart, along the deepest path to the end of the pool that lies high and, if weighted, far."""
     core = depth.voxels >= LEAST_AORTA_RADIUS_MM
     points, slowness = points_of(depth, core), depth.voxels[core] ** -3.0
     if len(points) == 0:
@@ -101,7 +119,8 @@ def _centre_line(depth: Volume, centre: FloatArray) -> FloatArray:
     start = int(np.linalg.norm(points - centre, axis=1).argmin())
     graph = coo_array((costs, (here, there)), shape=(len(points),) * 2)
     reached, previous = dijkstra(graph, directed=False, indices=start, return_predecessors=True)
-    nodes = [int(np.where(np.isfinite(reached), points[:, 2] + depth.voxels[core], -np.inf).argmax())]
+    merits = points[:, 2] + depth.voxels[core] + remoteness * np.linalg.norm(points - centre, axis=1)
+    nodes = [int(np.where(np.isfinite(reached), merits, -np.inf).argmax())]
     while nodes[-1] != start:
         nodes.append(previous[nodes[-1]])
     path = ndimage.gaussian_filter1d(points[nodes[::-1]], 4 / VOXEL_MM, axis=0, mode="nearest")
@@ -119,7 +138,7 @@ def find_mitral_neck(inside: Volume, centre: FloatArray, towards_base: FloatArra
     path = axis + (level + np.arange(*ANNULUS_MM))[:, None] * towards_base
     radii = _radii(inside, path, np.broadcast_to(towards_base, path.shape))
     neck = int(np.argmax(radii <= radii.min() + NECK_TOLERANCE_MM))
-    return Valve(path[neck], towards_base, float(radii[neck]))
+    return Valve(path[neck], towards_base, max(float(radii[neck]), LEAST_MITRAL_RADIUS_MM))
 
 
 def cut_at(mask: BoolArray, box: Volume, valve: Valve, centre: FloatArray) -> BoolArray:

@@ -1,0 +1,43 @@
+"""The whole analysis of beating ellipsoids in water, which share nothing with the detector's training."""
+
+import numpy as np
+import pytest
+
+from LVAngioModelLib.files.detector import read_detector
+from LVAngioModelLib.pipeline import AngioPipeline
+from LVAngioModelLib.sweep.sweep import Sweep
+from LVCommon.errors import InputError
+from Testing.angio.ellipsoids import circle, line_integrals
+
+SHAPE = (100, 130)
+SEMI_AXES_MM = np.array([44.0, 27.0, 27.0])
+WATER = ((0, 0, 0), (80, 80, 1000), 0.02)
+RR_MS = 900
+
+
+def analysis_of(ef_percent, rim_mm):
+    """The rim fades out over `rim_mm` on either side. The long axis points to the left."""
+    matrices, times = circle(shape=SHAPE, width_mm=270), np.linspace(0, 4000, 67)
+    scales = np.cbrt(1 - ef_percent / 100 * np.sin(np.pi * times / RR_MS) ** 2)
+    shells = np.unique(np.linspace(-rim_mm, rim_mm, 5))
+    views = [
+        line_integrals(
+            matrix, SHAPE, [WATER, *(((0, 0, 0), scale * SEMI_AXES_MM + out, 0.015 / len(shells)) for out in shells)]
+        )
+        for matrix, scale in zip(matrices, scales, strict=True)
+    ]
+    noisy = (views + np.random.default_rng(0).normal(0, 0.01, np.shape(views))).astype(np.float32)
+    return AngioPipeline(Sweep(noisy, matrices, times, RR_MS * np.arange(6.0))).analyze(read_detector())
+
+
+@pytest.mark.parametrize("rim_mm", [0, 3])
+def test_a_soft_rim_gives_the_ef_of_a_sharp_one(rim_mm):
+    analysis = analysis_of(55, rim_mm)
+    assert analysis.measures.values["ef_percent"] == pytest.approx(55, abs=3)
+    assert analysis.measures.values["edv_ml"] == pytest.approx(4 / 3 * np.pi * SEMI_AXES_MM.prod() / 1000, rel=0.07)
+    assert (analysis.quality["rim_softness"] > 1) == (rim_mm > 0)
+
+
+def test_a_body_that_does_not_beat_gets_no_ef():
+    with pytest.raises(InputError, match="does not beat"):
+        analysis_of(0, 0)
