@@ -47,7 +47,7 @@ LEAST_MEASURED_SHARE = 0.5
 def write_report(folder: Path, result: Result, study: CineStudy | None) -> None:
     """Write ``report.html``. Without the `study` it has no pictures."""
     summary, measures = result.summary(), result.measures
-    notes = {key: _data_share_note(share) for key, share in summary["data_share"].items() if np.isscalar(share)}
+    notes = {key: _data_share_note(share) for key, share in summary["data_share"].items() if isinstance(share, float)}
     pictures = model_over_images(result, study or CineStudy())
     on_pictures = "Endocardium in red, epicardium in green. If they miss the wall, do not use the numbers."
     sections = [

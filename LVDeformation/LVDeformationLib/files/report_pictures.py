@@ -57,7 +57,7 @@ def _pair(series: CineSeries, result: Result) -> list[Markup]:
 def _ed_and_es(loop: Loop, result: Result) -> tuple[IntArray, FloatArray]:
     """The frames nearest to ED and ES, and their study times."""
     clock = result.motion.clock
-    times_ms = clock.study_time(loop.time_ms, loop.rr_ms or np.nan)
+    times_ms = clock.study_time(np.asarray(loop.time_ms), loop.rr_ms or np.nan)
     gaps = np.abs(times_ms - [[result.measures.ed_ms], [result.measures.es_ms]])
     if clock.rr_ms:
         gaps = np.minimum(gaps % clock.rr_ms, -gaps % clock.rr_ms)
