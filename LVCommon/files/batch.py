@@ -22,6 +22,7 @@ from LVCommon.files.tables import write_table
 STAMPS_NAME = ".lvmotion-cohort-1"
 """Marks a cohort folder (the number is the format version) and holds each finished study's fingerprint."""
 
+_MOST_LISTING_BYTES = 100_000
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
@@ -108,7 +109,14 @@ def _analyze(module: str, study: Study, result: Path) -> None:
 
 
 def _files(path: Path) -> list[Path]:
-    return sorted(file for file in path.rglob("*") if file.is_file()) if path.is_dir() else [path]
+    """All in a folder; or a file and those it names, as an image header names its data and an echo table its loops."""
+    if path.is_dir():
+        return sorted(file for file in path.rglob("*") if file.is_file())
+    if not path.is_file() or path.stat().st_size > _MOST_LISTING_BYTES:
+        return [path]
+    cells = re.split(r'[,;=:"\t\n]', path.read_text(encoding="utf-8-sig", errors="ignore").replace("\\", "/"))
+    named = {path.parent / cell.strip() for cell in cells if re.search("[a-z]", cell, re.IGNORECASE)}
+    return [path, *sorted(filter(os.path.isfile, named))]
 
 
 def _fingerprint(path: Path) -> str:

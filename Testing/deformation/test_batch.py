@@ -7,6 +7,8 @@ import sys
 import pytest
 from distributed import LocalCluster
 
+from LVCommon.files.batch import _input_fingerprint
+from LVCommon.files.manifest import Study
 from LVDeformationLib.files.cli import main
 from LVDeformationLib.files.geometry import write_geometry
 from LVDeformationLib.ventricle.geometry import Geometry
@@ -80,3 +82,12 @@ def test_a_foreign_folder_is_not_made_a_cohort(tmp_path, capsys):
     (tmp_path / "manifest.csv").write_text("study,geometry\na,g.csv")
     assert main(["batch", str(tmp_path / "manifest.csv"), "--out", str(tmp_path)]) == 2
     assert "not an LVMotion cohort" in capsys.readouterr().err
+
+
+def test_a_change_in_a_file_that_an_input_names_is_a_change(tmp_path):
+    (tmp_path / "image.nhdr").write_text("NRRD0004\ndata file: my image.raw\n")
+    study, fingerprints = Study("one", ("--images", tmp_path / "image.nhdr")), set()
+    for content in (b"1", b"2"):
+        (tmp_path / "my image.raw").write_bytes(content)
+        fingerprints.add(_input_fingerprint("LVDeformation", study))
+    assert len(fingerprints) == 2
