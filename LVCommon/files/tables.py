@@ -40,6 +40,11 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path.name} is not UTF-8 text. In a spreadsheet, save it as 'CSV UTF-8'.") from None
 
 
+def is_comment(line: str) -> bool:
+    """Whether a line begins with ``#`` and is not a spreadsheet's error, such as ``#DIV/0!`` or ``#N/A``."""
+    return bool(re.match(r"\s*#(?![A-Z/0]+[!?]|N/A)", line))
+
+
 @dataclass(frozen=True)
 class Table:
     """The cells below a header. `columns` are lower case with underscores; `lines` give each row's line number."""
@@ -137,8 +142,9 @@ def read_table(path: Path, required: Sequence[str]) -> Table:
 
     table = Table(path.name, columns, [], [])
     for line, cells in numbered:
-        is_comment = bool(cells) and cells[0].startswith("#") and not any(cells[1:])
-        if not any(cells) or is_comment or (_column_name(cells[0]) == columns[0] and _header(cells) == columns):
+        if not any(cells) or (is_comment(cells[0]) and not any(cells[1:])):
+            continue
+        if _column_name(cells[0]) == columns[0] and _header(cells) == columns:
             continue
         if any(cells[len(columns) :]):
             raise InputError(

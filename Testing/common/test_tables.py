@@ -43,6 +43,7 @@ def test_every_way_of_saving_gives_the_same_values(tmp_path, text):
         ("label,l,p,s\na,1,NaN,3", "line 2: 'NaN'"),
         ("label,l,p,s\na,1,1e999,3", "line 2: '1e999'"),
         ("label,l,p,s\na,1,2", "line 2"),
+        ("l,p,s,label\n1,2,3,a\n#REF!,,,", "line 3"),
         ("label,l,p,s\na,1,5,2,5,3,5", "decimal commas"),
         ("label;time_ms;l;p;s\na;1,200;1.5;2;3", "thousands"),
         ("label,time,l,p,s\na,0.04,1,2,3", "Name it 'time_ms'"),

@@ -8,7 +8,7 @@ import numpy as np
 from LVAngioModelLib.beats.ecg import find_r_peaks
 from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
-from LVCommon.files.tables import Table, read_table, read_text
+from LVCommon.files.tables import Table, is_comment, read_table, read_text
 
 _PEAK_COLUMN = re.compile(r"(?<![a-z])r[\W_]?peaks?[\W_]+ms", re.IGNORECASE)
 _TRACE_COLUMN = re.compile(r"(ecg|ekg|lead|voltage|signal|amplitude|mv)(_.*)?")
@@ -19,7 +19,7 @@ MOST_LISTED_PEAKS = 50
 def read_r_peaks(path: Path) -> FloatArray:
     """Sorted R peaks in ms: bare numbers, a table with ``r_peak_ms`` or ``time_ms``, or ``time_ms`` and ``ecg``."""
     text = read_text(path)
-    lines = [line.strip() for line in text.splitlines() if line.strip(" \t;,") and not line.lstrip().startswith("#")]
+    lines = [line.strip() for line in text.splitlines() if line.strip(" \t;,") and not is_comment(line)]
     if not any(re.search(r"(?<![a-z])ms(?![a-z])|time|peak", line, re.IGNORECASE) for line in lines):
         return np.unique(_bare_numbers(path.name, text))
     named = _PEAK_COLUMN.search("\n".join(lines))
@@ -46,7 +46,7 @@ def _trace_column(table: Table, times_ms: FloatArray) -> str | None:
 def _bare_numbers(name: str, text: str) -> FloatArray:
     """One number a line, or all on one line."""
     lines = (line.replace('"', "").strip(" \t;,") for line in text.splitlines())
-    cells = [(number, line) for number, line in enumerate(lines, 1) if line and not line.startswith("#")]
+    cells = [(number, line) for number, line in enumerate(lines, 1) if line and not is_comment(line)]
     if len(cells) == 1:
         number, line = cells[0]
         cells = [(number, cell) for cell in re.split(r"\s*;\s*|,?\s+" if re.search(r"[;\s]", line) else ",", line)]
