@@ -14,7 +14,7 @@ from LVDeformationLib.analysis.schedule import Schedule, make_schedule
 from LVDeformationLib.analysis.settings import Settings
 from LVDeformationLib.analysis.slice_names import SliceNames
 from LVDeformationLib.analysis.tracking import Tracked, check_images, track_images
-from LVDeformationLib.echo.speckle import track_speckle, with_uncertain_gain
+from LVDeformationLib.echo.speckle import speckle_gain_sd, track_speckle
 from LVDeformationLib.images.series import CineStudy
 from LVDeformationLib.measures.measures import measure
 from LVDeformationLib.motion.clock import Clock
@@ -55,7 +55,7 @@ class Pipeline:
         self.schedule: Schedule = make_schedule(study or CineStudy(), self.markers, geometry, self.settings)
         self.reference = find_reference(geometry, self.schedule, self.settings.ed_ms)
         self.clock = Clock(self.schedule.rr_ms, self.reference.ed_ms, self.settings.es_ms)
-        self._pdm, self._estimator = pdm, Estimator(self.ventricle, pdm, cast(Method, self.settings.method))
+        self._estimator = Estimator(self.ventricle, pdm, cast(Method, self.settings.method))
         self._slices = SliceNames(self.study.series, self.reference.fit.slices)
         self._outlined = self._slices.of_borders(self.reference.later)
         self.tracked = Tracked()
@@ -107,7 +107,7 @@ class Pipeline:
             self._check_evidence(completed)
         motion = self._estimator.fit(completed, self.clock, part(progress, 0, 0.8))
         if self.settings.speckle:
-            motion = with_uncertain_gain(motion, self.study)
+            motion = motion.with_uncertain_gain(speckle_gain_sd(self.study))
         progress(0.8, "Measuring strain")
         return self._result(motion, completed)
 
@@ -155,6 +155,7 @@ class Pipeline:
             *motion.warnings,
             *motion_warnings(measures),
         )
-        provenance, simulated = (self._pdm.provenance, self._pdm.simulated) if self._pdm else ((), False)
+        pdm = self._estimator.pdm_for(observations)
+        provenance, simulated = (pdm.provenance, pdm.simulated) if pdm else ((), False)
         about = fit.residual_mm, timed, provenance, simulated, warnings, self.tracked.tagged_series
         return Result(motion, measures, self.settings, *about)

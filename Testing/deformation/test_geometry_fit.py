@@ -16,6 +16,7 @@ from LVDeformationLib.ventricle.fit import fit_ventricle
 from LVDeformationLib.ventricle.geometry import KINDS, Borders
 from LVDeformationLib.ventricle.ideal import borders_of, ideal_ventricle
 from LVDeformationLib.ventricle.mesh import ENDO, EPI
+from Testing.validation.geometry_fit import contours
 
 FRAME = HeartFrame(np.array([30.0, -40, 100]), Rotation.from_rotvec([0.4, -1.0, 2.0]).as_matrix())
 TRUTH = ideal_ventricle(85, 26, 9, 6, FRAME)
@@ -84,9 +85,9 @@ def test_a_slice_from_another_breath_hold_is_shifted_back():
     assert "shifted" in fit.warnings[0]
 
 
-def test_a_small_shift_is_undone_too():
-    largest = max((each.shift for each in fit_ventricle(stack({35: np.array([0, 1.5, 0])})).slices), key=np.linalg.norm)
-    assert largest @ FRAME.axes.T == pytest.approx([0, -1.5, 0], abs=0.4)
+def test_small_shifts_are_undone_where_long_axis_contours_cross_the_stack():
+    shifted = contours(TRUTH, np.random.default_rng(0), long_axis=True, shift_sd_mm=1.5)
+    assert fit_ventricle(shifted).residual_mm < 0.45
 
 
 def test_stray_points_are_ignored():

@@ -221,3 +221,20 @@ def test_a_dragged_marker_moves_the_wall_as_a_new_fit_would():
     assert estimator().refit(Observations(MARKERS), CLOCK).displacements(ES_MS) == pytest.approx(before)
     full = fit(dragged, quick=False).displacements(ES_MS) - before
     assert np.linalg.norm(quick - full) < 0.7 * np.linalg.norm(full)
+
+
+def test_markers_that_are_all_noisier_than_stated_are_not_named_as_mistracked():
+    assert fit(with_noise(EXACT, np.random.default_rng(1), sd_mm=3.0), quick=False).outliers == ()
+
+
+def test_a_late_wall_is_seen_to_be_late():
+    def late(points, time_ms):
+        lateral = (1 - points[:, 1:2] / np.linalg.norm(points[:, 1:], axis=1, keepdims=True).clip(1e-6)) ** 2 / 4
+        delayed_ms = time_ms - 0.15 * RR_MS * np.sin(np.pi * (time_ms / RR_MS) ** 0.7)
+        return (1 - lateral) * HEART.move(points, time_ms) + lateral * HEART.move(points, delayed_ms)
+
+    heart, early_ms = KnownHeart(HEART.ventricle, HEART.clock, late), 0.6 * ES_MS
+    motion = fit(with_noise(exact_markers(heart, np.random.default_rng(0)), np.random.default_rng(1)), quick=False)
+    found = strains_percent(HEART.ventricle, lambda at: motion.move(at, early_ms))[0]
+    true = strains_percent(HEART.ventricle, lambda at: late(HEART.ventricle.positions(at), early_ms))[0]
+    assert np.polyfit(true, found, 1)[0] > 0.7

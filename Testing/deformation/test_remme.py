@@ -118,3 +118,12 @@ def test_a_damaged_pdm_is_refused(small_pdm, tmp_path):
 def test_the_shipped_pdm_is_small_and_says_that_it_is_simulated():
     assert SHIPPED_PDM.stat().st_size < 5e6
     assert read_pdm().simulated
+
+
+def test_short_axis_markers_alone_bring_a_warning(small_pdm):
+    heart = simulate_heart(7)
+    markers = exact_markers(heart, np.random.default_rng(0))
+    short_axis = markers.select(np.abs(markers.normal @ heart.ventricle.frame.axes[0]) > 0.9)
+    estimator = Estimator(heart.ventricle, small_pdm, "remme")
+    assert estimator.fit(Observations(markers), heart.clock).warnings == ()
+    assert "long axis" in estimator.fit(Observations(short_axis), heart.clock).warnings[0]

@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 from scipy.ndimage import binary_fill_holes, map_coordinates
 from scipy.spatial.distance import cdist
-from scipy.special import ndtri
 
 from LVCommon.arrays import BoolArray, FloatArray
 from LVCommon.errors import InputError
@@ -16,7 +15,6 @@ from LVDeformationLib.echo.views import ADULT_LENGTH_MM
 from LVDeformationLib.images.series import CineStudy
 from LVDeformationLib.motion.clock import Clock
 from LVDeformationLib.motion.observations import Markers
-from LVDeformationLib.motion.result import Motion
 from LVDeformationLib.tracking.markers import Images, ed_frame, follow, grid_of, markers_of, times_of
 from LVDeformationLib.tracking.matching import Match
 from LVDeformationLib.tracking.patches import Tracks, pinned_at
@@ -101,12 +99,7 @@ def track_speckle(study: CineStudy, ventricle: Ventricle, clock: Clock, progress
     return Markers.join(markers)
 
 
-def with_uncertain_gain(motion: Motion, study: CineStudy) -> Motion:
-    """Widen the posterior for the error that all patches share, which no fit to them can reveal."""
-    if motion.posterior_fields is None:
-        return motion
-    count = len(motion.posterior_fields)
+def speckle_gain_sd(study: CineStudy) -> float:
+    """The relative error of motion that all patches share."""
     frame_ms = max((np.median(np.diff(times_of(series))) for series in study.series), default=0)
-    gain_sd = GAIN_SD * np.clip(frame_ms / USUAL_FRAME_MS, 1, MOST_GAIN_FACTOR)
-    gains = np.random.default_rng(0).permutation(gain_sd * ndtri((np.arange(count) + 0.5) / count))
-    return replace(motion, posterior_fields=motion.posterior_fields + gains[:, None, None, None] * motion.fields)
+    return GAIN_SD * float(np.clip(frame_ms / USUAL_FRAME_MS, 1, MOST_GAIN_FACTOR))

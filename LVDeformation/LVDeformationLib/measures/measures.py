@@ -20,8 +20,6 @@ GROUPS = ("totals", "curves", "segment_totals", "segment_curves")
 NORMAL_95 = 1.96
 POPULATION_SPREAD = 0.25
 """Relative standard deviation of EDV and mass among adults: what is known of them without a geometry."""
-PRIOR_DRAWS = 64
-"""They serve only the data's share, which needs less precision than an interval."""
 DRAWS_AT_ONCE = 8
 """Few enough to stay in the processor's cache."""
 
@@ -85,7 +83,7 @@ def measure(
     quantities = {key: Quantity(value[0]) for key, value in values.items()}
     if motion.posterior_fields is not None and motion.prior_fields is not None:
         centre = survey.draws(motion.fields[None])
-        posterior, prior = survey.draws(motion.posterior_fields), survey.draws(motion.prior_fields[:PRIOR_DRAWS])
+        posterior, prior = survey.draws(motion.posterior_fields), survey.draws(motion.prior_fields)
         for key, (value,) in values.items():
             variance, prior_variance = np.mean((posterior[key] - centre[key]) ** 2, axis=0), prior[key].var(axis=0)
             if key[1].endswith(("_ml", "_g")):

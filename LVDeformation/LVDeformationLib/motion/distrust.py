@@ -21,20 +21,24 @@ TYPICAL_CHI_SQUARED = 1.4
 
 @dataclass(frozen=True, eq=False)
 class Distrust:
-    """Variance `added` (M, T), mm², to single frames, and the `factor` (M,) on each marker's whole covariance."""
+    """Variance `added` (M, T), mm², to single frames, and the `factor` (M,) on each marker's whole covariance.
+
+    `strayed` (M,) tells which markers are, on some frame, far beyond both their stated and their learned noise.
+    """
 
     added: FloatArray
     factor: FloatArray
+    strayed: BoolArray
 
     @classmethod
     def none(cls, tracks: Tracks) -> Self:
         """Believe every marker."""
-        return cls(np.zeros(tracks.seen.shape), np.ones(len(tracks)))
+        return cls(np.zeros(tracks.seen.shape), np.ones(len(tracks)), np.zeros(len(tracks), dtype=bool))
 
-    def named(self, tracks: Tracks) -> BoolArray:
+    @property
+    def named(self) -> BoolArray:
         """Which markers (M,) count as mistracked."""
-        lost_frames = self.added > (FRAME_LIMIT * tracks.sd_mm[:, 1]) ** 2
-        return (self.factor > NAMED_FACTOR) | lost_frames.any(axis=1)
+        return (self.factor > NAMED_FACTOR) | self.strayed
 
     def revised(
         self, tracks: Tracks, marker: IntArray, errors: FloatArray, precision: FloatArray, course: FloatArray
@@ -65,4 +69,7 @@ class Distrust:
         path = summed(np.linalg.vecdot(pulled, errors) - slip_mm**2 * firmness) / freedom
         path = (path / excess(np.median(path)) - 1) * np.sqrt(freedom / 2) / PATH_LIMIT
         factor = 1 + np.clip(np.maximum(reach, path), 0, 10) ** 4
-        return type(self)(added, np.where(np.sum(tracks.pinned & tracks.seen, axis=1) > 1, 1.0, factor))
+        noise_mm2 = np.median((variance - self.added[marker])[tracks.seen[marker]])
+        strayed = np.any(added > FRAME_LIMIT**2 * np.maximum(tracks.sd_mm[:, 1] ** 2, noise_mm2), axis=1)
+        confirmed = np.sum(tracks.pinned & tracks.seen, axis=1) > 1
+        return type(self)(added, np.where(confirmed, 1.0, factor), strayed)

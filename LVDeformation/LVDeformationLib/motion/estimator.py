@@ -73,11 +73,15 @@ class Estimator:
         updated = self._last and self._last.updated(observations, clock)
         return updated or self.fit(observations, clock, quick=True)
 
+    def pdm_for(self, observations: Observations) -> Pdm | None:
+        """The PDM that a fit of these uses. Remme reconstructs tags without one."""
+        return None if self.method == "remme" and len(observations.tags) else self.pdm
+
     def _cautioned(self, motion: Motion, observations: Observations) -> Motion:
         cautions, times = self.pdm.cautions if self.pdm else (), observations.study_times(motion.clock)
         # With an RR the prior completes the beat, and two frames are taken to be ED and ES.
         unbounded = motion.clock.rr_ms is None and motion.clock.es_ms is None and len(times) > 2
-        if unbounded and np.isclose(motion.es_ms, times[-1], atol=1):
+        if unbounded and motion.es_ms > times[-2:].mean():
             cautions += (UNFINISHED_WARNING,)
         return replace(motion, warnings=motion.warnings + cautions)
 

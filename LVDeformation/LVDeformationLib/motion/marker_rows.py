@@ -150,7 +150,7 @@ class MarkerRows:
         """The starts that all frames together favor. A mistracked marker's other frames have no say."""
         steps = np.zeros(self.tracks.axes.shape[:2])
         steps[self._rows] = np.linalg.vecdot(self._start_weights[0], self.errors(unknowns[None])[..., 0])
-        steps *= ~distrust.named(self.tracks)[:, None] & self.tracks.sharp
+        steps *= ~distrust.named[:, None] & self.tracks.sharp
         return Anchors.at(self.motion.ventricle, self.anchors.start + (steps[:, None] @ self.tracks.axes)[:, 0])
 
     def _summed(self) -> tuple[FloatArray, FloatArray]:
@@ -203,7 +203,7 @@ class MarkerRows:
 
     def learned_levels(self, draws: FloatArray, distrust: Distrust) -> FloatArray:
         """Better noise levels, from the markers that fit `draws` (S, Z) of the unknowns."""
-        sound = (~distrust.named(self.tracks)[:, None] & self.tracks.sharp)[self._rows]
+        sound = (~distrust.named[:, None] & self.tracks.sharp)[self._rows]
         rows = np.flatnonzero(sound)[:: sound.sum() // LEARNING_ROWS + 1]
         if not len(rows):
             return self.levels
@@ -217,5 +217,5 @@ class MarkerRows:
     def of_markers(self, chosen: IntArray) -> Self:
         """The rows of these markers only."""
         anchors = Anchors(*(getattr(self.anchors, field.name)[chosen] for field in fields(Anchors)))
-        distrust = Distrust(self.distrust.added[chosen], self.distrust.factor[chosen])
+        distrust = Distrust(*(getattr(self.distrust, field.name)[chosen] for field in fields(Distrust)))
         return replace(self, tracks=self.tracks.select(chosen), anchors=anchors, distrust=distrust)

@@ -24,6 +24,10 @@ MOST_KNOTS = 300
 CURVES_PER_BEAT = 18
 WANDER = ((0.16, 0.2), (0.08, 0.07), (0.02, 0.03))
 """Departures from the common course, as (share of the SD at ES, correlation time in beats)."""
+LAG_SD, LAG_BEATS = 0.4, 0.07
+"""A region may run early or late: by this share of the change that such a lag, either way, makes to the course."""
+LAG_ONSET = 0.3
+"""All regions leave ED together, so a lag grows with the sine of half the phase, up to this value of it."""
 COURSE_SD = 0.2
 """Of the common course itself, as a share of a whole contraction."""
 LEAST_CONTRACTION = 0.05
@@ -32,11 +36,15 @@ _ORDINARY_COURSE = PchipInterpolator([0, 0.18, NORMALIZED_ES, 0.6, 0.85, 1], [0,
 
 @dataclass(frozen=True, eq=False)
 class Timing:
-    """The `course` (G,) of contraction, 0 at ED and 1 at ES, at `knots_ms` (G,); and a `clock` that has an ES."""
+    """The `course` (G,) of contraction, 0 at ED and 1 at ES, at `knots_ms` (G,); and a `clock` that has an ES.
+
+    If `out_of_step`, some regions are expected to follow that course early or late.
+    """
 
     clock: Clock
     knots_ms: FloatArray
     course: FloatArray
+    out_of_step: bool = False
 
     @classmethod
     def expected(cls, spatial: SpatialPrior, clock: Clock, observed_ms: FloatArray) -> Self:
@@ -60,7 +68,7 @@ class Timing:
 
     @cached_property
     def curves(self) -> Curves:
-        """The course, then the principal curves of `WANDER`, each as large as it is expected to be. All 0 at ED."""
+        """The course, then the principal curves of `WANDER` and lag, each as large as expected. All 0 at ED."""
         beats = (self.knots_ms - self.clock.ed_ms) / self.clock.beat_ms
 
         def kernel(lag: FloatArray) -> FloatArray:
@@ -68,7 +76,14 @@ class Timing:
             return sum((sd**2 * np.exp(-((lag / length) ** 2) / 2) for sd, length in WANDER), np.zeros(()))
 
         with_ed = kernel(beats)
-        variances, vectors = np.linalg.eigh(kernel(beats[:, None] - beats) - np.outer(with_ed, with_ed) / with_ed.max())
+        covariance = kernel(beats[:, None] - beats) - np.outer(with_ed, with_ed) / with_ed.max()
+        course, lag_ms = (
+            Curves.tabulate(self.clock, self.knots_ms, self.course[:, None]),
+            LAG_BEATS * self.clock.beat_ms,
+        )
+        onset = np.minimum(np.abs(np.sin(np.pi * beats)) / LAG_ONSET, 1)[:, None]
+        lagging = LAG_SD * onset * (course(self.knots_ms + lag_ms) - course(self.knots_ms - lag_ms))
+        variances, vectors = np.linalg.eigh(covariance + self.out_of_step * lagging @ lagging.T)
         count = min(round(CURVES_PER_BEAT * max(np.ptp(beats), 0.5)), len(beats) // 2)
         wander = (vectors * np.sqrt(np.maximum(variances, 0)))[:, ::-1][:, :count]
         return Curves.tabulate(self.clock, self.knots_ms, np.column_stack([self.course, wander]))
@@ -119,8 +134,10 @@ class Model:
     def fields(self, unknowns: FloatArray) -> FloatArray:
         """`Motion.fields` (..., J, size, 3) from `unknowns` (..., Z)."""
         amplitudes, modes = self.amplitudes(unknowns), self.spatial.modes
-        by_curve = [np.tensordot(amplitudes[..., j, :n], modes[:n], 1) for j, n in enumerate(self.mode_counts)]
-        return np.stack(by_curve, axis=-3)
+        fields = np.empty((*amplitudes.shape[:-1], modes[0].size))
+        for curve, count in enumerate(self.mode_counts):
+            np.matmul(amplitudes[..., curve, :count], modes[:count].reshape(count, -1), out=fields[..., curve, :])
+        return fields.reshape(*amplitudes.shape[:-1], *modes.shape[1:])
 
     def motion(self, unknowns: FloatArray) -> Motion:
         """The motion that `unknowns` (Z,) stand for."""

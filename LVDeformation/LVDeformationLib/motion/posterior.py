@@ -1,7 +1,7 @@
 """The posterior method: one robust Gaussian fit of the whole beat to every observation, linearized again and again.
 
-The first rounds use few unknowns, so that they find the timing and the mistracked markers before the model is supple
-enough to absorb either. Later rounds also learn how noisy the markers are and how uneven this heart is.
+The first rounds use few unknowns, so that they find the timing, the markers' jitter and the mistracked ones before the
+model is supple enough to absorb them. Later rounds also learn how the markers drift and how uneven this heart is.
 """
 
 from dataclasses import replace
@@ -27,13 +27,20 @@ ROUNDS = (100, 100, 250, 400, 400, 750)
 QUICK_ROUNDS = (100, 100, 300)
 """Unknowns in each round."""
 STIFF_ROUNDS = 2
+OUT_OF_STEP = 2.0
+"""With this many times the expected variance in timing, the last rounds get a curve made for a late wall.
+
+Not with borders, whose errors persist over frames and would pass for one.
+"""
 MOST_STIFF_BORDERS, MOST_BORDERS = 800, 4000
 TAGS_PER_UNKNOWN = 20
 UNFOLDING_ROUNDS = 6
 SAMPLES, LEARNING_SAMPLES = 200, 16
+PRIOR_SAMPLES = 64
+"""They serve only the data's share, which needs less precision than an interval."""
 SHIFT_SD_MM, KNOWN_SHIFT_SD_MM = 2.0, 0.5
-SCALE_SD = 0.02
-"""Of the whole motion, for errors that all observations share and so no residual shows, such as their depth."""
+GAIN_SD, TAG_GAIN_SD = 0.02, 0.04
+"""Of the whole motion, for errors that all observations share, such as their depth. A tag's persist as it fades."""
 SAME_FRAME_BEATS, NEAR_FRAME_BEATS = 0.02, 0.1
 """Observations this close together in time fix ES, or only give the first guess of it."""
 MEDIAN_OF_NORMAL = 0.6745
@@ -66,6 +73,8 @@ class PosteriorFit:
             if 0 < index <= STIFF_ROUNDS + 1:
                 followed = self.motion.curves(self.timing.knots_ms) @ self.amplitudes
                 self.timing = self.timing.following(self.wall.spatial, followed, find_es=self.clock.es_ms is None)
+            elif self.unevenness[-1] > OUT_OF_STEP and not len(self.observations.borders):
+                self.timing = replace(self.timing, out_of_step=True)
             solution = self._round(Model(self.wall.spatial, self.timing, size), index)
             if index + 1 < len(rounds):
                 self._learn(solution, stiff=index < STIFF_ROUNDS)
@@ -83,18 +92,19 @@ class PosteriorFit:
         model, shifts = solution.model, dict(self.known_shifts)
         for name, shift in zip(self.slices, self._shifts @ self.motion.ventricle.frame.axes, strict=True):
             shifts[name] = shifts.get(name, 0) + shift
-        outliers = tuple(dict.fromkeys(self.tracks.label[self.distrust.named(self.tracks)].tolist()))
+        outliers = tuple(dict.fromkeys(self.tracks.label[self.distrust.named].tolist()))
         motion = self.wall.unfolded(replace(self.motion, clock=self.clock, outliers=outliers, slice_shifts=shifts))
         if not with_samples:
             return motion
         prior = self._wall_equations(model, model.motion(model.prior_mean)).solve(np.ones(3))
-        posterior_fields, prior_fields = model.fields(self._draws(solution)), model.fields(prior.samples(SAMPLES))
-        return replace(motion, posterior_fields=posterior_fields, prior_fields=prior_fields)
+        # Drawn with the posterior's random numbers, so that the ratio of their variances is steady.
+        prior_fields = model.fields(prior.samples(SAMPLES)[:PRIOR_SAMPLES])
+        motion = replace(motion, posterior_fields=model.fields(self._draws(solution)), prior_fields=prior_fields)
+        return motion.with_uncertain_gain(TAG_GAIN_SD if len(self.observations.tags) else GAIN_SD)
 
     def _draws(self, solution: Solution) -> FloatArray:
-        """Of the unknowns (SAMPLES, Z), widened by the errors that observations share."""
-        rng = np.random.default_rng(1)
-        draws = rng.normal(1, SCALE_SD, (SAMPLES, 1)) * solution.samples(SAMPLES)
+        """Of the unknowns (SAMPLES, Z), widened by the slips that markers share."""
+        rng, draws = np.random.default_rng(1), solution.samples(SAMPLES)
         if self.markers is None:
             return draws
         shared = np.pad(self.markers.shared_errors(), ((0, len(self.constants)), (0, 0)))
@@ -147,15 +157,17 @@ class PosteriorFit:
         return robust_weight(rows, residual / max(np.median(np.abs(residual) / planes.sd_mm) / MEDIAN_OF_NORMAL, 1))
 
     def _learn(self, solution: Solution, stiff: bool) -> None:
-        if self.markers is not None:
-            self.distrust = self.markers.judged(solution.mean)
-        if stiff:
-            self.anchors = None
+        if not stiff:
+            self.unevenness = solution.unevenness
+        if self.markers is None:
             return
-        self.unevenness = solution.unevenness
-        if self.markers is not None:
-            self.levels = self.markers.learned_levels(solution.samples(LEARNING_SAMPLES), self.distrust)
-            self.anchors = self.markers.anchored(solution.mean, self.distrust)
+        self.distrust = self.markers.judged(solution.mean)
+        levels = self.markers.learned_levels(solution.samples(LEARNING_SAMPLES), self.distrust)
+        if stiff:
+            # What a stiff model cannot follow looks like drift. Only jitter beyond the expected is surely noise.
+            self.levels, self.anchors = np.append(max(levels[0], self.levels[0]), self.levels[1:]), None
+        else:
+            self.levels, self.anchors = levels, self.markers.anchored(solution.mean, self.distrust)
 
 
 def _with_lone_frame_as_es(clock: Clock, times_ms: FloatArray, spread_beats: float) -> Clock:

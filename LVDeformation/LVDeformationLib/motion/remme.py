@@ -14,11 +14,16 @@ from LVDeformationLib.motion.result import Motion
 from LVDeformationLib.motion.tracks import Tracks
 from LVDeformationLib.population.pdm import Pdm, transfer
 
-SMOOTHING = 0.1
-"""The weight of S in eq. 3, which the paper leaves open: the best of 0.03 to 10 on the development hearts."""
+SMOOTHING = 0.02
+"""The weight of S in eq. 3, which the paper leaves open: the best of 0.02 to 10 on the development hearts."""
 MOST_FRAMES = 40
 LONGEST_GAP = 0.1
 """Of the beat: how far from its nearest frame a marker's position is still interpolated."""
+LEAST_AXIAL_COSINE = 0.5
+SHORT_AXIS_WARNING = (
+    "No marker shows motion along the long axis, which the remme method takes for a weak heart: EF and strain are "
+    "understated. Add long-axis markers, or use the posterior method."
+)
 RIDGE = 1e-8
 """Holds still any translation that no slice sees."""
 
@@ -43,9 +48,10 @@ def fit_host(host: HostMesh, tracks: Tracks, clock: Clock, smoothing: float = SM
         information = rows[used].T @ distances[used][:, frames]
         fitted[:, frames] = Gaussian.from_precision(rows[used].T @ rows[used] + penalty, information).mean
     kept = seen.any(axis=0)
-    return Motion.from_frames(
-        host.ventricle, clock, times[kept], host.carrier @ fitted.T[kept].reshape(kept.sum(), -1, 3)
-    )
+    displacements = host.carrier @ fitted.T[kept].reshape(kept.sum(), -1, 3)
+    sees_descent = np.linalg.norm(axes[..., 0], axis=1).max() > LEAST_AXIAL_COSINE
+    motion = Motion.from_frames(host.ventricle, clock, times[kept], displacements)
+    return replace(motion, warnings=() if sees_descent else (SHORT_AXIS_WARNING,))
 
 
 def filter_motion(motion: Motion, pdm: Pdm) -> Motion:

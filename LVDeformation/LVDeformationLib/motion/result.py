@@ -1,13 +1,14 @@
 """The motion of a ventricle through the beat, and how well it is known."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.interpolate import CubicSpline
+from scipy.special import ndtri
 
 from LVCommon.arrays import FloatArray
 from LVDeformationLib.motion.clock import Clock
@@ -93,6 +94,15 @@ class Motion:
     def prior_samples(self, time_ms: FloatArray) -> FloatArray | None:
         """Displacements (S, T, size, 3) that the prior alone allows at times (T,), if the method gives any."""
         return self._samples(self.prior_fields, time_ms)
+
+    def with_uncertain_gain(self, gain_sd: float) -> Self:
+        """Widen the posterior by a relative error of the whole motion, which no fit's residuals can reveal."""
+        if self.posterior_fields is None:
+            return self
+        count = len(self.posterior_fields)
+        # Seeded by the size, so that two such errors are independent.
+        gains = np.random.default_rng(round(1e6 * gain_sd)).permutation(ndtri((np.arange(count) + 0.5) / count))
+        return replace(self, posterior_fields=self.posterior_fields + np.multiply.outer(gain_sd * gains, self.fields))
 
     def move(self, material: FloatArray, time_ms: ArrayLike) -> FloatArray:
         """LPS mm (..., n, 3), at times (...), of the tissue whose ED material coordinates are `material` (n, 3)."""

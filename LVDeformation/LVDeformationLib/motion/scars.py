@@ -56,7 +56,7 @@ class ScarBelief:
 
         `pull` (K,) and `firmness` (K, K) are the gradient and negative Hessian of the log evidence in that mean.
         """
-        curvature, slope = candidates.swapaxes(1, 2) @ (firmness @ candidates), pull @ candidates
+        curvature, slope = np.tensordot(candidates, firmness, (1, 1)) @ candidates, pull @ candidates
         precision = np.eye(slope.shape[1] - 1) + curvature[:, 1:, 1:]
         root = np.linalg.inv(np.linalg.cholesky(precision))
         whitened = np.linalg.vecdot(root, (slope[:, 1:] - curvature[:, 1:, 0])[:, None])

@@ -1,6 +1,6 @@
 """Following a dragged marker: a low-rank change to the last posterior fit, in place of a new one."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -26,6 +26,8 @@ class Settled:
     solution: Solution
     observations: Observations
     motion: Motion
+    _dragged: dict[tuple[str, ...], MarkerRows | None] = field(default_factory=dict)
+    """The fit's own rows of the markers that were changed, which every move of a drag takes away again."""
 
     def updated(self, observations: Observations, clock: Clock) -> Motion | None:
         """The motion with a few markers moved, added or removed; None if more has changed. It has no samples."""
@@ -35,11 +37,13 @@ class Settled:
         if len(changed) > MOST_CHANGED:
             return None
         markers = observations.markers.select(np.isin(observations.markers.label, changed))
-        old = self._old_rows(changed)
+        if (key := tuple(changed)) not in self._dragged:
+            self._dragged[key] = self._old_rows(changed)
+        old = self._dragged[key]
         new = self._new_rows(markers.shifted(observations.slice_shifts), old)
         mean = self._exchanged([(sign, rows) for sign, rows in ((1, new), (-1, old)) if rows is not None])
         outliers = [label for label in self.motion.outliers if label not in changed]
-        outliers += [] if new is None else new.tracks.label[new.distrust.named(new.tracks)].tolist()
+        outliers += [] if new is None else new.tracks.label[new.distrust.named].tolist()
         moved = replace(self.motion, fields=self.solution.model.fields(mean), outliers=tuple(outliers))
         return self.fit.wall.unfolded(replace(moved, posterior_fields=None, prior_fields=None))
 
@@ -60,7 +64,7 @@ class Settled:
         anchors = old.anchors if old and unmoved else Anchors.locate(tracks, fit.motion)
         rows = MarkerRows(tracks, anchors, model, fit.motion, fit.levels, Distrust.none(tracks))
         distrust = rows.judged(self.solution.mean)
-        return replace(rows, distrust=distrust) if distrust.named(tracks).any() else rows
+        return replace(rows, distrust=distrust) if distrust.named.any() else rows
 
     def _exchanged(self, changes: list[tuple[int, MarkerRows]]) -> FloatArray:
         """The posterior mean with rows added (1) or taken away (-1), by Woodbury's identity."""

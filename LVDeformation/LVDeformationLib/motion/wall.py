@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from LVCommon.arrays import BoolArray, FloatArray
 from LVDeformationLib.motion.planes import Planes
@@ -29,14 +30,15 @@ class VolumeProbe:
     material: FloatArray
 
     @cached_property
-    def _tangents(self) -> FloatArray:
-        return self.spatial.ventricle.mesh.gradient_basis(self.material.reshape(-1, 3))
+    def _tangents(self) -> csr_array:
+        """Three rows for each point, which give a field's derivatives along u, v and w."""
+        rows = self.spatial.ventricle.mesh.gradient_basis(self.material.reshape(-1, 3))
+        return csr_array(rows.swapaxes(0, 1).reshape(-1, rows.shape[2]))
 
     @cached_property
     def _mode_tangents(self) -> FloatArray:
         """(D * n, 9, K): each mode's derivative along u, v and w."""
-        tangents = np.tensordot(self._tangents.swapaxes(0, 1), self.spatial.modes.transpose(1, 2, 0), 1)
-        return tangents.reshape(len(tangents), 9, -1)
+        return self._jacobians(self.spatial.modes).transpose(0, 2, 3, 1).reshape(-1, 9, len(self.spatial.modes))
 
     @cached_property
     def rest_volume(self) -> FloatArray:
@@ -60,11 +62,13 @@ class VolumeProbe:
         return self._summed(gradient) / self.rest_volume[:, None, None], offset
 
     def _jacobians(self, shapes: FloatArray) -> FloatArray:
-        return np.tensordot(self._tangents, shapes, (2, 1)).transpose(1, 2, 0, 3)
+        """(D * n, T, 3, 3), a row for each derivative. Time runs fastest in memory, which keeps NumPy's loops long."""
+        products = self._tangents @ shapes.transpose(1, 2, 0).reshape(shapes.shape[1], -1)
+        return products.reshape(-1, 3, 3, len(shapes)).transpose(0, 3, 1, 2)
 
     def _volumes(self, jacobians: FloatArray) -> FloatArray:
-        around, along, across = np.moveaxis(jacobians, 2, 0)
-        return self._summed(np.linalg.vecdot(np.cross(around, along), across))
+        (a, b, c), (d, e, f), (g, h, i) = jacobians.transpose(2, 3, 0, 1)
+        return self._summed(a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g))
 
     def _summed(self, values: FloatArray) -> FloatArray:
         return values.reshape(len(self.material), -1, *values.shape[1:]).sum(axis=0)

@@ -1,5 +1,7 @@
 """The mitral hinges, which long-axis views follow as tissue. Their descent gives the shortening."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from LVCommon.arrays import FloatArray
@@ -17,6 +19,7 @@ NEAR_CENTER_MM = 14.0  # A view that passes further from the middle of the ring 
 USUAL_DESCENT_MM = 11.0
 USUAL_COURSE = ((0, NORMALIZED_ES, 0.6, 1), (0, 1, 0.3, 0))
 SLIP_PER_MM_MOVED = 0.08
+SLIP_PIXELS = 0.4  # However little the ring moves, the still chest in its patches holds them back.
 HINGE_INSET = np.array([0, 0.02, 0.35])  # In material coordinates: the wall's end fills the patch, not the leaflet.
 
 
@@ -36,9 +39,16 @@ def track_hinges(view: View) -> Markers:
     guide = view.plane.to_indices(centers + descent_mm[:, None, None] * ventricle.frame.axes[0])
     patches = follow(view.series, pins, guide, PATCH_RADIUS_MM * scale)
     labels = numbered(view.series.name, ["mitral hinge"] * len(ring.position))
-    return with_slip(
-        markers_of(view.series, labels, _consensus(view, patches, ring.position)), len(labels), SLIP_PER_MM_MOVED
-    )
+    markers = markers_of(view.series, labels, _consensus(view, patches, ring.position))
+    markers = with_slip(markers, len(labels), SLIP_PER_MM_MOVED)
+    doubt_mm = np.hypot(SLIP_PIXELS * view.plane.spacing_mm.mean(), _discord_mm(view, patches, len(labels)))
+    return replace(markers, slip_sd_mm=np.hypot(markers.slip_sd_mm, np.tile(doubt_mm, len(view.times_ms))))
+
+
+def _discord_mm(view: View, patches: Tracks, count: int) -> FloatArray:
+    """How much (count,) the patches round each hinge disagree on its furthest descent."""
+    moved = (patches.indices - patches.indices[view.ed_frame]) @ view.plane.steps @ view.axes[0]
+    return moved.max(axis=0).reshape(-1, count).std(axis=0)
 
 
 def _consensus(view: View, patches: Tracks, hinges: FloatArray) -> Tracks:

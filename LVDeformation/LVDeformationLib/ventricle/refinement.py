@@ -9,7 +9,7 @@ from LVDeformationLib.ventricle.inverse import closest_on_layer
 from LVDeformationLib.ventricle.mesh import ENDO, EPI, Mesh, on_layer
 from LVDeformationLib.ventricle.model import Ventricle
 from LVDeformationLib.ventricle.shape_prior import ShapePrior
-from LVDeformationLib.ventricle.slices import SliceShift, principal_axes
+from LVDeformationLib.ventricle.slices import PARALLEL_COSINE, SliceShift, principal_axes
 
 # Lengths are an adult's, and are multiplied by the cloud's scale.
 CLICK_SD_MM = 2.0
@@ -19,6 +19,8 @@ SHIFT_SD_MM, SHIFT_SD_WEIGHT = 1.5, 0.5
 """How far this patient's slices are shifted is learned too. The expected size counts as this many measured shifts."""
 SHIFT_DEGREES = 2.0
 """Of the shifts' Student-t prior: one bad breath-hold among good ones is still corrected in full."""
+LEAST_SHIFT_SD_MM, SHIFT_SHRINKAGE = 0.2, 12.0
+"""Unless long-axis contours cross a stack, a small shift cannot be told from the wall's shape, and fades."""
 THINNEST_WALL_MM = 1.5
 THIN_WALL_SD_MM = 0.2
 BEYOND_BASE = 0.03
@@ -40,7 +42,7 @@ def refine(
     shift_basis = np.zeros((len(points), 3, 2 * len(planes)))
     for number, (_, axes, _) in enumerate(planes):
         shift_basis[cloud.slices == number, :, 2 * number : 2 * number + 2] = axes[:2].T
-    solver = _RobustSolver(prior.modes.shape[2], len(planes), cloud.scale)
+    solver = _RobustSolver(prior.modes.shape[2], len(planes), cloud.scale, _stack_is_crossed(planes))
     thickness_rows, thickness = _thickness(mesh, prior)
     parameters, shifted, material = prior.mean, points, None
     for _ in range(LINEARISATIONS):
@@ -64,6 +66,12 @@ def refine(
     return parameters, deviations, np.linalg.norm(feet - shifted, axis=1)[material[:, 1] > -BEYOND_BASE], slices
 
 
+def _stack_is_crossed(planes: list[tuple[FloatArray, FloatArray, FloatArray]]) -> bool:
+    normals = np.reshape([axes[2] for _, axes, _ in planes], (-1, 3))
+    parallel = np.abs(normals @ normals.T) > PARALLEL_COSINE
+    return len(planes) < int(parallel.sum()) < parallel.size
+
+
 def _thickness(mesh: Mesh, prior: ShapePrior) -> tuple[FloatArray, FloatArray]:
     """The wall's thickness at Gauss points and round the base, as ``rows @ amplitudes + thickness``."""
     material, _ = mesh.quadrature(3, 1)
@@ -78,7 +86,8 @@ def _thickness(mesh: Mesh, prior: ShapePrior) -> tuple[FloatArray, FloatArray]:
 class _RobustSolver:
     """Reweighted least squares that also learns the points' scatter and how much the slices are shifted."""
 
-    def __init__(self, mode_count: int, slice_count: int, scale: float) -> None:
+    def __init__(self, mode_count: int, slice_count: int, scale: float, crossed: bool) -> None:
+        self.crossed = crossed
         self.amplitudes, self.shifts, self.scale = np.zeros(mode_count), np.zeros(2 * slice_count), scale
         self.noise_variance = (CLICK_SD_MM * scale) ** 2
         self.shift_variances = np.full(slice_count, (SHIFT_SD_MM * scale) ** 2)
@@ -107,6 +116,11 @@ class _RobustSolver:
         determined = 1 - prior_precision * covariance.diagonal()
         misfit = robust @ (targets - design @ solution) ** 2 + CLICK_SD_WEIGHT * (CLICK_SD_MM * self.scale) ** 2
         self.noise_variance = misfit / (max(weights.sum() - determined.sum(), 0) + CLICK_SD_WEIGHT)
-        squares, seen = (values.reshape(-1, 2).sum(axis=1) for values in (self.shifts**2, determined[modes:]))
+        self.shift_variances = self._shift_variances(determined[modes:])
+
+    def _shift_variances(self, determined: FloatArray) -> FloatArray:
+        squares, seen = (values.reshape(-1, 2).sum(axis=1) for values in (self.shifts**2, determined))
+        if not self.crossed:
+            return (LEAST_SHIFT_SD_MM * self.scale) ** 2 + squares / SHIFT_SHRINKAGE
         usual = (squares.sum() + SHIFT_SD_WEIGHT * (SHIFT_SD_MM * self.scale) ** 2) / (seen.sum() + SHIFT_SD_WEIGHT)
-        self.shift_variances = (squares + SHIFT_DEGREES * usual) / (seen + SHIFT_DEGREES)
+        return (squares + SHIFT_DEGREES * usual) / (seen + SHIFT_DEGREES)
