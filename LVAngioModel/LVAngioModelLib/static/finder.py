@@ -87,8 +87,8 @@ def _found_in(volume: Volume) -> StaticVentricle:
         raise InputError(pool.NO_VENTRICLE)
     if mesh.volume_ml * MM3_PER_ML < LEAST_SOLIDITY * ConvexHull(mesh.vertices).volume:
         raise InputError(
-            "The contrast does not have the shape of one ventricle; other chambers may be filled too. "
-            "Give a segmentation of the left ventricle's cavity."
+            "The densest body does not have the shape of one ventricle: the ventricle may hold no contrast, or other "
+            "chambers may be filled too. If it is opacified, give a segmentation of its cavity."
         )
     return StaticVentricle(mesh, (*warnings, TOO_LONG) if too_long else warnings)
 
