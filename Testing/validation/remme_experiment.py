@@ -8,7 +8,7 @@ import numpy as np
 from LVDeformationLib.motion.estimator import Estimator
 from LVDeformationLib.motion.host import HostMesh
 from LVDeformationLib.motion.observations import Observations
-from LVDeformationLib.motion.remme import fit_host
+from LVDeformationLib.motion.remme import filter_motion, fit_host
 from LVDeformationLib.motion.tracks import Tracks
 from LVDeformationLib.population.pdm import build_pdm
 from LVDeformationLib.population.simulator import simulate_heart
@@ -16,7 +16,7 @@ from Testing.validation.marker_accuracy import METHODS, print_head, print_row
 from Testing.validation.marker_protocol import es_errors, exact_markers, frame_times, node_error_mm, with_noise
 
 SUBJECTS, LAST_FRAME = 13, 13
-COLUMNS = ("remme, unfiltered", *METHODS)
+COLUMNS = ("remme, unfiltered", *METHODS, "the true motion, filtered")
 
 
 def main():
@@ -28,6 +28,7 @@ def main():
         markers = with_noise(exact_markers(heart, rng), rng)
         motions = [fit_host(HostMesh(ventricle), Tracks.gather(markers, ventricle.frame, clock), clock)]
         motions += [Estimator(ventricle, pdm, method).fit(Observations(markers), clock) for method in METHODS]
+        motions.append(filter_motion(truths[index], pdm))
         times = frame_times(heart)[1:LAST_FRAME]
         by_frame.append([[node_error_mm(heart, motion, time) for motion in motions] for time in times])
         at_es.append([es_errors(heart, motion) for motion in motions])
