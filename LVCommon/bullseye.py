@@ -1,4 +1,4 @@
-"""The bullseye's layout and the colour scale of every map, for the report and the scene alike."""
+"""The bullseye's layout and the color scale of every map, for the report and the scene alike."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -6,16 +6,16 @@ from numpy.typing import ArrayLike
 from LVCommon.aha import APEX_SEGMENT
 from LVCommon.arrays import FloatArray
 
-# Blue, near white, red: readable with the common kinds of colour blindness.
-_COLOURS = np.array([[33, 102, 172], [103, 169, 207], [247, 247, 247], [239, 138, 98], [178, 24, 43]]) / 255
+# Blue, near white, red: readable with the common kinds of color blindness.
+_COLORS = np.array([[33, 102, 172], [103, 169, 207], [247, 247, 247], [239, 138, 98], [178, 24, 43]]) / 255
 _RING_WIDTH = 0.27
 _ARC_POINTS = 25
 
 
-def diverging_colours(fraction: ArrayLike) -> FloatArray:
+def diverging_colors(fraction: ArrayLike) -> FloatArray:
     """RGB from 0 to 1, shape (..., 3), for fractions from 0 (blue) through 0.5 (white) to 1 (red)."""
-    stops = np.linspace(0, 1, len(_COLOURS))
-    return np.stack([np.interp(np.asarray(fraction), stops, channel) for channel in _COLOURS.T], axis=-1)
+    stops = np.linspace(0, 1, len(_COLORS))
+    return np.stack([np.interp(np.asarray(fraction), stops, channel) for channel in _COLORS.T], axis=-1)
 
 
 def segment_outline(segment: int) -> FloatArray:
@@ -26,7 +26,7 @@ def segment_outline(segment: int) -> FloatArray:
     return np.vstack([outer * arc, inner * arc[::-1]]) if inner else outer * arc[:-1]
 
 
-def segment_centre(segment: int) -> FloatArray:
+def segment_center(segment: int) -> FloatArray:
     """Where a segment's label goes, shape (2,)."""
     inner, outer, middle, _ = _sector(segment)
     return (inner + outer) / 2 * np.array([np.cos(middle), np.sin(middle)]) if inner else np.zeros(2)

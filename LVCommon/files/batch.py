@@ -40,7 +40,7 @@ class Outcome:
 def run_cohort(
     module: str, studies: list[Study], folder: Path, jobs: int | None = None, scheduler: str | None = None
 ) -> None:
-    """Analyse what is missing or changed into ``folder/<study>`` with `module`'s command, and write ``cohort.csv``."""
+    """Analyze what is missing or changed into ``folder/<study>`` with `module`'s command, and write ``cohort.csv``."""
     if folder.exists() and not (folder / STAMPS_NAME).is_dir() and (folder.is_file() or any(folder.iterdir())):
         raise InputError(f"{folder} exists and is not an LVMotion cohort. Name a new or empty folder.")
     tasks = [(module, study, folder.resolve()) for study in studies]

@@ -51,7 +51,7 @@ def add_batch_command(commands: Any, module: str, analyze: argparse.ArgumentPars
         studies = read_manifest(arguments.manifest, analyze)
         run_cohort(module, studies, arguments.out, arguments.jobs, arguments.scheduler)
 
-    batch = commands.add_parser("batch", help="analyse every study of a manifest and write cohort.csv")
+    batch = commands.add_parser("batch", help="analyze every study of a manifest and write cohort.csv")
     batch.add_argument("manifest", type=Path, help="CSV: study, then a column for each argument of analyze")
     batch.add_argument("--out", type=Path, required=True, metavar="DIR", help="the cohort folder")
     batch.add_argument("--jobs", type=positive_count, metavar="N", help="studies at a time (default: one a core)")

@@ -69,7 +69,7 @@ def read_header(path: Path) -> pydicom.Dataset | None:
 
 
 def read_pixels(path: Path) -> FloatArray:
-    """Stored values, not rescaled or inverted: shape (frames, rows, columns), and a last axis of RGB if colour."""
+    """Stored values, not rescaled or inverted: shape (frames, rows, columns), and a last axis of RGB if color."""
     with reading(path):
         dataset = pydicom.dcmread(path, force=True)
         if "PixelData" not in dataset:
@@ -78,8 +78,8 @@ def read_pixels(path: Path) -> FloatArray:
         if syntax not in (*_GDCM_SYNTAXES, *_PYDICOM_SYNTAXES):
             raise InputError(f"{path.name} is compressed as {syntax.name}, which is not read. Export it uncompressed.")
         pixels = _decode_with_gdcm(dataset) if syntax in _GDCM_SYNTAXES else dataset.pixel_array
-        colour_axis = (3,) if dataset.SamplesPerPixel == 3 else ()
-        return pixels.reshape(frame_count(dataset), dataset.Rows, dataset.Columns, *colour_axis)
+        color_axis = (3,) if dataset.SamplesPerPixel == 3 else ()
+        return pixels.reshape(frame_count(dataset), dataset.Rows, dataset.Columns, *color_axis)
 
 
 def frame_count(header: pydicom.Dataset) -> int:

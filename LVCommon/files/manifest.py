@@ -36,7 +36,7 @@ def read_manifest(path: Path, analyze: argparse.ArgumentParser) -> list[Study]:
     actions = {_column(action): action for action in analyze._actions if action.dest not in ("help", "out")}
     table = read_table(path, ["study", *(column for column, action in actions.items() if action.required)])
     for column in set(table.columns) - actions.keys():
-        # Ignoring "marker" for "markers" would quietly analyse something else.
+        # Ignoring "marker" for "markers" would quietly analyze something else.
         for meant in difflib.get_close_matches(column, actions, 1, _MISSPELLING_SIMILARITY):
             raise InputError(
                 f"{path.name} has a column '{column}'. Name it '{meant}', or something unlike an argument."

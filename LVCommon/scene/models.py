@@ -8,7 +8,7 @@ import slicer
 import vtk
 
 from LVCommon.arrays import FloatArray, IntArray
-from LVCommon.bullseye import diverging_colours
+from LVCommon.bullseye import diverging_colors
 from LVCommon.frames import flip_lps_ras
 from LVCommon.scene.outputs import Outputs
 from LVCommon.surfaces import to_polydata, vertex_normals
@@ -73,7 +73,7 @@ def _color_table(outputs: Outputs) -> Any:
     with slicer.util.NodeModify(table):
         table.SetTypeToUser()
         table.SetNumberOfColors(TABLE_SIZE)
-        for index, color in enumerate(diverging_colours(np.linspace(0, 1, TABLE_SIZE)).tolist()):
+        for index, color in enumerate(diverging_colors(np.linspace(0, 1, TABLE_SIZE)).tolist()):
             table.SetColor(index, str(index), *color, 1.0)
     return table
 

@@ -76,7 +76,7 @@ def solve(
     reweightings : int
         Fits after the first; 0 is plain least squares.
     weight : (N,) array, optional
-        Weights for the first fit, say `robust_weight` of an earlier linearisation.
+        Weights for the first fit, say `robust_weight` of an earlier linearization.
     mode_counts : (M,) array, optional
         As in `normal_equations`.
     """

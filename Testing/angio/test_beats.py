@@ -13,8 +13,8 @@ from LVAngioModelLib.beats.wall_signal import WallSignal
 from LVAngioModelLib.borders.views import BorderViews
 from LVAngioModelLib.files.ecg import read_r_peaks
 from LVAngioModelLib.simulation.heart import procedural_ventricle
-from LVAngioModelLib.simulation.raster import path_integral
 from LVAngioModelLib.sweep.checks import check_r_peaks
+from LVAngioModelLib.sweep.raster import path_integral
 from LVAngioModelLib.sweep.sweep import Sweep
 from LVCommon.errors import InputError
 from Testing.angio.ellipsoids import circle

@@ -19,7 +19,7 @@ from LVAngioModelLib.overlay.outline import model_outlines
 from LVAngioModelLib.pipeline import AngioPipeline
 from LVAngioModelLib.simulation.cases import typical_sweep
 from LVAngioModelLib.simulation.heart import procedural_ventricle, with_ef
-from LVAngioModelLib.simulation.raster import signed_distances
+from LVAngioModelLib.sweep.raster import signed_distances
 from LVCommon.errors import Cancelled, InputError
 from LVCommon.files.images import read_volume, write_volume
 from LVCommon.volume import Volume

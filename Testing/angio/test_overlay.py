@@ -9,8 +9,8 @@ from LVAngioModelLib.files.xa_writer import write_xa
 from LVAngioModelLib.mesh.ventricle import BeatingMesh
 from LVAngioModelLib.overlay.outline import fluoroscopy_outlines
 from LVAngioModelLib.simulation.heart import procedural_ventricle
-from LVAngioModelLib.simulation.raster import path_integral
 from LVAngioModelLib.sweep.projection import c_arm_matrices
+from LVAngioModelLib.sweep.raster import path_integral
 from LVCommon.errors import InputError
 from Testing.angio.ellipsoids import circle
 

@@ -7,8 +7,8 @@ from LVAngioModelLib.mesh.outlines import DrawnBorders, Outlines, offsets_to_pol
 from LVAngioModelLib.mesh.silhouette import extract_silhouettes
 from LVAngioModelLib.mesh.template import template_mesh, unit_sphere
 from LVAngioModelLib.mesh.ventricle import BeatingMesh, VentricleMesh
-from LVAngioModelLib.simulation.raster import path_integral
 from LVAngioModelLib.sweep.projection import c_arm_matrices, project
+from LVAngioModelLib.sweep.raster import path_integral
 from LVCommon.frames import HeartFrame
 
 SHAPE = (241, 301)

@@ -7,21 +7,21 @@ from LVAngioModelLib.mesh.template import unit_sphere
 from LVAngioModelLib.simulation.anatomy import tube
 from LVAngioModelLib.simulation.chest import MUSCLE, WATER_PER_MM, chest_from_ct
 from LVAngioModelLib.simulation.heart import procedural_ventricle, wall_vertex, with_ef, with_late_wall, with_scar
-from LVAngioModelLib.simulation.projector import VolumeProjector
-from LVAngioModelLib.simulation.raster import path_integral
 from LVAngioModelLib.simulation.scanner import Protocol, ideal_matrices, primary_angles, simulate_sweep
 from LVAngioModelLib.sweep.projection import rays, sources
+from LVAngioModelLib.sweep.projector import VolumeProjector
+from LVAngioModelLib.sweep.raster import path_integral
 from LVCommon.errors import InputError
 from LVCommon.surfaces import enclosed_volume_ml
 from LVCommon.volume import Volume
 
 SHAPE = (120, 155)
-CENTRE, RADIUS = np.array([25.0, -10.0, 15.0]), 30.0
+CENTER, RADIUS = np.array([25.0, -10.0, 15.0]), 30.0
 
 
 def sphere_chords(matrix):
     pixels = np.indices(SHAPE)[::-1].reshape(2, -1).T
-    misses = np.linalg.norm(np.cross(rays(matrix, pixels), CENTRE - sources(matrix)), axis=1)
+    misses = np.linalg.norm(np.cross(rays(matrix, pixels), CENTER - sources(matrix)), axis=1)
     return 2 * np.sqrt(np.maximum(RADIUS**2 - misses**2, 0)).reshape(SHAPE)
 
 
@@ -51,16 +51,16 @@ def imaged(heart, chest, protocol, views=12):
 
 def test_a_meshs_path_lengths_are_the_chords_of_a_sphere(matrix):
     directions, faces = unit_sphere(4)
-    lengths, chords = path_integral(CENTRE + RADIUS * directions, faces, matrix, SHAPE), sphere_chords(matrix)
+    lengths, chords = path_integral(CENTER + RADIUS * directions, faces, matrix, SHAPE), sphere_chords(matrix)
     assert np.abs(lengths - chords)[chords > 15].max() < 0.3
     assert np.abs(lengths[chords == 0]).max() < 1e-3
 
 
 def test_a_mesh_that_reaches_beyond_the_view_is_cut_off_without_streaks(matrix):
     directions, faces = unit_sphere(3)
-    whole = path_integral(CENTRE + RADIUS * directions, faces, matrix, SHAPE)
+    whole = path_integral(CENTER + RADIUS * directions, faces, matrix, SHAPE)
     crop = np.array([[1, 0, -70], [0, 1, -45], [0, 0, 1]])
-    cropped = path_integral(CENTRE + RADIUS * directions, faces, crop @ matrix, (10, 12))
+    cropped = path_integral(CENTER + RADIUS * directions, faces, crop @ matrix, (10, 12))
     assert cropped == pytest.approx(whole[45:55, 70:82], abs=1e-3)
 
 
@@ -68,7 +68,7 @@ def test_a_left_handed_volumes_projection_is_the_chords_of_a_sphere(matrix):
     index_to_lps = np.diag([2.0, -1.5, 2.5, 1])
     index_to_lps[:3, 3] = [-60, 60, -50]
     empty = Volume(np.zeros((50, 81, 70)), index_to_lps)
-    distances = np.linalg.norm(empty.to_patient(np.moveaxis(np.indices((50, 81, 70))[::-1], 0, -1)) - CENTRE, axis=-1)
+    distances = np.linalg.norm(empty.to_patient(np.moveaxis(np.indices((50, 81, 70))[::-1], 0, -1)) - CENTER, axis=-1)
     ball = replace(empty, voxels=np.clip(0.5 + (RADIUS - distances) / 2, 0, 1))
     chords = sphere_chords(matrix)
     assert np.abs(VolumeProjector(ball).project(matrix, SHAPE) - chords)[chords > 30].mean() < 0.3

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter
 
-from LVAngioModelLib.mesh.template import AORTIC_CENTRE_MM, OUTFLOW_DIRECTION, template_mesh
+from LVAngioModelLib.mesh.template import AORTIC_CENTER_MM, OUTFLOW_DIRECTION, template_mesh
 from LVAngioModelLib.mesh.ventricle import AORTIC
-from LVAngioModelLib.simulation.raster import signed_distances
 from LVAngioModelLib.static.finder import ATRIUM, NO_AORTA, find_static_ventricle
 from LVAngioModelLib.static.placement import MOVED, placed_in_sweep
+from LVAngioModelLib.sweep.raster import signed_distances
 from LVCommon.errors import InputError
 from LVCommon.frames import HeartFrame
 from LVCommon.surfaces import distance_to_surface
@@ -31,8 +31,8 @@ def cavity():
 def chest(ventricle_hu=450, aorta_hu=450, atrium_hu=0):
     """In HU: muscle, a lung, a spine brighter than the blood, and a catheter through the aortic valve."""
     local = FRAME.to_heart(POINTS)
-    beyond = (local - AORTIC_CENTRE_MM) @ OUTFLOW_DIRECTION
-    aside = np.linalg.norm(np.cross(local - AORTIC_CENTRE_MM, OUTFLOW_DIRECTION), axis=-1)
+    beyond = (local - AORTIC_CENTER_MM) @ OUTFLOW_DIRECTION
+    aside = np.linalg.norm(np.cross(local - AORTIC_CENTER_MM, OUTFLOW_DIRECTION), axis=-1)
     voxels = np.where(POINTS[..., 0] > 75, -800.0, 40.0)
     voxels[np.hypot(POINTS[..., 0] + 30, POINTS[..., 1] - 80) < 20] = 800
     voxels[np.linalg.norm(local - [-17, -6, 3], axis=-1) < 21] = 40 + atrium_hu
@@ -53,7 +53,7 @@ def test_the_ventricle_is_told_from_spine_aorta_and_catheter(aorta_hu):
     assert static.warnings == ()
     assert mean_error_mm(static.mesh) < 0.8
     assert static.mesh.volume_ml == pytest.approx(TRUTH.volume_ml, rel=0.05)
-    assert np.linalg.norm(static.mesh.centre_of(AORTIC) - TRUTH.centre_of(AORTIC)) < 5
+    assert np.linalg.norm(static.mesh.center_of(AORTIC) - TRUTH.center_of(AORTIC)) < 5
     assert np.sum(static.mesh.frame.axes * FRAME.axes, axis=1).min() > np.cos(np.radians(12))
 
 

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from LVCommon.aha import segment_of
-from LVCommon.bullseye import segment_centre
+from LVCommon.bullseye import segment_center
 from LVCommon.files.report.bullseye import bullseye
 from LVCommon.files.report.curves import curves
 from LVCommon.files.report.page import VOLUME_HEADLINES, bullets, headline_table, section, write_page
@@ -37,7 +37,7 @@ def test_headlines_show_value_and_interval_and_skip_what_is_missing():
 
 @pytest.mark.parametrize("segment", range(1, 17))
 def test_the_bullseye_is_the_ventricle_seen_from_the_apex(segment):
-    right, up = segment_centre(segment)
+    right, up = segment_center(segment)
     # The septum (heart y) is on the left and the inferior wall (heart z) at the bottom.
     assert segment_of(((segment - 1) // 6 + 0.5) / 3, np.arctan2(-up, -right)) == segment
 

@@ -94,9 +94,9 @@ def echo_view(heart, tissue, preset, rng, click_sd_mm=1.0, turn_deg=0.0):
         marks = ventricle.frame.to_heart(ventricle.positions(np.array([[u, 0, 0], [u + 0.5, 0, 0], [0, 1, 0]])))
     else:
         down, right = np.array([0, -0.5, 0.866]), np.array([0, -0.866, -0.5])
-        centre = np.array([view.level * ventricle.length_mm, 0, 0])
+        center = np.array([view.level * ventricle.length_mm, 0, 0])
         wall = ventricle.positions(np.array([[-1 / 6, 0.8 * view.level, 1], [1 / 6, 0.8 * view.level, 1]]))
-        probe, marks = centre - 85 * down, np.vstack([ventricle.frame.to_heart(wall), centre])
+        probe, marks = center - 85 * down, np.vstack([ventricle.frame.to_heart(wall), center])
     axes = (
         np.array([down + tilt * right, right - tilt * down, np.cross(down, right)])
         / np.hypot(1, [tilt, tilt, 0])[:, None]

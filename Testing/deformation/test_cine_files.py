@@ -242,8 +242,8 @@ def test_segmentations_and_copied_frames_beside_the_images_are_left_out(tmp_path
     assert_same(read_cine([tmp_path]))
 
 
-def test_colours_are_not_taken_for_frames(tmp_path):
-    with pytest.raises(InputError, match="colour"):
+def test_colors_are_not_taken_for_frames(tmp_path):
+    with pytest.raises(InputError, match="color"):
         read_cine([saved(volume_of(np.moveaxis(VOXELS[:3], 0, -1).astype(np.uint8), True), tmp_path / "a.nrrd")])
 
 
@@ -270,7 +270,7 @@ def test_a_single_volume_is_refused(tmp_path):
     [
         ({"PatientID": lambda n: f"P{n // 20}"}, "2 different patients"),
         ({"StudyInstanceUID": lambda n: f"1.{n // 20}", "StudyDate": lambda n: f"202{n // 20}0101"}, "different days"),
-        ({"PixelSpacing": [0.0015, 0.0015]}, "metres"),
+        ({"PixelSpacing": [0.0015, 0.0015]}, "meters"),
         ({"ImageOrientationPatient": [1, 0, 0, 1, 0, 0]}, "impossible"),
         ({"ImagePositionPatient": None}, "No MR or CT slices"),
         ({"ImagePositionPatient": lambda n: [0, 0, n]}, "None of the images is a cine loop"),

@@ -81,13 +81,13 @@ def test_clicks_land_on_their_walls_however_the_picture_is_flipped(views, flippe
             )
             for view in chosen
         ]
-    (inferior, anterior, apex), (front, back, centre) = (
+    (inferior, anterior, apex), (front, back, center) = (
         ECHO_FRAME.to_heart(series.plane.to_lps(view.clicks))
         for series, view in zip(place_views(chosen).study.series, chosen, strict=True)
     )
     assert inferior[2] > 15 > -15 > anterior[2]
     assert apex == pytest.approx([HEART.ventricle.length_mm, 0, 0], abs=2)
-    assert centre == pytest.approx([apex[0] / 2, 0, 0], abs=2)
+    assert center == pytest.approx([apex[0] / 2, 0, 0], abs=2)
     assert min(front[1], back[1], back[2], -front[2]) > 10
 
 
@@ -101,7 +101,7 @@ def test_one_beat_is_chosen_out_of_several(views, r_waves):
     assert replace(loop, frames=frames[:21], time_ms=loop.time_ms[:21]).next_ed(7) is None
 
 
-def test_text_and_colour_are_left_out_of_a_tinted_loop(views, tmp_path):
+def test_text_and_color_are_left_out_of_a_tinted_loop(views, tmp_path):
     grey = views["a4c"].loop.frames[::3]
     pixels = (grey[..., None] * [1, 0.85, 0.6]).astype(np.uint8)
     pixels[:, 5:15, 5:80] = pixels[:, 280:290, 150:200] = 255

@@ -22,7 +22,7 @@ FRAME = HeartFrame(np.array([30.0, -40, 100]), Rotation.from_rotvec([0.4, -1.0, 
 TRUTH = ideal_ventricle(85, 26, 9, 6, FRAME)
 EXACT = borders_of(TRUTH)
 NONE = np.empty((0, 3))
-CENTRE, SEMI_AXES = 25.5, np.array([[59.5, 26, 26], [65.5, 35, 35]])
+CENTER, SEMI_AXES = 25.5, np.array([[59.5, 26, 26], [65.5, 35, 35]])
 
 
 def changed(borders, change):
@@ -42,7 +42,7 @@ def stack(shifts=None):
     for long, short, _ in SEMI_AXES:
         rings = []
         for x in np.arange(5, 80, 10):
-            radius = short * np.sqrt(1 - ((x - CENTRE) / long) ** 2)
+            radius = short * np.sqrt(1 - ((x - CENTER) / long) ** 2)
             ring = np.column_stack([np.full(40, x), radius * np.cos(angle), radius * np.sin(angle)])
             rings.append(ring + (shifts or {}).get(x, 0))
         surfaces.append(FRAME.to_patient(np.vstack(rings)))
@@ -56,7 +56,7 @@ def masks(spacing, tilt=0.0):
     corner = np.array([45, 0, 0]) - axes @ (shape - 1) / 2
     points = corner + np.moveaxis(np.indices(shape[::-1]), 0, -1)[..., ::-1] @ axes.T
     cavity, whole = (
-        (np.sum(((points - [CENTRE, 0, 0]) / semi) ** 2, -1) < 1) & (points[..., 0] > 0) for semi in SEMI_AXES
+        (np.sum(((points - [CENTER, 0, 0]) / semi) ** 2, -1) < 1) & (points[..., 0] > 0) for semi in SEMI_AXES
     )
     rv = (np.linalg.norm(points - [30, 35, 0], axis=-1) < 25) & ~whole
     grid = np.eye(4)
@@ -143,8 +143,8 @@ def test_closed_surfaces_give_the_ventricle_even_if_the_outer_one_is_the_whole_w
 @pytest.mark.parametrize(
     ("borders", "message"),
     [
-        (changed(EXACT, lambda points: points / 1000), "millimetres, not metres"),
-        (changed(EXACT, lambda points: points * 10), "millimetres, not metres"),
+        (changed(EXACT, lambda points: points / 1000), "millimeters, not meters"),
+        (changed(EXACT, lambda points: points * 10), "millimeters, not meters"),
         (replace(EXACT, endo=EXACT.epi, epi=EXACT.endo), "outside the epicardium"),
         (replace(EXACT, epi=EXACT.endo), "outside the epicardium"),
         (replace(EXACT, rv=NONE), "no RV landmark"),
@@ -163,7 +163,7 @@ def test_borders_that_are_no_ventricle_are_refused(borders, message):
         fit_ventricle(borders)
 
 
-def test_the_real_guide_points_are_met_within_a_millimetre_once_their_slices_are_aligned(outside_data):
+def test_the_real_guide_points_are_met_within_a_millimeter_once_their_slices_are_aligned(outside_data):
     (borders,) = read_geometry([outside_data / "cine-mr-bivme/guidepoints/GPFile_000.txt"]).moments
     fit = fit_ventricle(borders)
     ventricle, surfaces = fit.ventricle, ((borders.endo, ENDO), (borders.epi, EPI))

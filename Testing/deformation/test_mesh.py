@@ -13,8 +13,8 @@ def random_material(low=(0, 0, 0), high=(1, 1, 1)):
     return np.random.default_rng(0).uniform(low, high, (200, 3))
 
 
-def truncated_ellipsoid_ml(centre, semi_axis, radius):
-    return np.pi * radius**2 * (2 * semi_axis / 3 + centre - centre**3 / (3 * semi_axis**2)) / 1000
+def truncated_ellipsoid_ml(center, semi_axis, radius):
+    return np.pi * radius**2 * (2 * semi_axis / 3 + center - center**3 / (3 * semi_axis**2)) / 1000
 
 
 def test_the_papers_mesh_has_40_nodes_and_480_parameters():
@@ -43,11 +43,11 @@ def test_a_free_field_has_one_value_at_the_apex():
 
 
 def test_volume_and_mass_are_those_of_the_ellipsoids():
-    ventricle, centre = ideal_ventricle(85, 26, 9, 6), WIDEST_LEVEL * 85
-    cavity = truncated_ellipsoid_ml(centre, 85 - centre, 26)
+    ventricle, center = ideal_ventricle(85, 26, 9, 6), WIDEST_LEVEL * 85
+    cavity = truncated_ellipsoid_ml(center, 85 - center, 26)
     assert ventricle.cavity_ml == pytest.approx(cavity, rel=3e-3)
     assert ventricle.mass_g == pytest.approx(
-        1.05 * (truncated_ellipsoid_ml(centre, 91 - centre, 35) - cavity), rel=3e-3
+        1.05 * (truncated_ellipsoid_ml(center, 91 - center, 35) - cavity), rel=3e-3
     )
     assert enclosed_volume_ml(*ventricle.surface(ENDO)) == pytest.approx(cavity, rel=0.01)
 

@@ -176,7 +176,7 @@ def test_a_mirrored_study_is_pointed_out(axis):
         (markers([0]), {}, "Nothing shows how the heart moves"),
         (None, {}, "Nothing shows how the heart moves"),
         (replace(markers(), position=flip_lps_ras(markers().position)), {}, "LPS and RAS"),
-        (replace(markers(), position=markers().position / 1000), {}, "metres"),
+        (replace(markers(), position=markers().position / 1000), {}, "meters"),
     ],
 )
 def test_markers_and_times_that_cannot_be_right_are_refused(points, settings, message):

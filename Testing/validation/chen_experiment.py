@@ -45,7 +45,7 @@ def errors(heart, truth, every=3):
 
 def errors_by_iteration(truth, views):
     """For each method, a row of `errors` at the start and after each iteration."""
-    truth = placed(truth, centre=np.zeros(3))
+    truth = placed(truth, center=np.zeros(3))
     static, borders = truth.mesh.moved_to(truth.vertices.mean(axis=0)), exact_borders(truth, views)
     start = errors(BeatingMesh(static, np.repeat(static.vertices[None], PHASE_COUNT, axis=0)), truth, 5)
     return {

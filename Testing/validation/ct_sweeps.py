@@ -69,7 +69,7 @@ def simulate(data, case, seed):
         )
     if case.ef_percent:
         heart = with_ef(heart, case.ef_percent)
-    heart = placed(heart, centre=np.array(case.offset_mm, float))
+    heart = placed(heart, center=np.array(case.offset_mm, float))
     if case.calibrated:
         matrices, shape = artis_matrices(data, case.views)[:: -1 if case.reverse else 1], ARTIS_SHAPE
     else:

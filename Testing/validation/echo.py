@@ -112,9 +112,9 @@ def real(data, overlay):
             zoom = 400 / series.frames.shape[1]
             picture = Image.fromarray(series.frames[frame]).convert("RGB")
             picture = picture.resize((round(picture.width * zoom), 400), Image.Resampling.BICUBIC)
-            for points, colour in ((there[frame], "yellow"), (borders[: len(borders) * (1 - row)], "red")):
+            for points, color in ((there[frame], "yellow"), (borders[: len(borders) * (1 - row)], "red")):
                 for point in (points + 0.5) * zoom:
-                    ImageDraw.Draw(picture).circle(tuple(point[::-1]), 1.5, colour)
+                    ImageDraw.Draw(picture).circle(tuple(point[::-1]), 1.5, color)
             sheet.paste(
                 picture.crop(((picture.width - 400) // 2, 0, (picture.width + 400) // 2, 400)),
                 (400 * column, 400 * row),

@@ -64,11 +64,11 @@ def bivme_ventricle(data: Path) -> BeatingMesh:
     return BeatingMesh(VentricleMesh(closed[0], faces, parts), closed)
 
 
-def placed(heart: BeatingMesh, frame: HeartFrame = CT_CHEST_FRAME, centre=None) -> BeatingMesh:
-    """Turn a heart into a frame, with its mitral valve at the origin or else with its wall centred on `centre`."""
+def placed(heart: BeatingMesh, frame: HeartFrame = CT_CHEST_FRAME, center=None) -> BeatingMesh:
+    """Turn a heart into a frame, with its mitral valve at the origin or else with its wall centered on `center`."""
     own = heart.mesh.frame
-    if centre is not None:
-        frame = replace(frame, origin=centre - own.to_heart(heart.mesh.centre_of(WALL)) @ frame.axes)
+    if center is not None:
+        frame = replace(frame, origin=center - own.to_heart(heart.mesh.center_of(WALL)) @ frame.axes)
     mesh = heart.mesh.moved_to(frame.to_patient(own.to_heart(heart.mesh.vertices)))
     return BeatingMesh(mesh, frame.to_patient(own.to_heart(heart.vertices)))
 
@@ -93,14 +93,14 @@ def _close(shapes, faces):
         rim = [next(iter(following))]
         while (vertex := following.pop(rim[-1])) != rim[0]:
             rim.append(vertex)
-        first, outer, centre = shapes.shape[1], np.array(rim), shapes[:, rim].mean(axis=1, keepdims=True)
+        first, outer, center = shapes.shape[1], np.array(rim), shapes[:, rim].mean(axis=1, keepdims=True)
         for ring in range(CAP_RINGS - 1, 0, -1):
             inner = shapes.shape[1] + np.arange(len(rim))
-            shapes = np.concatenate([shapes, centre + ring / CAP_RINGS * (shapes[:, rim] - centre)], axis=1)
+            shapes = np.concatenate([shapes, center + ring / CAP_RINGS * (shapes[:, rim] - center)], axis=1)
             next_outer, next_inner = np.roll(outer, -1), np.roll(inner, -1)
             faces = np.vstack([faces, np.c_[outer, next_outer, inner], np.c_[next_outer, next_inner, inner]])
             outer = inner
         faces = np.vstack([faces, np.c_[outer, np.roll(outer, -1), np.full(len(rim), shapes.shape[1])]])
-        shapes = np.concatenate([shapes, centre], axis=1)
+        shapes = np.concatenate([shapes, center], axis=1)
         caps.append(np.r_[rim, first : shapes.shape[1]])
     return shapes, faces if enclosed_volume_ml(shapes[0], faces) > 0 else faces[:, ::-1], caps

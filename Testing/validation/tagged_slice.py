@@ -25,20 +25,20 @@ def read_tagged_slice(data):
 
 def borders_round(ed_points):
     """A ventricle, seen from its apex, whose widest level passes through the innermost and outermost ED rings."""
-    centre = ed_points.mean(axis=0)
-    spokes = (ed_points - centre).reshape(-1, RINGS, 3)
+    center = ed_points.mean(axis=0)
+    spokes = (ed_points - center).reshape(-1, RINGS, 3)
     length = 2.2 * np.linalg.norm(spokes[:, -1], axis=1).mean()
     angles = np.linspace(-0.45, 1.45, 12)[:, None, None]
 
     def surface(ring, semi_axis):
-        return (centre + np.cos(angles) * ring + np.sin(angles) * [0, 0, -semi_axis]).reshape(-1, 3)
+        return (center + np.cos(angles) * ring + np.sin(angles) * [0, 0, -semi_axis]).reshape(-1, 3)
 
     endo, epi = surface(spokes[:, 0], length - 7), surface(spokes[:, -1], length)
-    return Borders(endo, epi, rv=centre + spokes[:1, -1], apex=centre + np.array([[0, 0, -length]]))
+    return Borders(endo, epi, rv=center + spokes[:1, -1], apex=center + np.array([[0, 0, -length]]))
 
 
 def rotations_deg(before, after):
-    """In-plane rotation of points (n, 3) about their centre: as a rigid fit, and as the mean over the points."""
+    """In-plane rotation of points (n, 3) about their center: as a rigid fit, and as the mean over the points."""
     start, end = ((points - points.mean(axis=0)) @ [1, 1j, 0] for points in (before, after))
     return np.degrees([np.angle(np.vdot(start, end)), np.angle(end / start).mean()])
 

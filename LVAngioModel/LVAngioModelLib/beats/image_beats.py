@@ -106,7 +106,7 @@ def _aligned(times: FloatArray, speeds: FloatArray, peaks: FloatArray, period: f
     def misfit(moves: FloatArray) -> FloatArray:
         moved = peaks + moves * period
         unevenness = np.diff(moved, 2) / period / USUAL_SPREAD
-        # A premature beat may be far shorter than its neighbours, so the pull weakens with the difference.
+        # A premature beat may be far shorter than its neighbors, so the pull weakens with the difference.
         pull = np.sign(unevenness) * np.sqrt(np.log1p(unevenness**2))
         return np.r_[_average_beat(times, speeds, moved)[1] / noise, pull, moves.mean() * 100]
 

@@ -83,7 +83,7 @@ def examples_of(outlined: OutlinedSweep, random: np.random.Generator) -> tuple[F
 
     scale = views.mm_per_pixel[indices, None]
     borders = pixels + offsets[..., None] * normals
-    to_valve = np.linalg.norm(borders - project(sweep.matrices[indices], static.centre_of(AORTIC)[None]), axis=-1)
+    to_valve = np.linalg.norm(borders - project(sweep.matrices[indices], static.center_of(AORTIC)[None]), axis=-1)
     steps = offsets * scale / STEP_MM + REACH
     usable = (
         (np.abs(steps - REACH) < REACH) & (to_valve * scale > VALVE_CLEARANCE_MM) & on_detector(views, indices, borders)

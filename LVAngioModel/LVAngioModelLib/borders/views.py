@@ -7,11 +7,11 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 
 from LVAngioModelLib.mesh.ventricle import VentricleMesh
-from LVAngioModelLib.simulation.projector import VolumeProjector
-from LVAngioModelLib.simulation.raster import signed_distances
 from LVAngioModelLib.static.finder import blood_levels
 from LVAngioModelLib.static.pool import Levels
 from LVAngioModelLib.sweep.projection import pixel_size_at, project, resampled
+from LVAngioModelLib.sweep.projector import VolumeProjector
+from LVAngioModelLib.sweep.raster import signed_distances
 from LVAngioModelLib.sweep.sweep import Sweep, bin_images
 from LVCommon.arrays import FloatArray
 from LVCommon.progress import Progress, silent

@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw
 from LVAngioModelLib.files.outlines import write_outlines
 from LVCommon.arrays import FloatArray
 from LVCommon.files.folders import new_result_folder
-from LVCommon.files.report.pictures import OUTLINE_COLOURS, WINDOW_PERCENTILES
+from LVCommon.files.report.pictures import OUTLINE_COLORS, WINDOW_PERCENTILES
 from LVCommon.progress import Progress, silent
 
 PIXELS_PER_LINE_WIDTH = 400
@@ -33,6 +33,6 @@ def write_overlay(
             image = Image.fromarray(grey).convert("RGB")
             width = 1 + max(image.size) // PIXELS_PER_LINE_WIDTH
             ImageDraw.Draw(image).line(
-                np.vstack([outline, outline[:1]]).round().ravel().tolist(), OUTLINE_COLOURS[0], width
+                np.vstack([outline, outline[:1]]).round().ravel().tolist(), OUTLINE_COLORS[0], width
             )
             image.save(staging / f"frame_{number:03d}.png", compress_level=1)

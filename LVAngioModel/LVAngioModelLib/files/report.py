@@ -100,7 +100,7 @@ def _pictures(analysis: Analysis, sweep: Sweep, moment: str, phase_index: int) -
 
 def _left_out(analysis: Analysis) -> list[str]:
     lines = []
-    # Neighbouring views with one reason share a line.
+    # Neighboring views with one reason share a line.
     ordered = enumerate(sorted(analysis.beats.left_out.items()))
     for (_, reason), run in groupby(ordered, key=lambda entry: (entry[1][0] - entry[0], entry[1][1])):
         views = [view for _, (view, _) in run]

@@ -35,11 +35,6 @@ class Silhouettes:
     mm_per_pixel: FloatArray
     """(B,) the size of a pixel at the depth of the ventricle."""
 
-    @property
-    def on_valve(self) -> BoolArray:
-        """(B, N) whether a point lies on a valve cap, where the image need not show an edge."""
-        return self.on(self.mesh.is_cap)
-
     def on(self, chosen: BoolArray) -> BoolArray:
         """(B, N) whether a point lies between two of the chosen (V,) vertices."""
         return np.asarray(chosen[self.ends].all(axis=-1))

@@ -19,7 +19,7 @@ MITRAL_RADIUS_MM = 14.0
 AORTIC_RADIUS_MM = 11.0
 BLEND_MM = 2.0
 _OUTWARDS = np.array([0.0, np.cos(OUTFLOW_ANGLE), np.sin(OUTFLOW_ANGLE)])
-AORTIC_CENTRE_MM = np.array([-1.0, 0.0, 0.0]) + 24.0 * _OUTWARDS
+AORTIC_CENTER_MM = np.array([-1.0, 0.0, 0.0]) + 24.0 * _OUTWARDS
 OUTFLOW_DIRECTION = unit(np.array([-1.0, 0.0, 0.0]) + 0.6 * _OUTWARDS)
 
 
@@ -41,16 +41,16 @@ def template_mesh(
 ) -> VentricleMesh:
     """A ventricle whose mitral valve lies at the frame's origin and whose apex lies `length_mm` along its x axis."""
     directions, faces = unit_sphere(subdivisions)
-    centre, rays = np.array([WIDEST_MM, 0, 0]), directions * [1.5, 1, 1]
+    center, rays = np.array([WIDEST_MM, 0, 0]), directions * [1.5, 1, 1]
     inner, outer = np.zeros((len(rays), 1)), np.full((len(rays), 1), LENGTH_MM)
     for _ in range(24):
         middle = (inner + outer) / 2
-        outside = _distance_outside(centre + middle * rays)[:, None] > 0
+        outside = _distance_outside(center + middle * rays)[:, None] > 0
         inner, outer = np.where(outside, inner, middle), np.where(outside, middle, outer)
-    points = centre + inner * rays
+    points = center + inner * rays
     parts = np.select(
-        [np.linalg.norm(points, axis=1) < MITRAL_RADIUS_MM, (points - AORTIC_CENTRE_MM) @ OUTFLOW_DIRECTION > -0.5],
-        [MITRAL, np.where(np.linalg.norm(points - AORTIC_CENTRE_MM, axis=1) < AORTIC_RADIUS_MM + 1, AORTIC, WALL)],
+        [np.linalg.norm(points, axis=1) < MITRAL_RADIUS_MM, (points - AORTIC_CENTER_MM) @ OUTFLOW_DIRECTION > -0.5],
+        [MITRAL, np.where(np.linalg.norm(points - AORTIC_CENTER_MM, axis=1) < AORTIC_RADIUS_MM + 1, AORTIC, WALL)],
         WALL,
     )
     stretch = [length_mm / LENGTH_MM, radius_mm / RADIUS_MM, radius_mm / RADIUS_MM]
@@ -62,8 +62,8 @@ def _distance_outside(points: FloatArray) -> FloatArray:
     along = points[:, 0] - WIDEST_MM
     semi_axis = np.where(along > 0, LENGTH_MM - WIDEST_MM, BASAL_SEMI_AXIS_MM)
     body = np.hypot(along * RADIUS_MM / semi_axis, np.hypot(points[:, 1], points[:, 2])) - RADIUS_MM
-    beyond = (points - AORTIC_CENTRE_MM) @ OUTFLOW_DIRECTION
-    nearest_on_axis = AORTIC_CENTRE_MM + np.maximum(beyond, -WIDEST_MM)[:, None] * OUTFLOW_DIRECTION
+    beyond = (points - AORTIC_CENTER_MM) @ OUTFLOW_DIRECTION
+    nearest_on_axis = AORTIC_CENTER_MM + np.maximum(beyond, -WIDEST_MM)[:, None] * OUTFLOW_DIRECTION
     tube = np.linalg.norm(points - nearest_on_axis, axis=1) - AORTIC_RADIUS_MM
     body, tube = np.maximum(body, -points[:, 0]), np.maximum(tube, beyond)
     return -BLEND_MM * np.logaddexp(-body / BLEND_MM, -tube / BLEND_MM)

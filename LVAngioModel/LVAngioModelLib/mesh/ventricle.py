@@ -18,7 +18,7 @@ OUTFLOW_ANGLE = -np.pi / 6
 """The outflow tract lies in the middle of the anteroseptal segment: radians from mid-septum towards inferior."""
 
 APEX_DEPTH = 0.03
-"""The apex is the centre of this last fraction of the length, so that no single vertex tilts the long axis."""
+"""The apex is the center of this last fraction of the length, so that no single vertex tilts the long axis."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,22 +57,22 @@ class VentricleMesh:
         """The same mesh with other (V, 3) vertices."""
         return replace(self, vertices=vertices)
 
-    def centre_of(self, part: int) -> FloatArray:
-        """(3,) the centre of the wall or of a valve, LPS mm."""
+    def center_of(self, part: int) -> FloatArray:
+        """(3,) the center of the wall or of a valve, LPS mm."""
         return np.average(self.vertices, axis=0, weights=self.areas * (self.parts == part))
 
     @property
     def apex(self) -> FloatArray:
         """(3,) the tip farthest from the mitral valve, LPS mm."""
-        distances = np.linalg.norm(self.vertices - self.centre_of(MITRAL), axis=1)
+        distances = np.linalg.norm(self.vertices - self.center_of(MITRAL), axis=1)
         nearness = np.clip(distances / distances.max() - (1 - APEX_DEPTH), 0, None)
         return np.average(self.vertices, axis=0, weights=self.areas * nearness)
 
     @property
     def frame(self) -> HeartFrame:
         """The heart frame, with its origin in the mitral valve, turned so that the outflow tract is anteroseptal."""
-        base, apex = self.centre_of(MITRAL), self.apex
-        to_outflow = HeartFrame.from_landmarks(base, apex, self.centre_of(AORTIC))
+        base, apex = self.center_of(MITRAL), self.apex
+        to_outflow = HeartFrame.from_landmarks(base, apex, self.center_of(AORTIC))
         septum = to_outflow.to_patient([0, np.cos(OUTFLOW_ANGLE), -np.sin(OUTFLOW_ANGLE)])
         return HeartFrame.from_landmarks(base, apex, septum)
 

@@ -49,7 +49,7 @@ def iterate_chen(
 
 
 def projected_normals(matrices: FloatArray, points: FloatArray, normals: FloatArray) -> FloatArray:
-    """Eq. 2 before normalising: the (B, N, 2) pixels covered by a 1 mm step from (B, N, 3) points along normals."""
+    """Eq. 2 before normalizing: the (B, N, 2) pixels covered by a 1 mm step from (B, N, 3) points along normals."""
     return project(matrices, points + normals) - project(matrices, points)
 
 
@@ -76,7 +76,7 @@ def _usable(silhouettes: Silhouettes, outlines: Outlines, steps: FloatArray) -> 
 
 
 def _fill_unseen_phases(shapes: FloatArray, seen: list[int]) -> FloatArray:
-    """A fast, steady heart leaves some phases without a view: blend those from their neighbours."""
+    """A fast, steady heart leaves some phases without a view: blend those from their neighbors."""
     if len(seen) in (0, len(shapes)):
         return shapes
     weights = [np.interp(np.arange(len(shapes)), seen, alone, period=len(shapes)) for alone in np.eye(len(seen))]

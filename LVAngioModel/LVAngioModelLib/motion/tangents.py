@@ -16,7 +16,7 @@ OUTLIER_SCATTERS = 2.4
 """A point this many robust standard deviations off counts half (Cauchy's weight at 95% efficiency)."""
 
 CORRELATED_POINTS = 6.0
-"""Errors run along an outline, so this many neighbouring points are worth one."""
+"""Errors run along an outline, so this many neighboring points are worth one."""
 
 INDEPENDENT_VIEWS = 133
 """More views than this see the same ribs and the same faults again, and add little."""

@@ -39,7 +39,7 @@ class BackProjector:
         reach_mm = np.linalg.norm(feet - middle, axis=1).max() + 1
         depths = matrices[:, 2, :3] @ middle + matrices[:, 2, 3]
         self._nearness = 1 / np.stack([depths + reach_mm, depths - reach_mm], axis=1)
-        # Neighbouring levels differ by at most one voxel, at the top and bottom of the grid.
+        # Neighboring levels differ by at most one voxel, at the top and bottom of the grid.
         spread_rows = np.abs(self._heights).max(axis=1) * np.ptp(self._nearness, axis=1)
         voxel_rows = np.abs(height_rows[:, :3] @ step) / depths
         self._levels = int((spread_rows / voxel_rows).max()) + 2

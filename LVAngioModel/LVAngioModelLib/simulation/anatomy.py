@@ -55,8 +55,8 @@ def _valve(ventricle: BeatingMesh, part: int) -> tuple[FloatArray, FloatArray, F
     chosen = ventricle.mesh.parts == part
     areas = vertex_area_vectors(ventricle.vertices, ventricle.mesh.faces)[:, chosen]
     sizes = np.linalg.norm(areas, axis=-1, keepdims=True)
-    centre = np.sum(ventricle.vertices[:, chosen] * sizes, axis=1) / sizes.sum(axis=1)
-    return centre, unit(areas.sum(axis=1)), np.sqrt(np.linalg.norm(areas.sum(axis=1), axis=-1) / np.pi)
+    center = np.sum(ventricle.vertices[:, chosen] * sizes, axis=1) / sizes.sum(axis=1)
+    return center, unit(areas.sum(axis=1)), np.sqrt(np.linalg.norm(areas.sum(axis=1), axis=-1) / np.pi)
 
 
 def _curve(knots: list[FloatArray], distances_mm: FloatArray) -> FloatArray:
@@ -115,11 +115,11 @@ def papillary_muscles(random: np.random.Generator, ventricle: BeatingMesh) -> li
 
 def inflow_and_atrium(ventricle: BeatingMesh) -> tuple[Body, Body]:
     """The jet of blood that enters through the mitral valve, and the left atrium behind that valve."""
-    centre, outwards, radius = _valve(ventricle, MITRAL)
-    roof = np.broadcast_to(centre[0] + 45 * outwards[0], centre.shape)
-    reached = centre + 1.1 * (ventricle.vertices.mean(axis=1) - centre)
-    atrium = tube(np.linspace(centre, roof, 7, axis=1), np.array([15.0, 19, 22, 23, 22, 18, 8]))
-    return _spindle(centre - outwards, reached, np.minimum(0.7 * radius, 10)), atrium
+    center, outwards, radius = _valve(ventricle, MITRAL)
+    roof = np.broadcast_to(center[0] + 45 * outwards[0], center.shape)
+    reached = center + 1.1 * (ventricle.vertices.mean(axis=1) - center)
+    atrium = tube(np.linspace(center, roof, 7, axis=1), np.array([15.0, 19, 22, 23, 22, 18, 8]))
+    return _spindle(center - outwards, reached, np.minimum(0.7 * radius, 10)), atrium
 
 
 def pericardium(ventricle: BeatingMesh, chest: Chest) -> tuple[FloatArray, Body]:

@@ -7,7 +7,7 @@ from scipy.ndimage import gaussian_filter
 
 from LVAngioModelLib.mesh.ventricle import AORTIC, MITRAL, BeatingMesh, VentricleMesh
 from LVAngioModelLib.simulation.heart import relaxed_mesh
-from LVAngioModelLib.simulation.raster import signed_distances
+from LVAngioModelLib.sweep.raster import signed_distances
 from LVCommon.arrays import FloatArray, unit
 from LVCommon.volume import Volume
 
@@ -63,11 +63,11 @@ class _Grid:
         self.index_to_lps = np.diag([VOXEL_MM, VOXEL_MM, VOXEL_MM, 1])
         self.index_to_lps[:3, 3] = middle - HALF_EXTENT_MM
 
-    def ellipsoid(self, centre: Triple, semi_axes: Triple) -> FloatArray:
+    def ellipsoid(self, center: Triple, semi_axes: Triple) -> FloatArray:
         """Roughly the signed mm from an upright ellipsoid. An infinite semi-axis makes it a cylinder."""
         squares = [
             ((axis - float(at)) / float(size)) ** 2
-            for axis, at, size in zip((self.x, self.y, self.z), centre, semi_axes, strict=True)
+            for axis, at, size in zip((self.x, self.y, self.z), center, semi_axes, strict=True)
             if np.isfinite(size)
         ]
         return (np.sqrt(sum(squares)) - 1) * float(min(semi_axes))
@@ -114,15 +114,15 @@ def _organs(grid: _Grid, random: np.random.Generator, mesh: VentricleMesh, spine
     blobs: list[tuple[FloatArray, Triple]] = [
         (frame.to_patient([35, 35, 8]), random.uniform(36, 46, 3)),
         (frame.to_patient([-12, 50, 15]), random.uniform(28, 36, 3)),
-        (mesh.centre_of(MITRAL) - 20 * frame.axes[0], random.uniform(26, 34, 3)),
-        (mesh.centre_of(AORTIC) + 45 * unit([-0.3, 0, 1]), [36, 36, 75]),
+        (mesh.center_of(MITRAL) - 20 * frame.axes[0], random.uniform(26, 34, 3)),
+        (mesh.center_of(AORTIC) + 45 * unit([-0.3, 0, 1]), [36, 36, 75]),
         (grid.middle + np.array([5, spine_y - 25, 0]), [random.uniform(28, 40), 55, np.inf]),
         (grid.middle + np.array([-60, 0, floor - 110 + random.uniform(10, 55)]), [105, 125, 110]),
         (grid.middle + np.array([60, 0, floor - 110 + random.uniform(-5, 32)]), [105, 125, 110]),
     ]
     outside = np.broadcast_to(grid.z - float(floor) + 75, grid.shape).copy()
-    for centre, semi_axes in blobs:
-        np.minimum(outside, grid.ellipsoid(centre - grid.middle, semi_axes), out=outside)
+    for center, semi_axes in blobs:
+        np.minimum(outside, grid.ellipsoid(center - grid.middle, semi_axes), out=outside)
     return outside
 
 

@@ -100,15 +100,15 @@ def _taken_from(segmentation: Volume, volume: Volume) -> StaticVentricle:
         raise InputError(f"The segmentation holds {size_ml:.0f} ml. Segment the cavity of the left ventricle alone.")
     if len(np.unique(segmentation.voxels[drawn.voxels])) > 1:
         raise InputError("The segmentation has several labels. Keep only the cavity of the left ventricle.")
-    centre = pool.points_of(drawn, drawn.voxels).mean(axis=0)
-    inside = pool.resample(drawn, centre - pool.HALF_WIDTH_MM, centre + pool.HALF_WIDTH_MM, pool.VOXEL_MM)
+    center = pool.points_of(drawn, drawn.voxels).mean(axis=0)
+    inside = pool.resample(drawn, center - pool.HALF_WIDTH_MM, center + pool.HALF_WIDTH_MM, pool.VOXEL_MM)
     inside = replace(inside, voxels=np.nan_to_num(inside.voxels))
     try:
-        raw = pool.box_round(volume, centre)
+        raw = pool.box_round(volume, center)
         box = pool.without_catheter(raw)
-        blood = pool.occupancy(box, pool.first_levels(box, centre), 0.5)
+        blood = pool.occupancy(box, pool.first_levels(box, center), 0.5)
         blood = replace(blood, voxels=np.maximum(blood.voxels, inside.voxels))
-        aortic = find_aortic_valve(blood, _depth(blood, centre), centre)
+        aortic = find_aortic_valve(blood, _depth(blood, center), center)
         mesh = fit_template(inside, aortic)
         blood_levels(raw, mesh)
     except InputError:
@@ -132,18 +132,18 @@ def _cavity(blood: Volume, faint: Volume, seed: FloatArray) -> tuple[Volume, Val
     """The ventricle's part of the blood pool with its papillary muscles, its aortic valve, and warnings."""
     depth = _depth(blood, seed)
     points, depths = pool.points_of(depth, depth.voxels > 0), depth.voxels[depth.voxels > 0]
-    centre = points[np.argmax(depths - 0.2 * np.linalg.norm(points - seed, axis=1))]
-    aortic = find_aortic_valve(blood, depth, centre) or find_aortic_valve(faint, _depth(faint, centre), centre)
+    center = points[np.argmax(depths - 0.2 * np.linalg.norm(points - seed, axis=1))]
+    aortic = find_aortic_valve(blood, depth, center) or find_aortic_valve(faint, _depth(faint, center), center)
     cavity, mitral = pool.blood_mask(blood, seed), None
     if aortic is not None:
-        cavity = cut_at(cavity, blood, aortic, centre)
+        cavity = cut_at(cavity, blood, aortic, center)
         # An opacified atrium and its veins may reach farther from the base than the apex does.
         apical = pool.points_of(blood, cavity)
-        apical = apical[(apical - centre) @ (centre - aortic.centre) > -pool.VOXEL_MM]
-        towards_base = unit(centre - apex_of(apical, near_base(centre, aortic)))
-        mitral = find_mitral_neck(replace(blood, voxels=blood.voxels * cavity), centre, towards_base, aortic)
+        apical = apical[(apical - center) @ (center - aortic.center) > -pool.VOXEL_MM]
+        towards_base = unit(center - apex_of(apical, near_base(center, aortic)))
+        mitral = find_mitral_neck(replace(blood, voxels=blood.voxels * cavity), center, towards_base, aortic)
     if mitral is not None:
-        cavity = cut_at(cavity, blood, mitral, centre)
+        cavity = cut_at(cavity, blood, mitral, center)
     cavity = _chamber(pool.closed(cavity, PAPILLARY_RADIUS_MM), blood)
     inside = replace(blood, voxels=ndimage.gaussian_filter(cavity.astype(np.float32), 0.7))
     if aortic is None:

@@ -21,9 +21,9 @@ APICAL_SHARE = 0.85
 SMOOTHING = 1.0
 
 
-def near_base(centre: FloatArray, aortic: Valve | None) -> FloatArray:
+def near_base(center: FloatArray, aortic: Valve | None) -> FloatArray:
     """A point on the basal side of the cavity. It assumes no left or right, so that a mirrored sweep shows as such."""
-    return centre + np.array([0, 0, 25]) if aortic is None else (centre + aortic.centre) / 2
+    return center + np.array([0, 0, 25]) if aortic is None else (center + aortic.center) / 2
 
 
 def apex_of(points: FloatArray, base: FloatArray) -> FloatArray:
@@ -44,7 +44,7 @@ def fit_template(inside: Volume, aortic: Valve | None) -> VentricleMesh:
     if aortic is None:
         frame = HeartFrame.from_landmarks(base, apex, base + USUAL_SEPTUM)
     else:
-        to_outflow = HeartFrame.from_landmarks(base, apex, aortic.centre)
+        to_outflow = HeartFrame.from_landmarks(base, apex, aortic.center)
         frame = HeartFrame.from_landmarks(
             base, apex, to_outflow.to_patient([0, np.cos(OUTFLOW_ANGLE), -np.sin(OUTFLOW_ANGLE)])
         )
@@ -68,10 +68,10 @@ def _smoothed(mesh: VentricleMesh, radii: FloatArray) -> FloatArray:
 
 def _with_valves(mesh: VentricleMesh, aortic: Valve, frame: HeartFrame) -> VentricleMesh:
     """Label the vertices at the aortic valve, and those of the base beside it as mitral."""
-    to_aortic = np.linalg.norm(mesh.vertices - aortic.centre, axis=1)
+    to_aortic = np.linalg.norm(mesh.vertices - aortic.center, axis=1)
     is_aortic = to_aortic <= max(aortic.radius_mm + 1, np.sort(to_aortic)[5])
-    away = unit(np.cross(frame.axes[0], np.cross(frame.origin - aortic.centre, frame.axes[0])))
-    crowding = max(aortic.radius_mm + MITRAL_RADIUS_MM - (frame.origin - aortic.centre) @ away, 0)
+    away = unit(np.cross(frame.axes[0], np.cross(frame.origin - aortic.center, frame.axes[0])))
+    crowding = max(aortic.radius_mm + MITRAL_RADIUS_MM - (frame.origin - aortic.center) @ away, 0)
     local = frame.to_heart(mesh.vertices - min(crowding, MITRAL_RADIUS_MM / 2) * away)
     is_mitral = (np.hypot(local[:, 1], local[:, 2]) < MITRAL_RADIUS_MM) & (local[:, 0] < 0.3 * local[:, 0].max())
     parts = np.select([is_aortic, is_mitral], [AORTIC, MITRAL], WALL)

@@ -63,9 +63,9 @@ def _binned(volume: Volume, factors: IntArray) -> Volume:
     return Volume(voxels, volume.index_to_lps @ from_blocks)
 
 
-def box_round(volume: Volume, centre: FloatArray) -> Volume:
+def box_round(volume: Volume, center: FloatArray) -> Volume:
     """The working box round a (3,) LPS point, without the padding that surrounds a field of view."""
-    return resample(_without_padding(volume), centre - HALF_WIDTH_MM, centre + HALF_WIDTH_MM, VOXEL_MM)
+    return resample(_without_padding(volume), center - HALF_WIDTH_MM, center + HALF_WIDTH_MM, VOXEL_MM)
 
 
 def _without_padding(volume: Volume) -> Volume:
@@ -109,9 +109,9 @@ def without_catheter(box: Volume) -> Volume:
     return Volume(ndimage.grey_opening(smooth, size=3), box.index_to_lps)
 
 
-def first_levels(box: Volume, centre: FloatArray) -> Levels:
+def first_levels(box: Volume, center: FloatArray) -> Levels:
     """Levels from nothing but a (3,) point in the cavity."""
-    offsets = np.linalg.norm(points_of(box, np.ones(box.voxels.shape, bool)) - centre, axis=1).reshape(box.voxels.shape)
+    offsets = np.linalg.norm(points_of(box, np.ones(box.voxels.shape, bool)) - center, axis=1).reshape(box.voxels.shape)
     lung, _ = _lung_and_tissue(box.voxels)
     _, tissue = _lung_and_tissue(box.voxels[(offsets > 40) & (offsets < 75)])
     return Levels(lung, tissue, float(np.percentile(box.voxels[offsets < 16], 60)))
@@ -119,8 +119,8 @@ def first_levels(box: Volume, centre: FloatArray) -> Levels:
 
 def measure_levels(box: Volume, surface: FloatArray, normals: FloatArray) -> Levels:
     """Levels in and round a cavity's wall, given by (V, 3) points and normals. Refuses a cavity without contrast."""
-    centre = surface.mean(axis=0)
-    inside = box.sample(centre + np.linspace(0.2, 0.6, 5)[:, None, None] * (surface - centre), np.nan)
+    center = surface.mean(axis=0)
+    inside = box.sample(center + np.linspace(0.2, 0.6, 5)[:, None, None] * (surface - center), np.nan)
     around = box.sample(surface + np.linspace(6, 14, 5)[:, None, None] * normals, np.nan)
     lung, _ = _lung_and_tissue(box.voxels)
     _, muscle = _lung_and_tissue(around)
@@ -157,12 +157,12 @@ def occupancy(box: Volume, levels: Levels, share: float) -> Volume:
     return Volume(ramp.clip(0, 1), box.index_to_lps)
 
 
-def blood_mask(box: Volume, centre: FloatArray) -> BoolArray:
+def blood_mask(box: Volume, center: FloatArray) -> BoolArray:
     """The voxels over half full that hang together with those near a (3,) point by more than a thread."""
     above = box.voxels > 0.5
     labels, _ = ndimage.label(ndimage.minimum_filter(above, 3))
     near = labels[
-        tuple(slice(max(index - 6, 0), index + 7) for index in np.round(box.to_index(centre)).astype(int)[::-1])
+        tuple(slice(max(index - 6, 0), index + 7) for index in np.round(box.to_index(center)).astype(int)[::-1])
     ]
     if not near.any():
         raise InputError(NO_VENTRICLE)

@@ -38,18 +38,18 @@ RAY_STEP_MM = 0.5
 class Valve:
     """A disc across the blood pool, LPS mm."""
 
-    centre: FloatArray
+    center: FloatArray
     normal: FloatArray
     """Points out of the ventricle."""
     radius_mm: float
 
     def beyond_mm(self, points: FloatArray) -> FloatArray:
         """How far (..., 3) points lie past the valve's plane."""
-        return (points - self.centre) @ self.normal
+        return (points - self.center) @ self.normal
 
     def aside_mm(self, points: FloatArray) -> FloatArray:
         """How far (..., 3) points lie from the valve's axis."""
-        return np.linalg.norm(np.cross(points - self.centre, self.normal), axis=-1)
+        return np.linalg.norm(np.cross(points - self.center, self.normal), axis=-1)
 
 
 def exits(inside: Volume, starts: FloatArray, directions: FloatArray, longest_mm: float) -> FloatArray:
@@ -70,17 +70,17 @@ def _radii(inside: Volume, path: FloatArray, headings: FloatArray) -> FloatArray
     return ndimage.gaussian_filter1d(np.sort(lengths, axis=0)[:10].mean(axis=0), 1.0, mode="nearest")
 
 
-def find_aortic_valve(inside: Volume, depth: Volume, centre: FloatArray) -> Valve | None:
+def find_aortic_valve(inside: Volume, depth: Volume, center: FloatArray) -> Valve | None:
     """The first neck on the way from the (3,) middle of the cavity up the aorta; None if no aorta is opacified.
 
     `inside` is 1 in the blood pool and 0 outside, and `depth` is each voxel's distance in mm to the outside.
     """
-    return _first_neck(inside, depth, centre, 0.0) or _first_neck(inside, depth, centre, REMOTENESS_WEIGHT)
+    return _first_neck(inside, depth, center, 0.0) or _first_neck(inside, depth, center, REMOTENESS_WEIGHT)
 
 
-def _first_neck(inside: Volume, depth: Volume, centre: FloatArray, remoteness: float) -> Valve | None:
-    path = _centre_line(depth, centre, remoteness)
-    first, last = int(depth.sample(centre[None])[0]), len(path) - LEAST_AORTA_MM
+def _first_neck(inside: Volume, depth: Volume, center: FloatArray, remoteness: float) -> Valve | None:
+    path = _center_line(depth, center, remoteness)
+    first, last = int(depth.sample(center[None])[0]), len(path) - LEAST_AORTA_MM
     if last <= first:
         return None
     headings = unit(ndimage.gaussian_filter1d(np.gradient(path, axis=0), 5.0, axis=0, mode="nearest"))
@@ -104,22 +104,22 @@ def _first_neck(inside: Volume, depth: Volume, centre: FloatArray, remoteness: f
     return Valve(path[first + neck], headings[first + neck + 4], float(radii[neck]))
 
 
-def _centre_line(depth: Volume, centre: FloatArray, remoteness: float) -> FloatArray:
+def _center_line(depth: Volume, center: FloatArray, remoteness: float) -> FloatArray:
     """(N, 3) points 1 mm apart, along the deepest path to the end of the pool that lies high and, if weighted, far."""
     core = depth.voxels >= LEAST_AORTA_RADIUS_MM
     points, slowness = points_of(depth, core), depth.voxels[core] ** -3.0
     if len(points) == 0:
-        return centre[None]
+        return center[None]
     number = np.pad(np.where(core, np.cumsum(core).reshape(core.shape) - 1, -1), 1, constant_values=-1)
     steps = np.argwhere(np.ones((3, 3, 3)))[:13] - 1
-    neighbours = number[tuple(np.moveaxis(np.argwhere(core)[:, None] + 1 + steps, -1, 0))]
-    here, step = np.nonzero(neighbours >= 0)
-    there = neighbours[here, step]
+    neighbors = number[tuple(np.moveaxis(np.argwhere(core)[:, None] + 1 + steps, -1, 0))]
+    here, step = np.nonzero(neighbors >= 0)
+    there = neighbors[here, step]
     costs = np.linalg.norm(steps, axis=1)[step] * (slowness[here] + slowness[there])
-    start = int(np.linalg.norm(points - centre, axis=1).argmin())
+    start = int(np.linalg.norm(points - center, axis=1).argmin())
     graph = coo_array((costs, (here, there)), shape=(len(points),) * 2)
     reached, previous = dijkstra(graph, directed=False, indices=start, return_predecessors=True)
-    merits = points[:, 2] + depth.voxels[core] + remoteness * np.linalg.norm(points - centre, axis=1)
+    merits = points[:, 2] + depth.voxels[core] + remoteness * np.linalg.norm(points - center, axis=1)
     nodes = [int(np.where(np.isfinite(reached), merits, -np.inf).argmax())]
     while nodes[-1] != start:
         nodes.append(previous[nodes[-1]])
@@ -128,11 +128,11 @@ def _centre_line(depth: Volume, centre: FloatArray, remoteness: float) -> FloatA
     return np.column_stack([np.interp(np.arange(0, along[-1] + 1e-6), along, column) for column in path.T])
 
 
-def find_mitral_neck(inside: Volume, centre: FloatArray, towards_base: FloatArray, aortic: Valve) -> Valve | None:
+def find_mitral_neck(inside: Volume, center: FloatArray, towards_base: FloatArray, aortic: Valve) -> Valve | None:
     """The waist between ventricle and atrium; None if the pool ends near the level of the aortic valve."""
-    level = (aortic.centre - centre) @ towards_base
-    aside = aortic.centre - centre - level * towards_base
-    axis = centre - max(aortic.radius_mm + 8 - np.linalg.norm(aside), 0) * unit(aside)
+    level = (aortic.center - center) @ towards_base
+    aside = aortic.center - center - level * towards_base
+    axis = center - max(aortic.radius_mm + 8 - np.linalg.norm(aside), 0) * unit(aside)
     if inside.sample(axis + (level + np.arange(*ATRIUM_MM))[:, None] * towards_base).min() < 0.25:
         return None
     path = axis + (level + np.arange(*ANNULUS_MM))[:, None] * towards_base
@@ -141,12 +141,12 @@ def find_mitral_neck(inside: Volume, centre: FloatArray, towards_base: FloatArra
     return Valve(path[neck], towards_base, max(float(radii[neck]), LEAST_MITRAL_RADIUS_MM))
 
 
-def cut_at(mask: BoolArray, box: Volume, valve: Valve, centre: FloatArray) -> BoolArray:
+def cut_at(mask: BoolArray, box: Volume, valve: Valve, center: FloatArray) -> BoolArray:
     """The part of a mask that holds a (3,) point once the vessel beyond a valve is taken away."""
     points = points_of(box, mask)
     beyond = valve.beyond_mm(points)
     kept = mask.copy()
     kept[mask] = (beyond < 0) | (valve.aside_mm(points) > valve.radius_mm + 6 + beyond)
     labels, _ = ndimage.label(kept)
-    own = labels[kept][np.linalg.norm(points_of(box, kept) - centre, axis=1).argmin()]
+    own = labels[kept][np.linalg.norm(points_of(box, kept) - center, axis=1).argmin()]
     return np.asarray(labels == own)

@@ -72,7 +72,7 @@ def line_integrals(pixels: FloatArray, encoding: Encoding) -> Images:
     else:
         if encoding.dense_is_high:
             np.subtract(_white(low, high, pixels.dtype.kind in "iu", encoding), values, out=values)
-        # Half a count keeps the logarithm of a black pixel near that of its neighbours.
+        # Half a count keeps the logarithm of a black pixel near that of its neighbors.
         np.maximum(values, 0.5 if pixels.dtype.kind in "iu" else DARKEST * max(high, -low), out=values)
         np.negative(np.log(values, out=values), out=values)
     small = bin_images(values, max(min(values.shape[1:]) // 60, 1))
@@ -118,7 +118,7 @@ def _typical(sizes: FloatArray) -> float:
 
 
 def _exposure_steps(small: FloatArray) -> FloatArray:
-    """The level (views,) of each view. Neighbours show nearly the same anatomy, so their difference is exposure."""
+    """The level (views,) of each view. Neighbors show nearly the same anatomy, so their difference is exposure."""
     return np.r_[0, np.cumsum(np.median(np.diff(small, axis=0).reshape(len(small) - 1, -1), axis=1))]
 
 

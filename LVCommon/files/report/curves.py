@@ -9,7 +9,7 @@ from LVCommon.files.report.markup import NOTE_GREY, Markup, drawing, element, pa
 
 WIDTH, HEIGHT = 330, 230
 LEFT, RIGHT, TOP, BOTTOM = 40, 316, 26, 194
-LINE_COLOURS = ("#0072b2", "#d55e00", "#009e73")
+LINE_COLORS = ("#0072b2", "#d55e00", "#009e73")
 MOST_TICK_STEPS = 5
 
 
@@ -29,15 +29,13 @@ def curves(
 
     shapes = _axes(x_label, x_ticks, y_ticks)
     for index, (name, y) in enumerate(lines.items()):
-        colour = LINE_COLOURS[index]
+        color = LINE_COLORS[index]
         if name in bands:
             outline = np.vstack([place(x, bands[name][:, 0]), place(x, bands[name][:, 1])[::-1]])
-            shapes.append(element("path", d=path_data([outline]), fill=colour, fill_opacity="0.18"))
-        shapes.append(element("path", d=path_data([place(x, y)]), stroke=colour, stroke_width=2, fill="none"))
+            shapes.append(element("path", d=path_data([outline]), fill=color, fill_opacity="0.18"))
+        shapes.append(element("path", d=path_data([place(x, y)]), stroke=color, stroke_width=2, fill="none"))
         if len(lines) > 1:
-            shapes.append(
-                element("text", name, x=LEFT + (index + 0.5) * (RIGHT - LEFT) / len(lines), y=14, fill=colour)
-            )
+            shapes.append(element("text", name, x=LEFT + (index + 0.5) * (RIGHT - LEFT) / len(lines), y=14, fill=color))
     return drawing(WIDTH, HEIGHT, *shapes)
 
 

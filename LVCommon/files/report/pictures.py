@@ -12,7 +12,7 @@ from LVCommon.files.report.markup import Markup, drawing, element, figure, path_
 
 SIZE = 220
 MARGIN = 1.2
-OUTLINE_COLOURS = ("#ff4d4d", "#3ddc97")
+OUTLINE_COLORS = ("#ff4d4d", "#3ddc97")
 WINDOW_PERCENTILES = (1, 99.5)
 
 
@@ -51,10 +51,10 @@ def picture(
         element("rect", width=SIZE, height=SIZE, fill="#000"),
         element("image", href=address, x=x, y=y, width=width, height=height, preserveAspectRatio="none"),
     ]
-    for lines, colour in zip(outlines, OUTLINE_COLOURS, strict=False):
+    for lines, color in zip(outlines, OUTLINE_COLORS, strict=False):
         shapes.append(
             element(
-                "path", d=path_data(place(lines)), stroke=colour, stroke_width=1.2, stroke_linecap="round", fill="none"
+                "path", d=path_data(place(lines)), stroke=color, stroke_width=1.2, stroke_linecap="round", fill="none"
             )
         )
     return figure(caption, drawing(SIZE, SIZE, *shapes), kind="picture")

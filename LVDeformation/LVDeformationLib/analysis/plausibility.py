@@ -31,10 +31,10 @@ def check_markers(markers: Markers, ventricle: Ventricle) -> None:
 
     reach = FURTHEST_MARKERS * ventricle.length_mm
     if len(np.unique(some, axis=0)) > 1 and np.ptp(some, axis=0).max() < LEAST_EXTENT * ventricle.length_mm:
-        raise InputError("All markers lie in one spot, so they seem to be in metres. Give millimetres.")
+        raise InputError("All markers lie in one spot, so they seem to be in meters. Give millimeters.")
     if not len(some) or miss(some) <= reach:
         return
-    cure = "Check that both come from the same study, in millimetres."
+    cure = "Check that both come from the same study, in millimeters."
     if miss(flip_lps_ras(some)) <= reach:
         cure = "They would fit with LPS and RAS exchanged: name the columns l,p,s or r,a,s as they really are."
     raise InputError(f"The markers miss the ventricle of the geometry by about {miss(some):.0f} mm. {cure}")

@@ -34,10 +34,10 @@ class SliceNames:
         ]
         self.shifts: dict[str, FloatArray] = {}
         for number, plane in enumerate(fitted, 1):
-            if not any(known.holds(plane.centre, plane.normal) for known in self._slices):
-                self._slices.append(_Slice(f"contour-{number}", plane.centre, plane.normal))
+            if not any(known.holds(plane.center, plane.normal) for known in self._slices):
+                self._slices.append(_Slice(f"contour-{number}", plane.center, plane.normal))
             self.shifts |= {
-                known.name: plane.shift for known in self._slices if known.holds(plane.centre, plane.normal)
+                known.name: plane.shift for known in self._slices if known.holds(plane.center, plane.normal)
             }
 
     def of_markers(self, markers: Markers) -> Markers:

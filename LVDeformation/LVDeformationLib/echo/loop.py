@@ -12,7 +12,7 @@ from LVCommon.errors import InputError
 from LVDeformationLib.images.series import thumbnails
 
 OFF_TINT = 0.15
-"""Of full brightness. A pixel this far from the picture's own tint is colour Doppler, an ECG trace or a label."""
+"""Of full brightness. A pixel this far from the picture's own tint is color Doppler, an ECG trace or a label."""
 LEAST_FLICKER = 0.006
 """Of full brightness. Speckle changes from frame to frame; text and the background do not."""
 STATIC_BRIGHTNESS = 0.4

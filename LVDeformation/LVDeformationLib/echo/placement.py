@@ -20,7 +20,7 @@ from LVDeformationLib.ventricle.geometry import Borders, Geometry
 ECHO_FRAME = HeartFrame.from_landmarks(np.zeros(3), USUAL_APEX, USUAL_SEPTUM)
 LENGTH_RANGE_MM = (20.0, 140.0)
 RING_RANGE = (0.12, 1.0)
-"""The distance between the hinges, or between the RV insertions and the centre, over the cavity's length."""
+"""The distance between the hinges, or between the RV insertions and the center, over the cavity's length."""
 FORESHORTENED = 0.9
 BEAM_WIDTH_MM = 4.0
 LEAST_FRAMES = 3
@@ -39,7 +39,7 @@ class PlacedEcho:
 
 
 def place_views(views: Sequence[EchoView]) -> PlacedEcho:
-    """Cut one beat from each loop, place it by its clicks, and find its ED borders, which then centre it."""
+    """Cut one beat from each loop, place it by its clicks, and find its ED borders, which then center it."""
     for view in views:
         _check(view)
     lengths = {number: _length_mm(view) for number, view in enumerate(views) if PRESETS[view.preset].level is None}
@@ -76,7 +76,7 @@ def _spacing(view: EchoView) -> FloatArray:
     if view.loop.spacing_mm is None:
         raise InputError(
             f"View {view.preset} states no scale, or one for another picture size. Give mm per pixel: 10 mm over the "
-            "number of pixels between two centimetre marks at the side of the sector."
+            "number of pixels between two centimeter marks at the side of the sector."
         )
     return view.loop.spacing_mm
 

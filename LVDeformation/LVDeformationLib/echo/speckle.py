@@ -55,7 +55,7 @@ def speckle_tracks(images: Images, ventricle: Ventricle, clock: Clock) -> Tracks
 
 
 def follow_speckle(images: Images, pins: FloatArray, scale: float) -> Tracks:
-    """``follow``, with neighbouring patches tied together so that those in a dropout are carried along."""
+    """``follow``, with neighboring patches tied together so that those in a dropout are carried along."""
     spacing_mm = np.linalg.norm(grid_of(images)[1], axis=1)
     radius_mm = max(PATCH_RADIUS_MM * scale, LEAST_RADIUS_PIXELS[len(spacing_mm)] * spacing_mm.min())
     return follow(images, pins, None, radius_mm, partial(_smooth_step, scale=scale))

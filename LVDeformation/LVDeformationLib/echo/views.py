@@ -15,7 +15,7 @@ class Preset:
     """A view and the names of its clicks, which say which wall is which however the picture is flipped.
 
     Apical clicks are the two mitral hinges and the endocardial apex; the first hinge lies ``angle_deg`` from
-    mid-septum towards the inferior wall. Short-axis clicks are the two RV insertions and the cavity's centre; the plane
+    mid-septum towards the inferior wall. Short-axis clicks are the two RV insertions and the cavity's center; the plane
     lies at ``level``, from 0 at the base to 1 at the apex.
     """
 
@@ -25,7 +25,7 @@ class Preset:
     level: float | None = None
 
 
-_SHORT_AXIS_CLICKS = ("anterior", "inferior", "centre")
+_SHORT_AXIS_CLICKS = ("anterior", "inferior", "center")
 PRESETS = {
     "a4c": Preset("Apical 4-chamber", ("septal", "lateral", "apex"), 30),
     "a2c": Preset("Apical 2-chamber", ("inferior", "anterior", "apex"), 90),

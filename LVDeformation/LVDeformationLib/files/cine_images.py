@@ -62,9 +62,9 @@ def _without_label_maps(paths: Sequence[Path]) -> list[tuple[Path, SimpleITK.Ima
         is_labels = len(found) <= 2 or np.isin(found, range(MOST_LABELS)).all()
         if image.GetDimension() < 3:
             raise InputError(f"{path.name} is a single 2D image, with no place in the patient. Give a 3D or 4D image.")
-        is_colour = image.GetNumberOfComponentsPerPixel() in (3, 4) and values.dtype == np.uint8
-        if is_colour and not is_labels and not any(map(image.HasMetaDataKey, LABEL_KEYS)):
-            raise InputError(f"{path.name} is in colour. Save it in grey.")
+        is_color = image.GetNumberOfComponentsPerPixel() in (3, 4) and values.dtype == np.uint8
+        if is_color and not is_labels and not any(map(image.HasMetaDataKey, LABEL_KEYS)):
+            raise InputError(f"{path.name} is in color. Save it in grayscale.")
         (label_maps if is_labels else pictures).append((path, image))
     return pictures or label_maps
 

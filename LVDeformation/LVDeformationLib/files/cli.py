@@ -15,7 +15,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = new_parser("lvdeformation", "3D strain and twist of the left ventricle from cine MR or echo.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    demo = commands.add_parser("demo", help="analyse a simulated study and compare with its known truth")
+    demo = commands.add_parser("demo", help="analyze a simulated study and compare with its known truth")
     demo.add_argument("--out", type=Path, required=True, metavar="DIR", help="the result folder")
     demo.set_defaults(run=_from_module("demo", "run_demo"))
 

@@ -1,4 +1,4 @@
-"""``lvdeformation demo``: a simulated cine study, analysed from its images and ED contours alone."""
+"""``lvdeformation demo``: a simulated cine study, analyzed from its images and ED contours alone."""
 
 import argparse
 

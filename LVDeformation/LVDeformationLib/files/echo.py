@@ -17,7 +17,7 @@ from LVDeformationLib.echo.views import PRESETS, EchoView
 
 MOST_PIXELS = 1_000_000_000
 MOST_VIEWS = 24
-TWO_DIMENSIONAL, TISSUE, COLOUR_FLOW, CENTIMETRES = 1, 1, 2, 3
+TWO_DIMENSIONAL, TISSUE, COLOR_FLOW, CENTIMETERS = 1, 1, 2, 3
 """Codes of the ultrasound region: its spatial format, two of its data types, and its physical unit."""
 MM_PER_CM = 10.0
 
@@ -83,7 +83,7 @@ def _region(header: pydicom.Dataset) -> tuple[tuple[slice, slice], FloatArray | 
             each,
         )
         for each in header.get("SequenceOfUltrasoundRegions") or ()
-        if each.RegionSpatialFormat == TWO_DIMENSIONAL and each.RegionDataType in (TISSUE, COLOUR_FLOW)
+        if each.RegionSpatialFormat == TWO_DIMENSIONAL and each.RegionDataType in (TISSUE, COLOR_FLOW)
     ]
     if not regions:
         return whole, _possible(header.get("PixelSpacing") or (0, 0))
@@ -92,7 +92,7 @@ def _region(header: pydicom.Dataset) -> tuple[tuple[slice, slice], FloatArray | 
     )
     if not (rows.start < rows.stop <= header.Rows + 1 and columns.start < columns.stop <= header.Columns + 1):
         return whole, None
-    in_cm = region.PhysicalUnitsXDirection == region.PhysicalUnitsYDirection == CENTIMETRES
+    in_cm = region.PhysicalUnitsXDirection == region.PhysicalUnitsYDirection == CENTIMETERS
     return (rows, columns), _possible(in_cm * MM_PER_CM * np.abs([region.PhysicalDeltaY, region.PhysicalDeltaX]))
 
 
@@ -112,7 +112,7 @@ def _times(header: pydicom.Dataset) -> FloatArray | None:
 
 def _view(table: Table, rows: np.ndarray, preset: str, loop: EchoLoop) -> EchoView:
     labels = np.array(table.text("point"))[rows]
-    names = np.char.replace(np.char.lower(labels), "center", "centre")
+    names = np.char.replace(np.char.lower(labels), "centre", "center")
     points = np.column_stack([table.numbers("row"), table.numbers("column")])[rows]
     frames, wanted = table.numbers("frame")[rows].round(), PRESETS[preset].clicks
     at_ed = np.isin(names, [*wanted, "endo", "epi"])

@@ -57,7 +57,7 @@ def _read_json(path: Path, text: str) -> list[Markup]:
         units = markup.get("coordinateUnits", "mm")
         units = units if isinstance(units, str) else units[0]  # The other form is a code, its scheme and its meaning.
         if units not in MM_PER_UNIT:
-            raise InputError(f"{path.name} has coordinates in '{units[:20]}'. Save it in millimetres.")
+            raise InputError(f"{path.name} has coordinates in '{units[:20]}'. Save it in millimeters.")
         points = _lps(path, [point["position"] for point in placed], markup.get("coordinateSystem", "LPS"))
         labels = [str(point.get("label", "")) for point in placed]
         markups.append(Markup(str(markup.get("name", "")), labels, points * MM_PER_UNIT[units]))

@@ -86,10 +86,10 @@ def _reslice(volumes: VolumeSequence, result: Result) -> Iterator[CineSeries]:
     """Two long-axis planes and one short-axis plane, on the frames of ED and ES only."""
     ventricle = result.motion.ventricle
     frames, times_ms = _ed_and_es(volumes, result)
-    centre = ventricle.frame.to_patient([ventricle.length_mm / 2, 0, 0])
+    center = ventricle.frame.to_patient([ventricle.length_mm / 2, 0, 0])
     indices = np.moveaxis(np.indices((RESLICE_PIXELS, RESLICE_PIXELS)), 0, -1)
     for name, axes in (("septal to lateral", [0, 1]), ("anterior to inferior", [0, 2]), ("short axis", [2, 1])):
         steps = ventricle.frame.axes[axes] * [[1], [-1]] * RESLICE_WIDTH * ventricle.length_mm / RESLICE_PIXELS
-        plane = ImagePlane(centre - steps.sum(axis=0) * RESLICE_PIXELS / 2, steps)
+        plane = ImagePlane(center - steps.sum(axis=0) * RESLICE_PIXELS / 2, steps)
         pixels = [Volume(volumes.frames[frame], volumes.index_to_lps).sample(plane.to_lps(indices)) for frame in frames]
         yield CineSeries(name=name, frames=np.array(pixels), plane=plane, time_ms=times_ms)

@@ -79,7 +79,7 @@ def check_pixel_size(spacing_mm: FloatArray) -> None:
     if not least <= spacing_mm.min() <= most:
         raise InputError(
             f"The images have pixels of {spacing_mm.min():.3g} mm, so their spacing is missing or not in mm "
-            "(metres, perhaps). Correct it and save them again."
+            "(meters, perhaps). Correct it and save them again."
         )
 
 

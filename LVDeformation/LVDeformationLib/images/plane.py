@@ -12,7 +12,7 @@ from LVCommon.arrays import FloatArray, unit
 class ImagePlane:
     """The map between array indices ``(row, column)`` and patient LPS, in mm.
 
-    ``origin`` (3,) is the centre of pixel (0, 0). ``steps`` (2, 3) holds the move for one more row, then for one more
+    ``origin`` (3,) is the center of pixel (0, 0). ``steps`` (2, 3) holds the move for one more row, then for one more
     column.
     """
 

@@ -31,7 +31,7 @@ class Gauges:
         steps = np.linalg.pinv(jacobians[..., :2]) @ directions
         layers = [on_layer(material, w) for w in (ENDO, EPI)]
         slopes = [np.einsum("nkd,kns->dns", steps, mesh.gradient_basis(layer)[:2]) for layer in layers]
-        places = [mesh.basis(layer)[None] - mesh.mitral_centre for layer in layers]
+        places = [mesh.basis(layer)[None] - mesh.mitral_center for layer in layers]
         self._rows = np.concatenate([*slopes, *places]).transpose(0, 2, 1).astype(np.float32, order="C")
         self._rest = ventricle.parameters.T.astype(np.float32) @ self._rows
         self._rest_flare = flare(_length(_cross(*self._rest[:2])), _length(_cross(*self._rest[2:4])))
@@ -41,7 +41,7 @@ class Gauges:
         """Read the displacements ``curves`` (T, J) times ``fields`` (S, J, size, 3), in single precision.
 
         Returns the stretches (S, T, n) by direction and layer; the mid-wall places (3, S, T, n), from the mitral
-        centre; and the volume (S, T, n) of the cone from there to each mm² of ED endocardium.
+        center; and the volume (S, T, n) of the cone from there to each mm² of ED endocardium.
         """
         by_field = np.moveaxis(fields, -1, 0).reshape(-1, fields.shape[2]).astype(np.float32) @ self._rows
         vectors = curves.astype(np.float32) @ by_field.reshape(len(self._rows), 3, *fields.shape[:2], -1)
@@ -74,7 +74,7 @@ class SegmentGauges:
 
     def __init__(self, ventricle: Ventricle) -> None:
         material, weights, segments = _gauss_points(ventricle)
-        self._gauges, self._mitral_centre = Gauges(ventricle, material), ventricle.mesh.mitral_centre
+        self._gauges, self._mitral_center = Gauges(ventricle, material), ventricle.mesh.mitral_center
         self._areas = weights * np.linalg.norm(self._gauges.normals, axis=1)
         regions = [segments == number for number in range(1, APEX_SEGMENT + 1)]
         regions += [segments < APEX_SEGMENT, segments <= 6, (segments >= 13) & (segments < APEX_SEGMENT)]
@@ -103,12 +103,12 @@ class SegmentGauges:
             "twist_deg": twist,
             "torsion_deg_per_cm": twist * MM_PER_CM / self._distance_mm,
             "torsion_shear_deg": twist * self._radius_mm / self._distance_mm,
-            "mitral_descent_mm": fields[..., 0] @ self._mitral_centre @ curves.T,
+            "mitral_descent_mm": fields[..., 0] @ self._mitral_center @ curves.T,
         }
 
 
 def _arms(places: FloatArray) -> FloatArray:
-    """From each ring's own centre (2, ..., n), as in the paper, so that swinging sideways is no rotation."""
+    """From each ring's own center (2, ..., n), as in the paper, so that swinging sideways is no rotation."""
     rings = places[1:].reshape(2, *places.shape[1:-1], -1, COLUMNS)
     return (rings - rings.mean(axis=-1, keepdims=True)).reshape(2, *places.shape[1:])
 

@@ -1,4 +1,4 @@
-"""The beating surfaces, coloured by strain."""
+"""The beating surfaces, colored by strain."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -21,7 +21,7 @@ class SurfaceMaps:
     """Closed surfaces through time: ``endo`` and ``epi`` (T, V, 3) in LPS mm, sharing ``faces`` (F, 3).
 
     ``point_data`` (T, V) holds the mid-wall engineering strains beneath each vertex, and its AHA ``segment``. The last
-    vertex is the centre of the base, where all are zero.
+    vertex is the center of the base, where all are zero.
     """
 
     endo: FloatArray

@@ -82,10 +82,10 @@ def measure(
     values = survey.exact()
     quantities = {key: Quantity(value[0]) for key, value in values.items()}
     if motion.posterior_fields is not None and motion.prior_fields is not None:
-        centre = survey.draws(motion.fields[None])
+        center = survey.draws(motion.fields[None])
         posterior, prior = survey.draws(motion.posterior_fields), survey.draws(motion.prior_fields)
         for key, (value,) in values.items():
-            variance, prior_variance = np.mean((posterior[key] - centre[key]) ** 2, axis=0), prior[key].var(axis=0)
+            variance, prior_variance = np.mean((posterior[key] - center[key]) ** 2, axis=0), prior[key].var(axis=0)
             if key[1].endswith(("_ml", "_g")):
                 variance = variance + (value * (mass_error if key[1] == "mass_g" else cavity_error)) ** 2
                 prior_variance = prior_variance + (value * POPULATION_SPREAD) ** 2

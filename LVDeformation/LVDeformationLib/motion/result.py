@@ -87,14 +87,6 @@ class Motion:
         """Displacements (..., size, 3) at study times (...)."""
         return np.tensordot(self.curves(time_ms), self.fields, 1)
 
-    def posterior_samples(self, time_ms: FloatArray) -> FloatArray | None:
-        """Displacements (S, T, size, 3) that the observations allow at times (T,), if the method gives any."""
-        return self._samples(self.posterior_fields, time_ms)
-
-    def prior_samples(self, time_ms: FloatArray) -> FloatArray | None:
-        """Displacements (S, T, size, 3) that the prior alone allows at times (T,), if the method gives any."""
-        return self._samples(self.prior_fields, time_ms)
-
     def with_uncertain_gain(self, gain_sd: float) -> Self:
         """Widen the posterior by a relative error of the whole motion, which no fit's residuals can reveal."""
         if self.posterior_fields is None:
@@ -120,12 +112,6 @@ class Motion:
         volumes = cavity_volume_ml(self.ventricle.mesh, self.ventricle.parameters + self.displacements(times))
         least = float(times[np.argmin(volumes)])
         return least if self.clock.rr_ms is None else least % self.clock.rr_ms
-
-    def _samples(self, fields: FloatArray | None, time_ms: FloatArray) -> FloatArray | None:
-        if fields is None:
-            return None
-        flat = self.curves(time_ms) @ fields.reshape(*fields.shape[:2], -1)
-        return flat.reshape(len(fields), -1, *fields.shape[2:])
 
 
 def depth_change(mesh: Mesh, ed_parameters: FloatArray, shapes: FloatArray, material: FloatArray) -> FloatArray:

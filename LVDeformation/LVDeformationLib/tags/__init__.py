@@ -1,1 +1,1 @@
-"""Tagged MR: recognise the stripes, follow them, and reconstruct motion from them (Remme, section II-C)."""
+"""Tagged MR: recognize the stripes, follow them, and reconstruct motion from them (Remme, section II-C)."""

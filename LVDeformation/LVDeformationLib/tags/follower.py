@@ -74,7 +74,7 @@ class Follower:
         layers, along, around = self.wall.shape
         self.probes = self.wall.nodes[layers // 2, 1 : -1 : max(1, along // 10), :: max(1, around // 12)].ravel()
         self.probe_modes = self.wall.modes_at(self.probes)
-        before, after = (self.wall.modes_at(nodes.ravel()) for nodes in self.wall.neighbours(self.probes))
+        before, after = (self.wall.modes_at(nodes.ravel()) for nodes in self.wall.neighbors(self.probes))
         self.probe_slopes = (after - before).reshape(len(self.probes), 3, -1)
         motions = self.wall.whole_heart_motions()
         self.contraction, self.largest_mm = motions[0] / self._reach_mm(motions[0]), stripe_mm / 2

@@ -44,7 +44,7 @@ class TagPattern:
 
     @property
     def spacing_mm(self) -> FloatArray:
-        """Distance between neighbouring planes of each family."""
+        """Distance between neighboring planes of each family."""
         return 2 * np.pi / np.linalg.norm(self.waves, axis=1)
 
     def phases(self, points: FloatArray) -> FloatArray:
@@ -53,8 +53,8 @@ class TagPattern:
 
     def fitted(self, points: FloatArray, contrast: FloatArray) -> "TagPattern":
         """The nearby pattern that best matches ``contrast`` (n,), the intensity less its mean, at ``points`` (n, 3)."""
-        centre = points.mean(axis=0)
-        arms = points - centre
+        center = points.mean(axis=0)
+        arms = points - center
         waves, offsets = self.waves.copy(), self.offsets.copy()
         for family, wave in enumerate(waves):
             for _ in range(3):  # Newton's method on the logarithm of the wave's amplitude.
@@ -63,13 +63,13 @@ class TagPattern:
                 mean = shares @ arms
                 spread = ((arms.T * shares) @ arms - np.outer(mean, mean)).real
                 wave += np.linalg.pinv(spread, rcond=1e-6, hermitian=True) @ mean.imag
-            offsets[family] = np.angle(contrast @ np.exp(-1j * (arms @ wave))) - centre @ wave
+            offsets[family] = np.angle(contrast @ np.exp(-1j * (arms @ wave))) - center @ wave
         return TagPattern(waves, offsets, self.first_frame)
 
 
-def find_tag_pattern(series: CineSeries, centre: FloatArray) -> TagPattern | None:
-    """The tags of ``series`` round ``centre``, a point (3,) in the heart in LPS mm, or None if it is not tagged."""
-    points, window, frames = _round_the_heart(series, centre)
+def find_tag_pattern(series: CineSeries, center: FloatArray) -> TagPattern | None:
+    """The tags of ``series`` round ``center``, a point (3,) in the heart in LPS mm, or None if it is not tagged."""
+    points, window, frames = _round_the_heart(series, center)
     if min(window.shape) < 8:
         return None
     means = np.tensordot(frames, window, 2) / window.sum()
@@ -88,18 +88,18 @@ def find_tag_pattern(series: CineSeries, centre: FloatArray) -> TagPattern | Non
 
 def same_tagging(first: CineSeries, second: CineSeries) -> bool:
     """Whether two series of one plane are both plain or have like stripes, so that one may be the other's repeat."""
-    centre = first.plane.to_lps(np.array(first.frames.shape[1:]) / 2)
-    one, other = (find_tag_pattern(series, centre) for series in (first, second))
+    center = first.plane.to_lps(np.array(first.frames.shape[1:]) / 2)
+    one, other = (find_tag_pattern(series, center) for series in (first, second))
     if one is None or other is None:
         return one is other
     cosines = np.abs(unit(one.waves) @ unit(other.waves).T)
     return one.kind == other.kind and bool((cosines.max(axis=1) > 0.95).all())
 
 
-def _round_the_heart(series: CineSeries, centre: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
-    """Positions (rows, columns, 3), a smooth window (rows, columns) and the first frames, cropped round ``centre``."""
+def _round_the_heart(series: CineSeries, center: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """Positions (rows, columns, 3), a smooth window (rows, columns) and the first frames, cropped round ``center``."""
     plane = series.plane
-    middle, reach = plane.to_indices(centre), WINDOW_RADIUS_MM / plane.spacing_mm
+    middle, reach = plane.to_indices(center), WINDOW_RADIUS_MM / plane.spacing_mm
     low, high = (np.clip(middle + side * reach, 0, series.frames.shape[1:]).astype(int) for side in (-1, 1))
     rows, columns = (np.arange(start, stop) for start, stop in zip(low, high, strict=True))
     points = plane.to_lps(np.stack(np.meshgrid(rows, columns, indexing="ij"), axis=-1))

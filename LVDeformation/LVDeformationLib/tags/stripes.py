@@ -23,7 +23,7 @@ AMPLITUDE_SPREAD = 0.4  # Between the patches of one slice, as a share of their 
 EDGE_PRECISION = 0.3  # Noise variance over that of the local brightness profile across the wall.
 OFFSET_STRIDES_MM = (2.0, 2.0, 1.0, 0.5, 0.25)
 OFFSET_REACH_MM = 15.0  # A shift costs the square of its share of this, so that it is taken only on evidence.
-LEAST_SD_SPACINGS = 0.05  # What a patch cannot resolve, however clean. It also keeps bright neighbours from leading.
+LEAST_SD_SPACINGS = 0.05  # What a patch cannot resolve, however clean. It also keeps bright neighbors from leading.
 
 
 @dataclass(frozen=True, eq=False)

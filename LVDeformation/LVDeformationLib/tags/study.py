@@ -60,8 +60,8 @@ class TagTracking:
 
 def tag_patterns(study: CineStudy, ventricle: Ventricle) -> dict[str, TagPattern]:
     """The pattern of each tagged series, by name."""
-    centre = ventricle.frame.to_patient([ventricle.length_mm / 2, 0, 0])
-    return {series.name: pattern for series in study.series if (pattern := find_tag_pattern(series, centre))}
+    center = ventricle.frame.to_patient([ventricle.length_mm / 2, 0, 0])
+    return {series.name: pattern for series in study.series if (pattern := find_tag_pattern(series, center))}
 
 
 def track_tagged_series(

@@ -93,15 +93,15 @@ class Wall:
         modes = self.modes_at(nodes)
         return np.linalg.solve(modes.T @ modes + 0.01 * np.eye(self.size), modes.T) @ (np.array(fields) @ frame.axes)
 
-    def neighbours(self, nodes: IntArray) -> IntArray:
+    def neighbors(self, nodes: IntArray) -> IntArray:
         """The nodes (2, n, 3) before and after each of ``nodes`` in the lattice's three directions."""
         index = np.array(np.unravel_index(nodes, self.shape))[:, None, :, None]
         steps = np.eye(3, dtype=int)[:, None, None, :] * np.array([-1, 1])[:, None, None]
         return np.ravel_multi_index(tuple(index + steps), self.shape, mode=("clip", "clip", "wrap"))
 
     def tangents(self, lattice: FloatArray, nodes: IntArray) -> FloatArray:
-        """Differences (n, 3, 3) of ``lattice`` between the ``neighbours``, one direction to a row."""
-        before, after = lattice.reshape(-1, 3)[self.neighbours(nodes)]
+        """Differences (n, 3, 3) of ``lattice`` between the ``neighbors``, one direction to a row."""
+        before, after = lattice.reshape(-1, 3)[self.neighbors(nodes)]
         return after - before
 
     def section(self, lattice: FloatArray, plane: ImagePlane) -> Section:

@@ -43,8 +43,8 @@ class Matcher:
         dimensions, half = len(self.spacing_mm), self.half + margin
         offsets = np.ix_(*[np.arange(-half, half + 1) * self.step_mm] * dimensions)
         indices = [
-            (centre.reshape(-1, *[1] * dimensions) + offset) / spacing
-            for centre, offset, spacing in zip(position.T, offsets, self.spacing_mm, strict=True)
+            (center.reshape(-1, *[1] * dimensions) + offset) / spacing
+            for center, offset, spacing in zip(position.T, offsets, self.spacing_mm, strict=True)
         ]
         return interpolate(self.frames, indices, np.array(frame))
 

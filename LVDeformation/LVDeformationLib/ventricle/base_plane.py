@@ -19,11 +19,11 @@ LEAST_STACK = 3
 
 def plane_through_ring(ring: FloatArray, scale: float) -> tuple[float, FloatArray]:
     """Height and slopes (2,) from heart-frame mitral points (k, 3). A tilt that they do not show is taken as zero."""
-    centre = ring.mean(axis=0)
-    across, along = ring[:, 1:] - centre[1:], ring[:, 0] - centre[0]
+    center = ring.mean(axis=0)
+    across, along = ring[:, 1:] - center[1:], ring[:, 0] - center[0]
     slopes = np.linalg.solve(across.T @ across + (RING_SD_MM * scale / SLOPE_SD) ** 2 * np.eye(2), across.T @ along)
     slopes = slopes.clip(-STEEPEST_SLOPE, STEEPEST_SLOPE)
-    return float(centre[0] - slopes @ centre[1:]), slopes
+    return float(center[0] - slopes @ center[1:]), slopes
 
 
 def plane_over_borders(cloud: Cloud, frame: HeartFrame, radius: float) -> tuple[float, FloatArray]:
@@ -55,10 +55,10 @@ def _stack_heights(cloud: Cloud, frame: HeartFrame, slopes: FloatArray) -> Float
     heights, held = [], 0
     for number in np.unique(cloud.slices[cloud.slices != NO_SLICE]):
         members = cloud.slices == number
-        centre, axes, _ = principal_axes(frame.to_heart(cloud.points[members]))
+        center, axes, _ = principal_axes(frame.to_heart(cloud.points[members]))
         # Rings sampled on a model are flat too, but unlike a slice each holds one surface only.
         whole = len(np.unique(cloud.layers[members])) == len(np.unique(cloud.layers))
         if whole and abs(axes[2] @ normal) > PARALLEL_COSINE * np.linalg.norm(normal):
-            heights.append(centre @ normal)
+            heights.append(center @ normal)
             held += int(members.sum())
     return np.sort(heights) if held > len(cloud.points) / 3 else np.empty(0)

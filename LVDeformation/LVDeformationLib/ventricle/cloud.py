@@ -51,8 +51,8 @@ def gather(borders: Borders) -> Cloud:
     spread = float(np.sqrt(np.median(distances**2)))
     if not SPREAD_RANGE_MM[0] <= spread <= SPREAD_RANGE_MM[1]:
         raise InputError(
-            f"The border points lie about {spread:.3g} mm from their centre, which is no ventricle's size. "
-            "Give coordinates in millimetres, not metres or micrometres."
+            f"The border points lie about {spread:.3g} mm from their center, which is no ventricle's size. "
+            "Give coordinates in millimeters, not meters or micrometers."
         )
     rows = rows[np.argsort(distances)][:: -(-len(rows) // MOST_POINTS)]
     points, layers, scale = rows[:, :3], rows[:, 3], spread / ADULT_SPREAD_MM

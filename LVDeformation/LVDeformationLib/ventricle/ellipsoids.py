@@ -28,9 +28,9 @@ LARGEST_STEPS = np.array([10, 10, 10, 0.3, 0.3, 0.3, 0.3, 5, 5])
 
 @dataclass(frozen=True, eq=False)
 class Ellipsoids:
-    """The cavity's ellipsoid about the unit ``axis`` (base to apex) through ``centre``, and the wall round it; mm."""
+    """The cavity's ellipsoid about the unit ``axis`` (base to apex) through ``center``, and the wall round it; mm."""
 
-    centre: FloatArray
+    center: FloatArray
     axis: FloatArray
     semi_axis: float
     radius: float
@@ -40,12 +40,12 @@ class Ellipsoids:
 
 def fit_ellipsoids(cloud: Cloud, apex: FloatArray, base: FloatArray) -> Ellipsoids:
     """Fit to the cloud and to the landmarks ``apex`` and ``base``, each (k, 3) and possibly empty."""
-    centre, axes, _ = principal_axes(cloud.points)
+    center, axes, _ = principal_axes(cloud.points)
     if len(apex) or len(base):
-        tip, ring = (marks.mean(axis=0) if len(marks) else centre for marks in (apex, base))
+        tip, ring = (marks.mean(axis=0) if len(marks) else center for marks in (apex, base))
         directions = [unit(tip - ring)]
     else:
-        directions = [axis * _narrowing_side(cloud.points - centre, axis) for axis in axes]
+        directions = [axis * _narrowing_side(cloud.points - center, axis) for axis in axes]
     sparse = slice(None, None, -(-len(cloud.points) // SEARCH_POINTS))
     trials = [_Problem(cloud, sparse, direction, apex, base).solve(None, SEARCH_STEPS) for direction in directions]
     best, _ = min(trials, key=lambda trial: trial[1])
@@ -58,15 +58,15 @@ def apex_layer(cloud: Cloud, apex: FloatArray, axis: FloatArray) -> float:
     return float(not (beyond > LANDMARK_SD_MM * cloud.scale).any())
 
 
-def _narrowing_side(centred: FloatArray, axis: FloatArray) -> float:
-    along = centred @ axis
-    return -1.0 if along @ np.linalg.norm(centred - along[:, None] * axis, axis=1) > 0 else 1.0
+def _narrowing_side(centered: FloatArray, axis: FloatArray) -> float:
+    along = centered @ axis
+    return -1.0 if along @ np.linalg.norm(centered - along[:, None] * axis, axis=1) > 0 else 1.0
 
 
 class _Problem:
     """Robust Gauss-Newton, in coordinates whose x is the trial axis and whose unit is the cloud's scale.
 
-    The unknowns are the centre (3), the axis's slopes (2), log semi-axis, log radius, wall and apical wall.
+    The unknowns are the center (3), the axis's slopes (2), log semi-axis, log radius, wall and apical wall.
     """
 
     def __init__(self, cloud: Cloud, chosen: slice, axis: FloatArray, apex: FloatArray, base: FloatArray) -> None:
@@ -88,10 +88,10 @@ class _Problem:
             weighted = jacobian * weights / (1 + residuals[0] ** 2 / 4)
             step = -np.linalg.solve(weighted @ jacobian.T + 1e-6 * np.eye(len(unknowns)), weighted @ residuals[0])
             unknowns = unknowns + step / max(1, np.linalg.norm(step / LARGEST_STEPS))
-        centre = self.origin + self.scale * unknowns[:3] @ self.axes
+        center = self.origin + self.scale * unknowns[:3] @ self.axes
         sizes = self.scale * np.array([*np.exp(unknowns[5:7]), *unknowns[7:]])
         cost = weights @ np.log1p(residuals[0] ** 2 / 4)
-        return Ellipsoids(centre, unit([1, *unknowns[3:5]]) @ self.axes, *sizes), float(cost)
+        return Ellipsoids(center, unit([1, *unknowns[3:5]]) @ self.axes, *sizes), float(cost)
 
     def _local(self, points: FloatArray) -> FloatArray:
         return (points - self.origin) @ self.axes.T / self.scale
@@ -105,14 +105,14 @@ class _Problem:
 
     def _unknowns(self, shape: Ellipsoids) -> FloatArray:
         sizes = np.array([shape.semi_axis, shape.radius, shape.wall, shape.apex_wall]) / self.scale
-        return np.array([*self._local(shape.centre), 0, 0, *np.log(sizes[:2]), *sizes[2:]])
+        return np.array([*self._local(shape.center), 0, 0, *np.log(sizes[:2]), *sizes[2:]])
 
     def _residuals(self, unknowns: FloatArray) -> FloatArray:
         """Residuals (k, n + priors) over their standard deviations, for k sets of unknowns."""
-        centre, axis = unknowns[:, :3], unit(np.column_stack([np.ones(len(unknowns)), unknowns[:, 3:5]]))
+        center, axis = unknowns[:, :3], unit(np.column_stack([np.ones(len(unknowns)), unknowns[:, 3:5]]))
         semi_axis, radius = np.exp(unknowns[:, 5:7]).T[..., None]
         wall, apex_wall = unknowns[:, 7:].T[..., None]
-        offsets = self.points - centre[:, None]
+        offsets = self.points - center[:, None]
         along = np.vecdot(offsets, axis[:, None])
         across_squared = np.maximum(np.vecdot(offsets, offsets) - along**2, 1e-9)
         long, short = np.maximum(semi_axis + apex_wall * self.layers, 1), np.maximum(radius + wall * self.layers, 1)
@@ -121,7 +121,7 @@ class _Problem:
         if self.base is None:
             top = along[:, [np.argsort(along[0])[len(self.points) // 50]]]
         else:
-            top = np.vecdot(self.base - centre, axis)[:, None]
+            top = np.vecdot(self.base - center, axis)[:, None]
         length = np.maximum(semi_axis - top, 1)
         rows = [
             distances / MISFIT_MM,
@@ -131,7 +131,7 @@ class _Problem:
             np.log(length / radius / ELONGATION) / LOG_ELONGATION_SD,
         ]
         if self.apex is not None:
-            rows.append((centre + (semi_axis + self.apex_layer * apex_wall) * axis - self.apex) / LANDMARK_SD_MM)
+            rows.append((center + (semi_axis + self.apex_layer * apex_wall) * axis - self.apex) / LANDMARK_SD_MM)
         if self.base is not None:
-            rows.append((centre + top * axis - self.base) / (2 * LANDMARK_SD_MM))
+            rows.append((center + top * axis - self.base) / (2 * LANDMARK_SD_MM))
         return np.hstack(rows)

@@ -73,13 +73,13 @@ def _cropped(cavity: Volume, wall: Volume) -> tuple[Volume, Volume]:
 
 
 def _outline(mask: Volume) -> Oriented:
-    """Centres of the faces between inside and outside. Thick slices are outlined one by one, as contours."""
+    """Centers of the faces between inside and outside. Thick slices are outlined one by one, as contours."""
     spacing = mask.spacing_mm[::-1]
     in_plane = spacing <= STACK_ANISOTROPY * np.median(spacing)
-    neighbours = ndimage.generate_binary_structure(3, 1)
+    neighbors = ndimage.generate_binary_structure(3, 1)
     for axis in np.flatnonzero(~in_plane):
-        np.moveaxis(neighbours, axis, 0)[[0, 2]] = False
-    solid = _largest_part(ndimage.binary_fill_holes(ndimage.binary_closing(mask.voxels, neighbours), neighbours))
+        np.moveaxis(neighbors, axis, 0)[[0, 2]] = False
+    solid = _largest_part(ndimage.binary_fill_holes(ndimage.binary_closing(mask.voxels, neighbors), neighbors))
     axes = np.flatnonzero(in_plane)
     indices = np.vstack([np.argwhere(np.diff(solid, axis=axis)) + np.eye(3)[axis] / 2 for axis in axes])
     smooth = ndimage.gaussian_filter(solid.astype(np.float32), SMOOTHING_VOXELS * in_plane)

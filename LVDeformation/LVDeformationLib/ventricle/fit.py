@@ -33,7 +33,7 @@ UPSIDE_DOWN = 0.65
 LEAST_RING_OFFSET = 0.4
 RING_VOTES = 8
 FURTHEST_LANDMARK = 3.0
-"""In semi-axes from the cavity's centre."""
+"""In semi-axes from the cavity's center."""
 MARKED_BASE_SD_MM, OUTLINED_BASE_SD_MM, GUESSED_BASE_SD_MM = 1.0, 3.0, 8.0
 """Of the mitral plane's height: from base points, from the ends of contours, and from the highest guide point."""
 BASE_GUESSED = "The ventricle is taken to end at the highest guide point. Add base points on the mitral ring."
@@ -89,19 +89,19 @@ def _check_anatomy(ellipsoids: Ellipsoids, borders: Borders, scale: float) -> No
             "The endocardium lies on or outside the epicardium. Swap the endo and epi labels (with a segmentation, "
             "the cavity and wall segments)."
         )
-    offsets = np.vstack([borders.endo, borders.epi]) - ellipsoids.centre
+    offsets = np.vstack([borders.endo, borders.epi]) - ellipsoids.center
     radii = np.linalg.norm(np.cross(offsets, ellipsoids.axis), axis=1)[np.argsort(offsets @ ellipsoids.axis)]
     ends = max(len(radii) // 8, 2)
     if radii[:ends].mean() < UPSIDE_DOWN * radii[-ends:].mean():
         raise InputError("The wall closes at the base landmark and is open at the apex. Swap the apex and base labels.")
     for kind in ("rv", "apex", "base"):
-        offsets = getattr(borders, kind) - ellipsoids.centre
+        offsets = getattr(borders, kind) - ellipsoids.center
         if len(offsets) and np.linalg.norm(offsets.mean(axis=0)) > FURTHEST_LANDMARK * ellipsoids.semi_axis:
             raise InputError(
                 f"The {kind} landmark lies far from the border points. Place it on the same images, and check that "
                 "both use the same coordinates (LPS or RAS)."
             )
-    septal = np.cross(borders.rv.mean(axis=0) - ellipsoids.centre, ellipsoids.axis)
+    septal = np.cross(borders.rv.mean(axis=0) - ellipsoids.center, ellipsoids.axis)
     if np.linalg.norm(septal) < LEAST_SEPTAL_OFFSET * ellipsoids.radius:
         raise InputError(
             "The rv points average to the middle of the left ventricle, so they do not show where the septum is. "
@@ -111,11 +111,13 @@ def _check_anatomy(ellipsoids: Ellipsoids, borders: Borders, scale: float) -> No
 
 def _template(ellipsoids: Ellipsoids, cloud: Cloud, borders: Borders, mesh: Mesh) -> tuple[Ventricle, FloatArray]:
     """The ellipsoids cut at the mitral plane, as a mesh in the heart frame; and that plane's slopes."""
-    centred = HeartFrame.from_landmarks(ellipsoids.centre, ellipsoids.centre + ellipsoids.axis, borders.rv.mean(axis=0))
+    centered = HeartFrame.from_landmarks(
+        ellipsoids.center, ellipsoids.center + ellipsoids.axis, borders.rv.mean(axis=0)
+    )
     if len(borders.base):
-        height, slopes = plane_through_ring(centred.to_heart(borders.base), cloud.scale)
+        height, slopes = plane_through_ring(centered.to_heart(borders.base), cloud.scale)
     else:
-        height, slopes = plane_over_borders(cloud, centred, ellipsoids.radius)
+        height, slopes = plane_over_borders(cloud, centered, ellipsoids.radius)
     length = ellipsoids.semi_axis - height
     if length < ellipsoids.radius / 2:
         raise InputError(
@@ -127,7 +129,7 @@ def _template(ellipsoids: Ellipsoids, cloud: Cloud, borders: Borders, mesh: Mesh
         ellipsoids.radius,
         max(ellipsoids.wall, thinnest),
         max(ellipsoids.apex_wall, thinnest),
-        HeartFrame(centred.to_patient([height, 0, 0]), centred.axes),
+        HeartFrame(centered.to_patient([height, 0, 0]), centered.axes),
         mesh,
         float(np.clip(-height / length, *WIDEST_LEVEL_RANGE)),
     )
@@ -135,8 +137,8 @@ def _template(ellipsoids: Ellipsoids, cloud: Cloud, borders: Borders, mesh: Mesh
 
 
 def _with_landmarks(cloud: Cloud, borders: Borders, ellipsoids: Ellipsoids) -> Cloud:
-    """The apex, and base points that mark the ring and not its centre, lie on the wall too."""
-    offsets = np.linalg.norm(np.cross(borders.base - ellipsoids.centre, ellipsoids.axis), axis=1)
+    """The apex, and base points that mark the ring and not its center, lie on the wall too."""
+    offsets = np.linalg.norm(np.cross(borders.base - ellipsoids.center, ellipsoids.axis), axis=1)
     points = borders.base[offsets > LEAST_RING_OFFSET * ellipsoids.radius]
     layers, weights = np.full(len(points), ENDO), np.full(len(points), min(1, RING_VOTES / max(len(points), 1)))
     if len(borders.apex):
@@ -153,9 +155,9 @@ def _with_landmarks(cloud: Cloud, borders: Borders, ellipsoids: Ellipsoids) -> C
 
 
 def _on_own_axis(ventricle: Ventricle) -> Ventricle:
-    """The same shape in the frame that runs from the centre of its mitral ring to its apex."""
+    """The same shape in the frame that runs from the center of its mitral ring to its apex."""
     mesh, old = ventricle.mesh, ventricle.frame
-    base = old.to_patient(mesh.mitral_centre @ ventricle.parameters)
+    base = old.to_patient(mesh.mitral_center @ ventricle.parameters)
     frame = HeartFrame.from_landmarks(base, ventricle.positions(np.array([[0, 1, MID_WALL]]))[0], base + old.axes[1])
     parameters = ventricle.parameters @ old.axes @ frame.axes.T
     parameters[::PARAMETERS_PER_NODE] += frame.to_heart(old.origin)

@@ -31,11 +31,11 @@ class Borders:
     Attributes
     ----------
     endo, epi
-        On the two surfaces. Points that share a slice are recognised by lying in one plane.
+        On the two surfaces. Points that share a slice are recognized by lying in one plane.
     rv
         Average to mid-septum: both RV insertions, say, or the whole RV.
     apex, base
-        The apex, and the mitral ring or its centre. Both are estimated if absent.
+        The apex, and the mitral ring or its center. Both are estimated if absent.
     time_ms
         Since the R wave. With neither this nor ``frame``, the points are at ED.
     frame

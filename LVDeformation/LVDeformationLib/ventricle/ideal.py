@@ -1,4 +1,4 @@
-"""An idealised ventricle: the start of every fit, and a known shape for phantoms and tests."""
+"""An idealized ventricle: the start of every fit, and a known shape for phantoms and tests."""
 
 import numpy as np
 
@@ -27,9 +27,9 @@ def ideal_ventricle(
     """
     mesh = mesh or Mesh()
     u, v, w = mesh.samples.T
-    centre = widest_level * length_mm
-    endo = _meridian(v, centre, length_mm - centre, radius_mm)
-    epi = _meridian(v, centre, length_mm + apex_wall_mm - centre, radius_mm + wall_mm)
+    center = widest_level * length_mm
+    endo = _meridian(v, center, length_mm - center, radius_mm)
+    epi = _meridian(v, center, length_mm + apex_wall_mm - center, radius_mm + wall_mm)
     x, radius = endo + w * (epi - endo)
     points = np.column_stack([x, radius * np.cos(2 * np.pi * u), radius * np.sin(2 * np.pi * u)])
     return Ventricle(frame or HeartFrame(np.zeros(3), np.eye(3)), mesh.project(points), mesh)
@@ -48,9 +48,9 @@ def borders_of(ventricle: Ventricle, around: int = 24, along: int = 12) -> Borde
     return Borders(*(ventricle.positions(material_grid(*grid)) for grid in grids))  # type: ignore[arg-type]
 
 
-def _meridian(v: FloatArray, centre: float, semi_axis: float, radius: float) -> FloatArray:
+def _meridian(v: FloatArray, center: float, semi_axis: float, radius: float) -> FloatArray:
     """Rows of x and radius, at fractions ``v`` of the length of an ellipse's arc from x = 0 to its tip."""
-    angle = np.linspace(np.arccos(-centre / semi_axis), 0, PROFILE_POINTS)
-    profile = np.stack([centre + semi_axis * np.cos(angle), radius * np.sin(angle)])
+    angle = np.linspace(np.arccos(-center / semi_axis), 0, PROFILE_POINTS)
+    profile = np.stack([center + semi_axis * np.cos(angle), radius * np.sin(angle)])
     arc = np.concatenate([[0], np.cumsum(np.hypot(*np.diff(profile)))])
     return np.stack([np.interp(v, arc / arc[-1], row) for row in profile])

@@ -67,7 +67,7 @@ def _nearest_on_grid(mesh: Mesh, parameters: FloatArray, points: FloatArray, w: 
 
 
 def _step(material: FloatArray, jacobians: FloatArray, residuals: FloatArray) -> FloatArray:
-    """One Gauss-Newton step, taken on a flat disc centred on the apex, where (u, v) themselves are singular."""
+    """One Gauss-Newton step, taken on a flat disc centered on the apex, where (u, v) themselves are singular."""
     radius, angle = 1 - material[:, 1], 2 * np.pi * material[:, 0]
     scaled = jacobians.copy()
     scaled[..., 0] /= 2 * np.pi * radius[:, None]

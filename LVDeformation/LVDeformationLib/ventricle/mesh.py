@@ -49,7 +49,7 @@ class Mesh:
         return material_grid(np.arange(self.around) / self.around, np.linspace(0, 1, self.along + 1), [ENDO, EPI])
 
     @cached_property
-    def mitral_centre(self) -> FloatArray:
+    def mitral_center(self) -> FloatArray:
         """Row (size,) giving the mean of a field round the endocardium's basal ring."""
         return self.basis(material_grid(_gauss(self.around, 2)[0], [0.0], [ENDO])).mean(axis=0)
 

@@ -20,7 +20,7 @@ class Ventricle:
     Attributes
     ----------
     frame : HeartFrame
-        Its origin is the centre of the mitral ring.
+        Its origin is the center of the mitral ring.
     parameters : (mesh.size, 3) array
         In the heart frame, mm. A motion is a stack (T, mesh.size, 3) of displacements to add to it.
     """

@@ -26,7 +26,7 @@ THIN_WALL_SD_MM = 0.2
 BEYOND_BASE = 0.03
 """A point this far above the base, in ``v``, counts half: contours often run on into the atrium or the aorta."""
 STUDENT_DEGREES = 4.0
-LINEARISATIONS, REWEIGHTINGS = 4, 2
+LINEARIZATIONS, REWEIGHTINGS = 4, 2
 
 
 def refine(
@@ -45,7 +45,7 @@ def refine(
     solver = _RobustSolver(prior.modes.shape[2], len(planes), cloud.scale, _stack_is_crossed(planes))
     thickness_rows, thickness = _thickness(mesh, prior)
     parameters, shifted, material = prior.mean, points, None
-    for _ in range(LINEARISATIONS):
+    for _ in range(LINEARIZATIONS):
         steps = 2 if material is None else 1
         material, _, normals = closest_on_layer(mesh, parameters, shifted, cloud.layers, material, steps)
         basis = mesh.basis(material)
@@ -59,8 +59,8 @@ def refine(
     material, feet, _ = closest_on_layer(mesh, parameters, shifted, cloud.layers, material, 1)
     to_patient = template.frame.axes
     slices = tuple(
-        SliceShift(template.frame.to_patient(centre), axes[2] @ to_patient, shift @ axes[:2] @ to_patient)
-        for (centre, axes, _), shift in zip(planes, solver.shifts.reshape(-1, 2), strict=True)
+        SliceShift(template.frame.to_patient(center), axes[2] @ to_patient, shift @ axes[:2] @ to_patient)
+        for (center, axes, _), shift in zip(planes, solver.shifts.reshape(-1, 2), strict=True)
     )
     deviations = np.moveaxis(prior.modes @ np.linalg.cholesky(solver.amplitude_covariance), -1, 0)
     return parameters, deviations, np.linalg.norm(feet - shifted, axis=1)[material[:, 1] > -BEYOND_BASE], slices

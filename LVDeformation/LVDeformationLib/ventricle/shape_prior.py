@@ -33,7 +33,7 @@ class ShapePrior:
 
 
 def shape_prior(template: Ventricle, base_slopes: FloatArray, scale: float) -> ShapePrior:
-    """The prior round an idealised ``template``, whose base is tilted to x = ``base_slopes`` . (y, z)."""
+    """The prior round an idealized ``template``, whose base is tilted to x = ``base_slopes`` . (y, z)."""
     mesh = template.mesh
     v, w = mesh.samples[:, 1], mesh.samples[:, 2]
     points, _ = mesh.evaluate(template.parameters, mesh.samples)

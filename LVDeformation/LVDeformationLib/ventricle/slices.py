@@ -19,12 +19,12 @@ NO_SLICE = -1
 
 @dataclass(frozen=True, eq=False)
 class SliceShift:
-    """A slice through ``centre`` with unit ``normal``. Adding ``shift`` to its points aligns them with the others.
+    """A slice through ``center`` with unit ``normal``. Adding ``shift`` to its points aligns them with the others.
 
     All are (3,), in LPS mm.
     """
 
-    centre: FloatArray
+    center: FloatArray
     normal: FloatArray
     shift: FloatArray
 
@@ -49,13 +49,13 @@ def find_slices(points: FloatArray) -> IntArray:
 
 def principal_axes(points: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
     """Centroid (3,), unit axes as rows (3, 3), widest first, and the standard deviation along each (3,)."""
-    centre = points.mean(axis=0)
-    variances, axes = np.linalg.eigh((points - centre).T @ (points - centre) / len(points))
-    return centre, axes.T[::-1], np.sqrt(np.maximum(variances[::-1], 0))
+    center = points.mean(axis=0)
+    variances, axes = np.linalg.eigh((points - center).T @ (points - center) / len(points))
+    return center, axes.T[::-1], np.sqrt(np.maximum(variances[::-1], 0))
 
 
 def _fullest_plane(points: FloatArray, random: np.random.Generator) -> IntArray:
-    """Try planes through random triples, and through near neighbours, which in a dense contour share its slice."""
+    """Try planes through random triples, and through near neighbors, which in a dense contour share its slice."""
     anywhere = random.integers(len(points), size=(TRIALS, 3))
     nearby = KDTree(points).query(points[anywhere[:, 0]], LEAST_POINTS - 2)[1]
     triples = np.vstack([anywhere, nearby[:, [0, 2, -1]], np.column_stack([nearby[:, [0, 1]], anywhere[:, 1]])])
@@ -68,6 +68,6 @@ def _fullest_plane(points: FloatArray, random: np.random.Generator) -> IntArray:
     near = np.abs(normals @ points.T - np.vecdot(normals, first[proper])[:, None]) < PLANE_TOLERANCE_MM
     members = near[np.count_nonzero(near, axis=1).argmax()]
     for _ in range(2):
-        centre, axes, _ = principal_axes(points[members])
-        members = np.abs((points - centre) @ axes[2]) < PLANE_TOLERANCE_MM
+        center, axes, _ = principal_axes(points[members])
+        members = np.abs((points - center) @ axes[2]) < PLANE_TOLERANCE_MM
     return np.flatnonzero(members)

@@ -23,8 +23,8 @@ def triangulate(w: float, around: int = 48, along: int = 24) -> tuple[FloatArray
 
 
 def close_base(vertices: FloatArray, faces: IntArray, around: int = 48) -> tuple[FloatArray, IntArray]:
-    """Close cups (..., V, 3) from ``triangulate`` with a fan from the centre of the basal ring, a new last vertex."""
+    """Close cups (..., V, 3) from ``triangulate`` with a fan from the center of the basal ring, a new last vertex."""
     ring = np.arange(around)
     fan = np.column_stack([np.roll(ring, -1), ring, np.full(around, vertices.shape[-2])])
-    centre = vertices[..., :around, :].mean(axis=-2, keepdims=True)
-    return np.concatenate([vertices, centre], axis=-2), np.vstack([faces, fan])
+    center = vertices[..., :around, :].mean(axis=-2, keepdims=True)
+    return np.concatenate([vertices, center], axis=-2), np.vstack([faces, fan])

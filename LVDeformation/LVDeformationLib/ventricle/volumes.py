@@ -12,9 +12,9 @@ MYOCARDIUM_G_PER_ML = 1.05
 
 
 def cavity_volume_ml(mesh: Mesh, parameters: FloatArray) -> FloatArray:
-    """Volume (...) of shapes (..., size, 3) inside the endocardium, closed by a fan from the mitral ring's centre."""
+    """Volume (...) of shapes (..., size, 3) inside the endocardium, closed by a fan from the mitral ring's center."""
     bases, weights = _endocardial_quadrature(mesh)
-    # Seen from the ring's centre the fan is edge-on, so it adds nothing to the divergence integral.
+    # Seen from the ring's center the fan is edge-on, so it adds nothing to the divergence integral.
     return _triple_products(bases, parameters) @ weights
 
 
@@ -57,4 +57,4 @@ def _endocardial_quadrature(mesh: Mesh) -> tuple[FloatArray, FloatArray]:
     material, weights = mesh.quadrature(4, 1)
     material = on_layer(material, ENDO)
     around, along, _ = mesh.gradient_basis(material)
-    return np.stack([mesh.basis(material) - mesh.mitral_centre, around, along]), weights / (3 * MM3_PER_ML)
+    return np.stack([mesh.basis(material) - mesh.mitral_center, around, along]), weights / (3 * MM3_PER_ML)
