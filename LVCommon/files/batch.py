@@ -23,7 +23,6 @@ STAMPS_NAME = ".lvmotion-cohort-1"
 """Marks a cohort folder (the number is the format version) and holds each finished study's fingerprint."""
 
 _MOST_LISTING_BYTES = 100_000
-_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
 @dataclass(frozen=True)
@@ -100,7 +99,7 @@ def _analyze(module: str, study: Study, result: Path) -> None:
     # A process for each study: a crash or a lack of memory then costs only that study.
     program = f"import sys; from {module}Lib.files.cli import main; sys.exit(main())"
     command = [sys.executable, "-P", "-X", "utf8", "-c", program, "analyze", "--out", result, *study.arguments]
-    run = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace", env=os.environ | _ONE_THREAD)
+    run = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace")
     if run.returncode == BAD_INPUT_STATUS:
         raise InputError(run.stderr.strip().rpartition(": error: ")[2])
     if run.returncode:

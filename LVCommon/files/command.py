@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -31,6 +32,8 @@ def new_parser(program: str, description: str) -> Parser:
 
 def run_command(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> int:
     """Parse `argv`, call the sub-command's ``run(arguments)`` and return the exit status."""
+    # NumPy and SciPy each start BLAS threads, which on matrices of our size only keep each other from the cores.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         arguments = parser.parse_args(argv)
         return arguments.run(arguments) or 0

@@ -7,6 +7,7 @@ import numpy as np
 
 from LVCommon.errors import InputError
 from LVCommon.progress import Progress, part, silent
+from LVCommon.threads import thread_pool
 from LVDeformationLib.analysis.plausibility import check_markers, marker_warnings, mirror_warnings, motion_warnings
 from LVDeformationLib.analysis.reference import find_reference
 from LVDeformationLib.analysis.result import Result
@@ -88,14 +89,17 @@ class Pipeline:
             raise InputError("There are no images to track. Load a cine study, or exclude fewer slices.")
 
         def estimate(observations: Observations) -> Motion:
+            prepared.result()
             return self._estimator.fit(self._completed(observations), self.clock, quick=True)
 
         guide = estimate if self.settings.method == "posterior" else None
         study = replace(self.study, series=kept)
-        if self.settings.speckle:
-            self.tracked = Tracked(Observations(track_speckle(study, self.ventricle, self.clock, progress)))
-        else:
-            self.tracked = track_images(study, self.ventricle, self.clock, self._slices.shifts, guide, progress)
+        with thread_pool() as pool:
+            prepared = pool.submit(self._estimator.prepare)
+            if self.settings.speckle:
+                self.tracked = Tracked(Observations(track_speckle(study, self.ventricle, self.clock, progress)))
+            else:
+                self.tracked = track_images(study, self.ventricle, self.clock, self._slices.shifts, guide, progress)
         return self.tracked.observations
 
     def analyze(self, observations: Observations, progress: Progress = silent) -> Result:

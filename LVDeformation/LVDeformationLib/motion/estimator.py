@@ -85,6 +85,11 @@ class Estimator:
             cautions += (UNFINISHED_WARNING,)
         return replace(motion, warnings=motion.warnings + cautions)
 
+    def prepare(self) -> None:
+        """Do ahead of time what the first fit would have to do before it looks at any observation."""
+        if self.method == "posterior":
+            _ = self._wall
+
     @cached_property
     def _host(self) -> HostMesh:
         return HostMesh(self.ventricle)
