@@ -35,6 +35,10 @@ METHODS = {
     "remme": "Method: remme (Remme 2005). It pulls unusual motion towards the population's, and gives no intervals.",
     "prior-mean": "Method: prior-mean. This is the population's average motion; none of it was measured in this heart.",
 }
+ON_SEGMENTS = (
+    "AHA segments, seen from the apex. The basal septum includes the outflow tract, which does not contract, so it may "
+    "be weak in a healthy heart."
+)
 BULLSEYES = (("longitudinal", 30), ("circumferential", 30), ("radial", 90))
 CHARTS = {
     "Strain (%)": {"longitudinal": "gls_percent", "circumferential": "gcs_percent"},
@@ -56,7 +60,7 @@ def write_report(folder: Path, result: Result, study: CineStudy | None) -> None:
             headline_table(HEADLINES, summary, notes),
             explanation=f"{METHODS[summary['method']]} {DEFINITIONS}",
         ),
-        section("Segments at ES", _bullseyes(measures), explanation="AHA segments, seen from the apex."),
+        section("Segments at ES", _bullseyes(measures), explanation=ON_SEGMENTS),
         section("Through the beat", _charts(result), explanation="Bands, where shown, are 95% intervals."),
         section("Model over the images", *pictures, explanation=on_pictures if pictures else "No images were given."),
         section("Left out", bullets(_left_out(result), otherwise="Nothing was left out.")),
