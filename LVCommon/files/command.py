@@ -4,7 +4,8 @@ import argparse
 import math
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -28,6 +29,11 @@ def new_parser(program: str, description: str) -> Parser:
     parser = Parser(prog=program, description=description)
     parser.add_argument("--version", action="version", version=f"LVMotion {__version__}")
     return parser
+
+
+def imported_late(module: str, function: str) -> Callable[[argparse.Namespace], None]:
+    """A sub-command's ``run``, whose module is imported only if it is called."""
+    return lambda arguments: getattr(import_module(module), function)(arguments)
 
 
 def run_command(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> int:

@@ -1,14 +1,20 @@
 """The arguments of ``lvangio``. The work is in `commands`, which is imported late so that ``--help`` is quick."""
 
 import argparse
-from collections.abc import Callable, Sequence
-from importlib import import_module
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from LVAngioModelLib.files.sweep_arguments import add_sweep_arguments
 from LVAngioModelLib.methods import METHODS
-from LVCommon.files.command import add_batch_command, finite_number, new_parser, positive_number, run_command
+from LVCommon.files.command import (
+    add_batch_command,
+    finite_number,
+    imported_late,
+    new_parser,
+    positive_number,
+    run_command,
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -27,12 +33,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _add_command(commands: Any, name: str, summary: str) -> argparse.ArgumentParser:
     parser: argparse.ArgumentParser = commands.add_parser(name, help=summary, description=summary)
-    parser.set_defaults(run=_imported_late(name))
+    parser.set_defaults(run=imported_late("LVAngioModelLib.files.commands", name))
     return parser
-
-
-def _imported_late(name: str) -> Callable[[argparse.Namespace], None]:
-    return lambda arguments: getattr(import_module("LVAngioModelLib.files.commands"), name)(arguments)
 
 
 def phase(text: str) -> float:

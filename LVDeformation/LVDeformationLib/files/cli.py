@@ -2,11 +2,17 @@
 
 import argparse
 import sys
-from collections.abc import Callable, Sequence
-from importlib import import_module
+from collections.abc import Sequence
 from pathlib import Path
 
-from LVCommon.files.command import add_batch_command, finite_number, new_parser, positive_number, run_command
+from LVCommon.files.command import (
+    add_batch_command,
+    finite_number,
+    imported_late,
+    new_parser,
+    positive_number,
+    run_command,
+)
 from LVDeformationLib.analysis.settings import METHODS
 
 
@@ -17,23 +23,23 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     demo = commands.add_parser("demo", help="analyze a simulated study and compare with its known truth")
     demo.add_argument("--out", type=Path, required=True, metavar="DIR", help="the result folder")
-    demo.set_defaults(run=_from_module("demo", "run_demo"))
+    demo.set_defaults(run=imported_late("LVDeformationLib.files.demo", "run_demo"))
 
     analyze = commands.add_parser("analyze", help="estimate one study's motion and write a result folder")
     _add_analyze_arguments(analyze)
-    analyze.set_defaults(run=_from_module("commands", "run_analyze"))
+    analyze.set_defaults(run=imported_late("LVDeformationLib.files.commands", "run_analyze"))
 
     move = commands.add_parser("move", help="print where points given at ED are at another time")
     move.add_argument("result", type=Path, metavar="DIR", help="a result folder")
     move.add_argument("points", type=Path, metavar="POINTS.csv", help="label,l,p,s at ED; or a markups file")
     move.add_argument("--time-ms", type=finite_number, required=True, metavar="T", help="since the R wave")
-    move.set_defaults(run=_from_module("commands", "run_move"))
+    move.set_defaults(run=imported_late("LVDeformationLib.files.commands", "run_move"))
 
     pdm = commands.add_parser("pdm", help="make your own population prior")
     train = pdm.add_subparsers(required=True, metavar="COMMAND").add_parser("train", help="train a PDM on your studies")
     train.add_argument("sources", type=Path, nargs="+", metavar="DIR", help="result folders, cohorts or .exnode models")
     train.add_argument("--out", type=Path, required=True, metavar="FILE", help="the PDM, for 'analyze --pdm'")
-    train.set_defaults(run=_from_module("training", "run_training"))
+    train.set_defaults(run=imported_late("LVDeformationLib.files.training", "run_training"))
 
     add_batch_command(commands, "LVDeformation", analyze)
     return run_command(parser, argv)
@@ -71,10 +77,6 @@ def _add_analyze_arguments(parser: argparse.ArgumentParser) -> None:
     add("--cavity-segment", metavar="NAME", help="the LV cavity")
     add("--wall-segment", metavar="NAME", help="the LV myocardium")
     add("--rv-segment", metavar="NAME", help="the right ventricle")
-
-
-def _from_module(module: str, function: str) -> Callable[[argparse.Namespace], None]:
-    return lambda arguments: getattr(import_module(f"LVDeformationLib.files.{module}"), function)(arguments)
 
 
 if __name__ == "__main__":
