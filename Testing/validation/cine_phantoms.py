@@ -17,8 +17,8 @@ from LVDeformationLib.phantom.cine import Scan, cine_phantom
 from LVDeformationLib.pipeline import Pipeline
 from LVDeformationLib.ventricle.geometry import Geometry
 from LVDeformationLib.ventricle.ideal import borders_of
-from Testing.validation.cine_studies import heading, row
 from Testing.validation.known_hearts import prolate_heart
+from Testing.validation.markdown import heading, row
 
 MEASURES = {
     "ef_percent": "EF",

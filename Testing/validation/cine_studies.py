@@ -22,6 +22,7 @@ from LVDeformationLib.ventricle.fit import fit_ventricle
 from LVDeformationLib.ventricle.geometry import KINDS, Borders, Geometry
 from LVDeformationLib.ventricle.mesh import ENDO
 from Testing.validation.geometry_fit import guide_points
+from Testing.validation.markdown import heading, row
 
 SUNNYBROOK_SEPTUM = np.array([[37.7, -84.0, -52.4]])  # Model-labelled: the data set has no RV landmark.
 SUNNYBROOK_PHASES = 20
@@ -89,16 +90,6 @@ def short_axis_only(study):
 def described(quantity):
     bounds = "" if quantity.low is None else f" ({quantity.low:.1f} to {quantity.high:.1f})"
     return f"{quantity.value:.1f}{bounds}"
-
-
-def row(*cells):
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
-
-
-def heading(*cells):
-    print()
-    row(*cells)
-    print("|---" * len(cells) + "|")
 
 
 def against_contours(studies):

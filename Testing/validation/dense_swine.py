@@ -15,7 +15,8 @@ from LVDeformationLib.motion.clock import Clock
 from LVDeformationLib.motion.estimator import Estimator
 from LVDeformationLib.motion.observations import Observations
 from LVDeformationLib.ventricle.ideal import ideal_ventricle
-from Testing.validation.marker_accuracy import METHODS, NOISES, print_head, print_row
+from Testing.validation.markdown import heading, row
+from Testing.validation.marker_accuracy import METHODS, NOISES
 from Testing.validation.marker_protocol import slice_markers, with_noise
 
 PIXEL_MM, FRAME_MS = 2.5, 15.0
@@ -76,11 +77,11 @@ def main():
                 strain = sector_strains_percent(paths[0], moved) - sector_strains_percent(paths[0], paths[es])
                 distances = [np.linalg.norm(error[:, :axes], axis=1).mean() for axes in (3, 2)]
                 records[noise, method].append([*distances, *strain])
-    print_head("Noise", "Method", "ES error, mm", "In plane", "Slab's circ. strain error: mean", "SD", "SD by sector")
+    heading("Noise", "Method", "ES error, mm", "In plane", "Slab's circ. strain error: mean", "SD", "SD by sector")
     for key, own in records.items():
         distances, strain = np.split(np.array(own), [2], axis=1)
         figures = *distances.mean(axis=0), strain.mean(), strain.mean(axis=1).std(ddof=1), strain.std(ddof=1)
-        print_row(*key, *(f"{figure:.2f}" for figure in figures))
+        row(*key, *(f"{figure:.2f}" for figure in figures))
 
 
 if __name__ == "__main__":

@@ -20,6 +20,7 @@ from LVAngioModelLib.mesh.silhouette import extract_silhouettes
 from LVAngioModelLib.pipeline import AngioPipeline
 from Testing.validation.chen_experiment import errors
 from Testing.validation.ct_sweeps import HARD_CASES, PLAIN_CASES, simulate, write_case
+from Testing.validation.markdown import heading, row
 
 SILENT_FAILURE_POINTS = 8
 TITLES = ("Detector, mm", "Outline, mm", "Surface, mm", "EDV, %", "EF, points")
@@ -40,16 +41,6 @@ def scores(analysis, simulated):
     surface, _, ef = errors(heart, truth)
     edv = 100 * (heart.volumes_ml.max() / truth.volumes_ml.max() - 1)
     return detected[analysis.outlines.confidence > 0].mean(), outline.mean(), surface, edv, ef
-
-
-def row(*cells):
-    print("|", " | ".join(f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in cells), "|", flush=True)
-
-
-def heading(*titles):
-    print()
-    row(*titles)
-    row(*["---"] * len(titles))
 
 
 def plain_sweeps(data, folder):

@@ -20,6 +20,7 @@ from LVDeformationLib.population.pdm import transfer
 from LVDeformationLib.ventricle.mesh import Mesh
 from LVDeformationLib.ventricle.model import Ventricle
 from Testing.validation.known_hearts import mechanics_heart, prolate_heart
+from Testing.validation.markdown import heading, row
 from Testing.validation.marker_protocol import es_errors, exact_markers, with_mistracking, with_noise
 
 METHODS = ("posterior", "remme", "prior-mean")
@@ -88,16 +89,6 @@ def run_case(group, heart, scar, seed, pdm, records, methods=METHODS):
             records[noise, method].append(record)
 
 
-def print_row(*cells):
-    print("| " + " | ".join(cells) + " |")
-
-
-def print_head(*cells):
-    print()
-    print_row(*cells)
-    print_row(*["---"] * len(cells))
-
-
 def _of(records, *groups):
     return [record for record in records if record["group"] in groups]
 
@@ -107,18 +98,16 @@ def _miss(record, name):
 
 
 def print_accuracy(records):
-    print_head(
-        "Hearts", "Noise", "Method", "ES position, mm", "SD of circ., long. strain", "SD of basal, apical rotation"
-    )
+    heading("Hearts", "Noise", "Method", "ES position, mm", "SD of circ., long. strain", "SD of basal, apical rotation")
     for group in ("mechanics", "phantom"):
         for key, own in records.items():
             position, *others = zip(*(record["errors"] for record in _of(own, group)), strict=True)
             spreads = [f"{np.std(errors, ddof=1):.2f}" for errors in others]
-            print_row(group, *key, f"{np.mean(position):.2f}", ", ".join(spreads[:2]), ", ".join(spreads[2:]))
+            row(group, *key, f"{np.mean(position):.2f}", ", ".join(spreads[:2]), ", ".join(spreads[2:]))
 
 
 def print_disease(records):
-    print_head(
+    heading(
         "Noise",
         "Method",
         "Scar's deficit found",
@@ -136,11 +125,11 @@ def print_disease(records):
         worst = [max(abs(_miss(record, name)[0]) for record in _of(own, "EF 25%")) for name in TOTALS[:2]]
         signs = [record["found"]["twist_deg"][0, 0] < 0 for record in _of(own, "reversed twist")]
         counts = (f"{sum(flags)} of {len(flags)}" for flags in (right, signs))
-        print_row(*key, f"{np.mean(shares):.0%}", next(counts), "{:.1f}, {:.1f}".format(*worst), next(counts))
+        row(*key, f"{np.mean(shares):.0%}", next(counts), "{:.1f}, {:.1f}".format(*worst), next(counts))
 
 
 def print_intervals(records):
-    print_head("Measure", *(f"{noise}: {what}" for noise in NOISES for what in ("covered", "width", "bias")))
+    heading("Measure", *(f"{noise}: {what}" for noise in NOISES for what in ("covered", "width", "bias")))
     for name in TOTALS + SEGMENTAL:
         cells = []
         for own in (records[noise, "posterior"] for noise in NOISES):
@@ -148,19 +137,17 @@ def print_intervals(records):
             true = np.hstack([record["truth"][name][0] for record in own])
             cells += [f"{np.mean((low <= true) & (true <= high)):.0%}", f"{np.mean(high - low):.1f}"]
             cells.append(f"{np.mean(found - true):+.1f}")
-        print_row(f"`{name}`" + " by segment" * (name in SEGMENTAL), *cells)
+        row(f"`{name}`" + " by segment" * (name in SEGMENTAL), *cells)
 
 
 def print_mistracking(records):
-    print_head("Noise", "Method", "Growth of ES error", "Mistracked markers named", "Named in a clean study")
+    heading("Noise", "Method", "Growth of ES error", "Mistracked markers named", "Named in a clean study")
     for key, own in records.items():
         tried = [record for record in own if "mistracked" in record]
         if tried:
             error, wrong, named = np.sum([record["mistracked"] for record in tried], axis=0)
             growth = error / sum(record["errors"][0] for record in tried) - 1
-            print_row(
-                *key, f"{growth:+.0%}", f"{named:.0f} of {wrong:.0f}", f"{np.mean([r['accused'] for r in own]):.2f}"
-            )
+            row(*key, f"{growth:+.0%}", f"{named:.0f} of {wrong:.0f}", f"{np.mean([r['accused'] for r in own]):.2f}")
 
 
 def main():

@@ -12,7 +12,8 @@ from LVDeformationLib.motion.remme import filter_motion, fit_host
 from LVDeformationLib.motion.tracks import Tracks
 from LVDeformationLib.population.pdm import build_pdm
 from LVDeformationLib.population.simulator import simulate_heart
-from Testing.validation.marker_accuracy import METHODS, print_head, print_row
+from Testing.validation.markdown import heading, row
+from Testing.validation.marker_accuracy import METHODS
 from Testing.validation.marker_protocol import es_errors, exact_markers, frame_times, node_error_mm, with_noise
 
 SUBJECTS, LAST_FRAME = 13, 13
@@ -33,12 +34,12 @@ def main():
         by_frame.append([[node_error_mm(heart, motion, time) for motion in motions] for time in times])
         at_es.append([es_errors(heart, motion) for motion in motions])
 
-    print_head("Method", "ES position, mm", "Circ. strain", "Long. strain", "Basal rotation", "Apical rotation")
+    heading("Method", "ES position, mm", "Circ. strain", "Long. strain", "Basal rotation", "Apical rotation")
     for name, own in zip(COLUMNS, zip(*at_es, strict=True), strict=True):
-        print_row(name, *(f"{np.mean(errors):.2f} ± {np.std(errors, ddof=1):.2f}" for errors in zip(*own, strict=True)))
-    print_head("Frame", *map(str, range(2, LAST_FRAME + 1)))
+        row(name, *(f"{np.mean(errors):.2f} ± {np.std(errors, ddof=1):.2f}" for errors in zip(*own, strict=True)))
+    heading("Frame", *map(str, range(2, LAST_FRAME + 1)))
     for name, errors in zip(COLUMNS, np.mean(by_frame, axis=0).T, strict=True):
-        print_row(name, *(f"{error:.1f}" for error in errors))
+        row(name, *(f"{error:.1f}" for error in errors))
 
 
 if __name__ == "__main__":

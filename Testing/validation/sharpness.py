@@ -13,7 +13,7 @@ from LVAngioModelLib.reconstruction.fdk import reconstruct
 from LVAngioModelLib.reconstruction.grid import cubic_grid
 from LVCommon.surfaces import vertex_normals
 from Testing.validation.ct_sweeps import HARD_CASES, simulate
-from Testing.validation.from_images import heading, row
+from Testing.validation.markdown import heading, row
 
 STEP_MM = 0.05
 OFFSETS_MM = np.arange(-7, 12, STEP_MM)

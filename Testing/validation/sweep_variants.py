@@ -15,7 +15,7 @@ from LVAngioModelLib.files.sweep import read_sweep
 from LVAngioModelLib.pipeline import AngioPipeline
 from LVCommon.errors import InputError
 from Testing.validation.ct_sweeps import PLAIN_CASES, simulate, write_case
-from Testing.validation.from_images import heading, row
+from Testing.validation.markdown import heading, row
 
 
 def store(dataset, values, bits, relationship):
