@@ -7,7 +7,7 @@ import numpy as np
 
 from LVCommon.errors import InputError
 from LVCommon.progress import Progress, part, silent
-from LVCommon.threads import thread_pool
+from LVCommon.threads import one_blas_thread, thread_pool
 from LVDeformationLib.analysis.plausibility import check_markers, marker_warnings, mirror_warnings, motion_warnings
 from LVDeformationLib.analysis.reference import find_reference
 from LVDeformationLib.analysis.result import Result
@@ -44,6 +44,7 @@ class Pipeline:
         The user's own. Without images, their times are the frames.
     """
 
+    @one_blas_thread()
     def __init__(
         self,
         geometry: Geometry,
@@ -71,6 +72,7 @@ class Pipeline:
         """The images, with the times that are used for them."""
         return self.schedule.study
 
+    @one_blas_thread()
     def run(self, progress: Progress = silent) -> tuple[Observations, Result]:
         """Analyze the user's markers or, if there are none, whatever can be tracked in the images."""
         has_images = bool(self.study.series or self.study.volumes)
@@ -82,6 +84,7 @@ class Pipeline:
                 self.tracked = check_images(self.study, self.ventricle, self.clock)
         return observations, self.analyze(observations, progress)
 
+    @one_blas_thread()
     def track(self, progress: Progress = silent) -> Observations:
         """Place and follow markers, borders and tags in every series that is not excluded."""
         kept = tuple(series for series in self.study.series if series.name not in self.settings.excluded_slices)
@@ -102,6 +105,7 @@ class Pipeline:
                 self.tracked = track_images(study, self.ventricle, self.clock, self._slices.shifts, guide, progress)
         return self.tracked.observations
 
+    @one_blas_thread()
     def analyze(self, observations: Observations, progress: Progress = silent) -> Result:
         """Estimate and measure the motion, from ``observations`` and from the geometry's borders away from ED."""
         check_markers(observations.markers, self.ventricle)
@@ -115,6 +119,7 @@ class Pipeline:
         progress(0.8, "Measuring strain")
         return self._result(motion, completed)
 
+    @one_blas_thread()
     def refit(self, observations: Observations) -> Motion:
         """The motion after a few markers have moved since ``analyze``, fast enough to follow a drag."""
         return self._estimator.refit(self._completed(observations), self.clock)

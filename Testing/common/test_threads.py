@@ -1,0 +1,23 @@
+import subprocess
+import sys
+
+from Testing.harness.processes import python_environment
+
+COUNTS = """
+from LVCommon.threads import _openblas_controls, one_blas_thread
+def counts():
+    return [get_count() for get_count, _ in _openblas_controls()]
+for _, set_count in _openblas_controls():
+    set_count(2)
+try:
+    with one_blas_thread():
+        print(counts())
+        raise KeyError
+except KeyError:
+    print(counts())
+"""
+
+
+def test_both_blas_libraries_are_held_to_one_thread_and_released_after_an_error():
+    printed = subprocess.check_output([sys.executable, "-c", COUNTS], env=python_environment(), text=True)
+    assert printed.splitlines() in (["[1, 1]", "[2, 2]"], ["[]", "[]"] * (sys.platform == "darwin"))
