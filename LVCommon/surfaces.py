@@ -8,8 +8,8 @@ from scipy.sparse import csr_array
 from scipy.spatial import KDTree
 
 from LVCommon.arrays import FloatArray, IntArray, unit
+from LVCommon.units import MM3_PER_ML
 
-MM3_PER_ML = 1000.0
 CANDIDATE_FACES = 16
 
 

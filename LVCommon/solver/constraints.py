@@ -70,6 +70,6 @@ def modes_along(normals: FloatArray, scalar_basis: FloatArray) -> FloatArray:
 
 def padded(unknowns: FloatArray, mode_counts: IntArray) -> FloatArray:
     """Coefficients, shape (..., M, K), from unknowns in which term m has only the first ``mode_counts[m]`` modes."""
-    coefficients = np.zeros((*unknowns.shape[:-1], len(mode_counts), mode_counts.max()))
+    coefficients = np.zeros((*unknowns.shape[:-1], len(mode_counts), mode_counts.max()), unknowns.dtype)
     coefficients[..., np.arange(mode_counts.max()) < mode_counts[:, None]] = unknowns
     return coefficients

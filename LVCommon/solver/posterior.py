@@ -46,9 +46,15 @@ class Gaussian:
         noise = rng.standard_normal((len(self.mean), count))
         return self.mean + solve_triangular(self.factor, noise, lower=True, trans="T", check_finite=False).T
 
-    def standard_deviation(self, gradients: FloatArray) -> FloatArray:
-        """Of G linear functions of the unknowns, given as shape (G, Z)."""
-        return np.linalg.norm(solve_triangular(self.factor, gradients.T, lower=True, check_finite=False), axis=0)
+    def leading_covariance(self, count: int) -> FloatArray:
+        """Of the first `count` unknowns, shape (count, count)."""
+        root = solve_triangular(self.factor, np.eye(count, len(self.mean)).T, lower=True, check_finite=False)
+        return root.T @ root
+
+    def variances(self) -> FloatArray:
+        """Shape (Z,)."""
+        root, _ = lapack.dtrtri(self.factor, lower=True)
+        return np.einsum("ij,ij->j", root, root)
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,9 +128,10 @@ def normal_equations(
     precision = np.empty((size + constant_count, size + constant_count))
     leading = modes * time_terms[constraints.time_index, :1]
     precision[blocks[0], blocks[0]] = leading.T @ leading
+    flat_grams = grams.reshape(len(terms), grams.shape[1] * counts[0])
     for row in range(1, len(counts)):
-        summed = np.tensordot(terms[:, : row + 1] * terms[:, row, None], grams[:, : counts[row]], (0, 0))
-        for column, gram in enumerate(summed):
+        summed = (terms[:, : row + 1] * terms[:, row, None]).T @ flat_grams[:, : counts[row] * counts[0]]
+        for column, gram in enumerate(summed.reshape(row + 1, counts[row], counts[0])):
             precision[blocks[row], blocks[column]] = gram[:, : counts[column]]
             precision[blocks[column], blocks[row]] = gram[:, : counts[column]].T
     used = np.arange(counts[0]) < counts[:, None]

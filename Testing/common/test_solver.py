@@ -32,7 +32,8 @@ def test_least_squares_matches_dense_algebra(problem):
     posterior = solve(constraints, time_terms, prior, reweightings=0)
     np.testing.assert_allclose(posterior.mean, covariance @ (weighted @ constraints.distance_mm + prior.mean))
     spread = np.sqrt(covariance.diagonal())
-    np.testing.assert_allclose(posterior.standard_deviation(np.eye(len(spread))), spread)
+    np.testing.assert_allclose(posterior.variances(), spread**2)
+    np.testing.assert_allclose(posterior.leading_covariance(2), posterior.covariance()[:2, :2])
     np.testing.assert_allclose(posterior.samples(4000, np.random.default_rng(1)).std(axis=0), spread, rtol=0.06)
 
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from LVCommon.aha import APEX_SEGMENT, segment_of
 from LVCommon.arrays import FloatArray, unit
-from LVCommon.surfaces import MM3_PER_ML
-from LVDeformationLib.ventricle.mesh import ENDO, EPI, MID_WALL, material_grid, on_layer
+from LVCommon.units import MM3_PER_ML, MM_PER_CM
+from LVDeformationLib.ventricle.mesh import ENDO, LAYERS, MID_WALL, PARAMETERS_PER_NODE, material_grid, on_layer
 from LVDeformationLib.ventricle.model import Ventricle
 from LVDeformationLib.ventricle.volumes import flare
 
@@ -15,7 +15,6 @@ LEVEL_SEARCH_POINTS = 40
 REGIONS = APEX_SEGMENT + 3
 GLOBAL, BASAL, APICAL = range(APEX_SEGMENT, REGIONS)
 """A regional curve has a column for each segment, and then these: segments 1-16, 1-6 and 13-16."""
-MM_PER_CM = 10.0
 DIRECTIONS = ("circumferential", "longitudinal", "radial")
 
 
@@ -29,12 +28,13 @@ class Gauges:
         circumferential = unit(np.cross([1, 0, 0], self.normals))
         directions = np.stack([circumferential, np.cross(unit(self.normals), circumferential)], axis=2)
         steps = np.linalg.pinv(jacobians[..., :2]) @ directions
-        layers = [on_layer(material, w) for w in (ENDO, EPI)]
-        slopes = [np.einsum("nkd,kns->dns", steps, mesh.gradient_basis(layer)[:2]) for layer in layers]
-        places = [mesh.basis(layer)[None] - mesh.mitral_center for layer in layers]
-        self._rows = np.concatenate([*slopes, *places]).transpose(0, 2, 1).astype(np.float32, order="C")
-        self._rest = ventricle.parameters.T.astype(np.float32) @ self._rows
-        self._rest_flare = flare(_length(_cross(*self._rest[:2])), _length(_cross(*self._rest[2:4])))
+        # One surface's rows serve both, since each surface has its own half of the parameters.
+        surface, own = on_layer(material, ENDO), slice(mesh.size // LAYERS)
+        slopes = np.einsum("nkd,kns->dns", steps, mesh.gradient_basis(surface)[:2, :, own])
+        rows = np.concatenate([slopes, mesh.basis(surface)[None, :, own]])
+        self._rows, self._mitral_center = rows.swapaxes(1, 2).astype(np.float32, order="C"), mesh.mitral_center
+        self._rest = self._vectors(ventricle.parameters[None])[..., 0, :]
+        self._rest_flare = flare(*(_length(_cross(*layer)) for layer in self._rest[:2].swapaxes(0, 1)))
         self._rest_lengths, self.rest_places, _ = self._sense(self._rest)
 
     def read(self, fields: FloatArray, curves: FloatArray) -> tuple[dict[str, FloatArray], FloatArray, FloatArray]:
@@ -43,14 +43,20 @@ class Gauges:
         Returns the stretches (S, T, n) by direction and layer; the mid-wall places (3, S, T, n), from the mitral
         center; and the volume (S, T, n) of the cone from there to each mm² of ED endocardium.
         """
-        by_field = np.moveaxis(fields, -1, 0).reshape(-1, fields.shape[2]).astype(np.float32) @ self._rows
-        vectors = curves.astype(np.float32) @ by_field.reshape(len(self._rows), 3, *fields.shape[:2], -1)
-        vectors += self._rest[:, :, None, None]
+        vectors = curves.astype(np.float32) @ self._vectors(fields)
+        vectors += self._rest[..., None, None, :]
         lengths, places, cones = self._sense(vectors)
         return {name: length / self._rest_lengths[name] for name, length in lengths.items()}, places, cones
 
+    def _vectors(self, fields: FloatArray) -> FloatArray:
+        """Of `fields` (..., size, 3): both tangents and the place, by layer and component, (3, 2, 3, ..., n)."""
+        by_component = np.moveaxis(fields, -1, 0).astype(np.float32, order="C")
+        by_component[..., ::PARAMETERS_PER_NODE] -= (by_component @ self._mitral_center.astype(np.float32))[..., None]
+        by_layer = np.stack(np.split(by_component, LAYERS, axis=-1))
+        return (by_layer.reshape(-1, by_layer.shape[-1]) @ self._rows).reshape(3, *by_layer.shape[:-1], -1)
+
     def _sense(self, vectors: FloatArray) -> tuple[dict[str, FloatArray], FloatArray, FloatArray]:
-        endo_round, endo_along, epi_round, epi_along, endo, epi = vectors
+        (endo_round, epi_round), (endo_along, epi_along), (endo, epi) = vectors
         endo_normals = _cross(endo_round, endo_along)
         sinking = flare(_length(endo_normals), _length(_cross(epi_round, epi_along))) - self._rest_flare
         depth = MID_WALL + MID_WALL * (1 - MID_WALL) * sinking

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from LVCommon.arrays import FloatArray, IntArray
 from LVDeformationLib.measures.gauge import DIRECTIONS, Gauges
 from LVDeformationLib.motion.result import Motion
-from LVDeformationLib.ventricle.mesh import ENDO, EPI, MID_WALL, on_layer
+from LVDeformationLib.ventricle.mesh import ENDO, EPI, MID_WALL, applied, on_layer
 from LVDeformationLib.ventricle.model import Ventricle
 from LVDeformationLib.ventricle.triangles import close_base, triangulate
 
@@ -35,8 +36,7 @@ def surface_maps(motion: Motion, time_ms: FloatArray) -> SurfaceMaps:
     ventricle = motion.ventricle
     gauges, bases, segments = _layout(ventricle)
     shapes = ventricle.parameters + motion.displacements(time_ms)
-    by_column = shapes.transpose(1, 0, 2).reshape(ventricle.mesh.size, -1)
-    cups = (bases @ by_column).reshape(2, -1, len(shapes), 3).swapaxes(1, 2)
+    cups = np.stack([applied(basis, shapes) for basis in bases])
     (endo, epi), faces = close_base(ventricle.frame.to_patient(cups), triangulate(MID_WALL)[1])
     stretches, _, _ = gauges.read(motion.fields[None], motion.curves(time_ms))
     values = {f"{name}_percent": 100 * (stretches[name][0] - 1) for name in DIRECTIONS}
@@ -45,7 +45,7 @@ def surface_maps(motion: Motion, time_ms: FloatArray) -> SurfaceMaps:
 
 
 @lru_cache(maxsize=1)
-def _layout(ventricle: Ventricle) -> tuple[Gauges, FloatArray, IntArray]:
+def _layout(ventricle: Ventricle) -> tuple[Gauges, list[csr_array], IntArray]:
     material, _ = triangulate(MID_WALL)
-    bases = np.stack([ventricle.mesh.basis(on_layer(material, w)) for w in (ENDO, EPI)])
+    bases = [ventricle.mesh.sparse_basis(on_layer(material, w)) for w in (ENDO, EPI)]
     return Gauges(ventricle, np.minimum(material, [1, LAST_GAUGE, 1])), bases, ventricle.segments(material)

@@ -3,11 +3,11 @@
 import numpy as np
 
 from LVCommon.arrays import FloatArray
+from LVCommon.units import MS_PER_S
 from LVDeformationLib.motion.result import Curves, Motion
 
 GRID_TIMES = 32
 FINE_TIMES = 128
-MS_PER_S = 1000.0
 RATE_STEP_MS = 0.5
 LATE_DIASTOLE = 0.6
 """Share of diastole after which filling counts as the atrium's."""

@@ -55,25 +55,22 @@ class ElasticWall:
         weights /= weights.sum()
         around, outward = unit(jacobians[..., 0]), unit(np.cross(jacobians[..., 0], jacobians[..., 1]))
         axes = np.stack([around, np.cross(outward, around), outward])
-        slopes = (np.linalg.pinv(jacobians) @ axes.transpose(1, 2, 0)).swapaxes(1, 2) @ tangents.swapaxes(0, 1)
-
-        def gradient(of: int, along: int) -> FloatArray:
-            return (slopes[:, along, :, None] * axes[of, :, None]).reshape(len(material), -1)
-
-        shears = [(gradient(a, b) + gradient(b, a)) / np.sqrt(2) for a, b in ((0, 1), (0, 2), (1, 2))]
-        strain = np.stack([*(gradient(a, a) for a in range(3)), *shears])
-        rooted = (strain * np.sqrt(weights)[:, None]).reshape(-1, strain.shape[-1])
-        stiffness = rooted.T @ rooted
+        # The gradient (n, P / 3, 3) of each scalar basis function, in the heart frame.
+        slopes = tangents.transpose(1, 2, 0) @ np.linalg.pinv(jacobians)
+        stiffness = _stiffness(slopes, weights)
         values = mesh.basis(material) @ mesh.free
         mass = np.kron(values.T @ (weights[:, None] * values), np.eye(3))
 
         # Volume is held for each column through the wall, not for each point, or the linear elements would lock.
         half = len(material) // 2
         column_weights = weights[:half] + weights[half:]
-        loads = strain[:, :half] * weights[:half, None] + strain[:, half:] * weights[half:, None]
+        tensors = _unit_strains(axes) * weights[:, None, None]
+        loads = np.dstack(np.split(slopes, 2)) @ np.dstack(np.split(tensors, 2, axis=1))
+        loads = loads.reshape(len(COMPONENTS), half, -1)
         swelling = loads[:3].sum(axis=0)
         loads[:3] += BULK_TO_SHEAR * swelling
-        energy = stiffness + BULK_TO_SHEAR * swelling.T @ (swelling / column_weights[:, None]) + mass / TETHER_MM**2
+        energy = stiffness + mass / TETHER_MM**2
+        energy += BULK_TO_SHEAR * swelling.T @ (swelling / column_weights[:, None])
         compliance = Gaussian.from_precision(energy.copy(), np.zeros(len(mass))).covariance()
         response = csr_array(loads.reshape(-1, len(mass))) @ compliance
         outwards = modes_along(outward, values)
@@ -85,3 +82,19 @@ class ElasticWall:
     def under(self, **strain: float) -> FloatArray:
         """Response (n, P) to this mix of `COMPONENTS` at each point alone."""
         return sum((amount * self.response[COMPONENTS.index(name)] for name, amount in strain.items()), np.zeros(()))
+
+
+def _unit_strains(axes: FloatArray) -> FloatArray:
+    """The tensors (6, n, 3, 3) of the `COMPONENTS`, from the three unit directions (3, n, 3) that they name."""
+    first, second = (axes[["clr".index(name[place]) for name in COMPONENTS]] for place in (0, 1))
+    tensors = first[..., :, None] * second[..., None, :]
+    tensors = tensors + tensors.swapaxes(2, 3)
+    return tensors / np.linalg.norm(tensors, axis=(2, 3), keepdims=True)
+
+
+def _stiffness(slopes: FloatArray, weights: FloatArray) -> FloatArray:
+    """The mean squared strain as a quadratic form (P, P), from the basis functions' `slopes` (n, P / 3, 3)."""
+    rooted = (slopes * np.sqrt(weights)[:, None, None]).reshape(len(slopes), -1)
+    products = (rooted.T @ rooted).reshape(*slopes.shape[1:], *slopes.shape[1:])
+    crossed = products.swapaxes(1, 3).reshape(rooted.shape[1], -1)
+    return (np.kron(np.einsum("icjc->ij", products), np.eye(3)) + crossed) / 2

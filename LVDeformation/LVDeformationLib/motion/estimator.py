@@ -10,7 +10,7 @@ from LVCommon.errors import InputError
 from LVCommon.progress import Progress, silent
 from LVDeformationLib.motion.clock import Clock
 from LVDeformationLib.motion.host import HostMesh
-from LVDeformationLib.motion.model import knots_for
+from LVDeformationLib.motion.model import PDM_STEPS, knots_for
 from LVDeformationLib.motion.observations import Observations
 from LVDeformationLib.motion.posterior import QUICK_ROUNDS, ROUNDS, PosteriorFit
 from LVDeformationLib.motion.remme import filter_motion, fit_host
@@ -19,7 +19,7 @@ from LVDeformationLib.motion.spatial_prior import SpatialPrior, resized
 from LVDeformationLib.motion.tracks import Tracks
 from LVDeformationLib.motion.update import Settled
 from LVDeformationLib.motion.wall import Wall
-from LVDeformationLib.population.pdm import STEPS, Pdm, transfer
+from LVDeformationLib.population.pdm import Pdm, transfer
 from LVDeformationLib.tags.reconstruction import reconstruct_from_tags
 from LVDeformationLib.ventricle.mesh import Mesh
 from LVDeformationLib.ventricle.model import Ventricle
@@ -103,6 +103,5 @@ class Estimator:
 
     def _prior_mean(self, pdm: Pdm, observations: Observations, clock: Clock) -> Motion:
         knots = knots_for(clock, observations.study_times(clock))
-        steps = Curves.tabulate(Clock(1.0), np.arange(STEPS) / STEPS, np.eye(STEPS))
-        curves = Curves.tabulate(clock, knots, steps(clock.normalized(knots)))
+        curves = Curves.tabulate(clock, knots, PDM_STEPS(clock.normalized(knots)))
         return Motion(self.ventricle, clock, curves, resized(pdm.mean, pdm, self.ventricle))

@@ -13,12 +13,11 @@ from LVCommon.arrays import FloatArray, IntArray, unit
 from LVCommon.solver.posterior import term_blocks
 from LVDeformationLib.motion.distrust import UNKNOWN_MM2, Distrust
 from LVDeformationLib.motion.model import Model
-from LVDeformationLib.motion.planes import along_normals
 from LVDeformationLib.motion.result import Motion, depth_change
-from LVDeformationLib.motion.track_noise import learned_levels, noise_shapes
+from LVDeformationLib.motion.track_noise import NoiseShapes, learned_levels
 from LVDeformationLib.motion.tracks import Tracks
 from LVDeformationLib.ventricle.inverse import material_coordinates
-from LVDeformationLib.ventricle.mesh import ENDO, EPI
+from LVDeformationLib.ventricle.mesh import ENDO, EPI, applied
 from LVDeformationLib.ventricle.model import Ventricle
 
 MESH_SLIP_MM = 0.15
@@ -43,23 +42,22 @@ class Anchors:
     ----------
     start : (M, 3) array
         Where it lies at ED, in the heart frame.
-    material, basis : (M, 3) and (M, size) arrays
+    material : (M, 3) array
     outside_mm : (M,) array
         How far beyond the wall it lies.
     """
 
     start: FloatArray
     material: FloatArray
-    basis: FloatArray
     outside_mm: FloatArray
 
     @classmethod
-    def at(cls, ventricle: Ventricle, start: FloatArray) -> Self:
-        """The tissue at `start` (M, 3)."""
+    def at(cls, ventricle: Ventricle, start: FloatArray, near: Self | None = None) -> Self:
+        """The tissue at `start` (M, 3). The search begins from `near`, if it is given."""
         mesh = ventricle.mesh
-        material = np.clip(material_coordinates(mesh, ventricle.parameters, start), *FURTHEST)
+        material = np.clip(material_coordinates(mesh, ventricle.parameters, start, near and near.material), *FURTHEST)
         in_wall, _ = mesh.evaluate(ventricle.parameters, np.clip(material, [-np.inf, 0, ENDO], [np.inf, 1, EPI]))
-        return cls(start, material, mesh.basis(material), np.linalg.norm(start - in_wall, axis=1))
+        return cls(start, material, np.linalg.norm(start - in_wall, axis=1))
 
     @classmethod
     def locate(cls, tracks: Tracks, motion: Motion) -> Self:
@@ -67,7 +65,8 @@ class Anchors:
         seen, times = tracks.at_ed(motion.clock)
         anchors, curves = cls.at(motion.ventricle, seen), motion.curves(times)
         for _ in range(3 if np.abs(curves[:, 0]).max() > NEAR_ED else 0):
-            anchors = cls.at(motion.ventricle, seen - np.einsum("mj,jmc->mc", curves, anchors.basis @ motion.fields))
+            fields = applied(motion.ventricle.mesh.sparse_basis(anchors.material), motion.fields)
+            anchors = cls.at(motion.ventricle, seen - np.einsum("mj,jmc->mc", curves, fields))
         return anchors
 
 
@@ -89,7 +88,7 @@ class MarkerRows:
 
     @cached_property
     def _modes(self) -> FloatArray:
-        return along_normals(self.model, self.anchors.basis[self._rows[0]], self.tracks.axes[self._rows])
+        return self.model.along_normals(self.anchors.material[self._rows[0]], self.tracks.axes[self._rows])
 
     @cached_property
     def _terms(self) -> FloatArray:
@@ -118,20 +117,19 @@ class MarkerRows:
         stretch = np.linalg.vecdot(axes @ after @ np.linalg.pinv(before), axes)[self._rows] - 1
         return 1 + np.clip(stretch, *STRETCH_RANGE)[:, None] * self._terms[..., 0]
 
-    def _shapes(self, rows: IntArray | slice) -> FloatArray:
-        times, sd_mm = self.tracks.time_ms[self._rows[0][rows]], self.tracks.sd_mm[self._rows][rows]
-        return noise_shapes(self.model.timing.clock, times, self._terms[rows, :, 0], sd_mm)
+    @cached_property
+    def _noise(self) -> NoiseShapes:
+        times, sd_mm = self.tracks.time_ms[self._rows[0]], self.tracks.sd_mm[self._rows]
+        return NoiseShapes.of(self.model.timing.clock, self.model.curves, times, sd_mm)
 
     @cached_property
     def _noise_precision(self) -> FloatArray:
         """Of each row's frames (R, T, T), before `Distrust.factor`."""
-        marker, course = self._rows[0], self._terms[..., 0]
+        marker = self._rows[0]
         slip = MESH_SLIP_MM**2 + (OUTSIDE_SLIP * self.anchors.outside_mm[marker]) ** 2
-        slip += self.tracks.doubt_mm[self._rows] ** 2
-        covariance = np.einsum("k,rkab->rab", self.levels, self._shapes(slice(None)))
-        covariance += slip[:, None, None] * course[:, :, None] * course[:, None]
         added = self.distrust.added + UNKNOWN_MM2 * ~self.tracks.seen
-        return np.linalg.inv(covariance + added[marker, None] * np.eye(course.shape[1]))
+        covariance = self._noise.covariance(self.levels, slip + self.tracks.doubt_mm[self._rows] ** 2, added[marker])
+        return np.linalg.inv(covariance)
 
     @cached_property
     def _start_weights(self) -> tuple[FloatArray, FloatArray]:
@@ -151,8 +149,10 @@ class MarkerRows:
         steps = np.zeros(self.tracks.axes.shape[:2])
         steps[self._rows] = np.linalg.vecdot(self._start_weights[0], self.errors(unknowns[None])[..., 0])
         steps *= ~distrust.named[:, None] & self.tracks.sharp
-        return Anchors.at(self.motion.ventricle, self.anchors.start + (steps[:, None] @ self.tracks.axes)[:, 0])
+        start = self.anchors.start + (steps[:, None] @ self.tracks.axes)[:, 0]
+        return Anchors.at(self.motion.ventricle, start, self.anchors)
 
+    @cached_property
     def _summed(self) -> tuple[FloatArray, FloatArray]:
         """Each row's precision (R, J, J) and information (R, J) for its amplitude on each curve."""
         weighted = self._terms.swapaxes(1, 2) @ self._trusting_precision
@@ -161,9 +161,9 @@ class MarkerRows:
 
     def normal_equations(self) -> tuple[FloatArray, FloatArray]:
         """Precision and information vector of the model's unknowns."""
-        grams, information = self._summed()
+        grams, information = self._summed
         curve, mode = np.nonzero(self.model.used)
-        spread = self._modes[:, mode]
+        spread = self._modes.take(mode, axis=1)
         precision = np.empty((len(curve), len(curve)))
         for index, block in enumerate(term_blocks(self.model.mode_counts)):
             rest = slice(block.start, None)
@@ -173,7 +173,7 @@ class MarkerRows:
 
     def low_rank(self) -> tuple[FloatArray, FloatArray]:
         """The same as `normal_equations`, but with the precision as ``root @ root.T``. For a few markers."""
-        grams, information = self._summed()
+        grams, information = self._summed
         values, vectors = np.linalg.eigh(grams)
         roots = vectors * np.sqrt(np.maximum(values, 0))[:, None]
         curve, mode = np.nonzero(self.model.used)
@@ -194,7 +194,7 @@ class MarkerRows:
         level = self.anchors.material[marker, 1:2].clip(0, 1)
         slips = np.hstack([along_rows * np.sqrt(1 - level), along_rows * np.sqrt(level)])
         curve, mode = np.nonzero(self.model.used)
-        return (self._summed()[0][:, curve, 0] * self._modes[:, mode]).T @ slips
+        return (self._summed[0][:, curve, 0] * self._modes[:, mode]).T @ slips
 
     def errors(self, unknowns: FloatArray, rows: IntArray | slice = slice(None)) -> FloatArray:
         """Residuals (R, T, S) from S sets of `unknowns` (S, Z), each up to a constant."""
@@ -207,7 +207,7 @@ class MarkerRows:
         rows = np.flatnonzero(sound)[:: sound.sum() // LEARNING_ROWS + 1]
         if not len(rows):
             return self.levels
-        return learned_levels(self.levels, self._shapes(rows), self._trusting_precision[rows], self.errors(draws, rows))
+        return learned_levels(self.levels, self._noise, rows, self._trusting_precision[rows], self.errors(draws, rows))
 
     def judged(self, unknowns: FloatArray) -> Distrust:
         """Test every frame and marker against the fit."""

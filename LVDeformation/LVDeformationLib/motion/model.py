@@ -18,6 +18,7 @@ from LVDeformationLib.motion.clock import NORMALIZED_ES, Clock
 from LVDeformationLib.motion.result import Curves, Motion
 from LVDeformationLib.motion.spatial_prior import SpatialPrior
 from LVDeformationLib.population.pdm import ES_STEP, STEPS
+from LVDeformationLib.ventricle.mesh import along_normals
 
 KNOTS_PER_BEAT = 60
 MOST_KNOTS = 300
@@ -31,6 +32,8 @@ LAG_ONSET = 0.3
 COURSE_SD = 0.2
 """Of the common course itself, as a share of a whole contraction."""
 LEAST_CONTRACTION = 0.05
+PDM_STEPS = Curves.tabulate(Clock(1.0), np.arange(STEPS) / STEPS, np.eye(STEPS))
+"""The weight of each of a PDM's steps at a normalized time."""
 _ORDINARY_COURSE = PchipInterpolator([0, 0.18, NORMALIZED_ES, 0.6, 0.85, 1], [0, 0.6, 1, 0.3, 0.22, 0])
 
 
@@ -77,13 +80,12 @@ class Timing:
 
         with_ed = kernel(beats)
         covariance = kernel(beats[:, None] - beats) - np.outer(with_ed, with_ed) / with_ed.max()
-        course, lag_ms = (
-            Curves.tabulate(self.clock, self.knots_ms, self.course[:, None]),
-            LAG_BEATS * self.clock.beat_ms,
-        )
-        onset = np.minimum(np.abs(np.sin(np.pi * beats)) / LAG_ONSET, 1)[:, None]
-        lagging = LAG_SD * onset * (course(self.knots_ms + lag_ms) - course(self.knots_ms - lag_ms))
-        variances, vectors = np.linalg.eigh(covariance + self.out_of_step * lagging @ lagging.T)
+        if self.out_of_step:
+            course = Curves.tabulate(self.clock, self.knots_ms, self.course[:, None])
+            onset, lag_ms = np.minimum(np.abs(np.sin(np.pi * beats)) / LAG_ONSET, 1), LAG_BEATS * self.clock.beat_ms
+            lagging = LAG_SD * onset[:, None] * (course(self.knots_ms + lag_ms) - course(self.knots_ms - lag_ms))
+            covariance += lagging @ lagging.T
+        variances, vectors = np.linalg.eigh(covariance)
         count = min(round(CURVES_PER_BEAT * max(np.ptp(beats), 0.5)), len(beats) // 2)
         wander = (vectors * np.sqrt(np.maximum(variances, 0)))[:, ::-1][:, :count]
         return Curves.tabulate(self.clock, self.knots_ms, np.column_stack([self.course, wander]))
@@ -132,12 +134,17 @@ class Model:
         return padded(unknowns[..., : self.mode_counts.sum()], self.mode_counts)
 
     def fields(self, unknowns: FloatArray) -> FloatArray:
-        """`Motion.fields` (..., J, size, 3) from `unknowns` (..., Z)."""
-        amplitudes, modes = self.amplitudes(unknowns), self.spatial.modes
-        fields = np.empty((*amplitudes.shape[:-1], modes[0].size))
+        """`Motion.fields` (..., J, size, 3) from `unknowns` (..., Z), in their precision."""
+        amplitudes, modes = self.amplitudes(unknowns), self.spatial.modes.astype(unknowns.dtype, copy=False)
+        fields = np.empty((*amplitudes.shape[:-1], modes[0].size), unknowns.dtype)
         for curve, count in enumerate(self.mode_counts):
             np.matmul(amplitudes[..., curve, :count], modes[:count].reshape(count, -1), out=fields[..., curve, :])
         return fields.reshape(*amplitudes.shape[:-1], *modes.shape[1:])
+
+    def along_normals(self, material: FloatArray, normals: FloatArray) -> FloatArray:
+        """How far (N, K) each mode in use moves the points at `material` (N, 3) along their `normals` (N, 3)."""
+        basis, modes = self.spatial.ventricle.mesh.sparse_basis(material), self.spatial.modes_last
+        return along_normals(basis, normals, modes[..., : self.mode_counts[0]])
 
     def motion(self, unknowns: FloatArray) -> Motion:
         """The motion that `unknowns` (Z,) stand for."""
@@ -160,12 +167,12 @@ class Model:
         parts[0, 0], parts[1, 0] = 1 - regional, regional
         parts[0, 1:, 0] = (COURSE_SD * self.spatial.contraction[0] / WANDER[0][0]) ** 2
         parts[2, 1:] = 1
-        parts[3, 1:] = np.mean(self.spatial.scars[:, : self.mode_counts[0], 0] ** 2, axis=0)
+        parts[3, 1:] = np.mean(self.spatial.scars[:, 0, : self.mode_counts[0]] ** 2, axis=0)
         return np.maximum(parts[:, self.used], 0)
 
 
 def _typical_at(spatial: SpatialPrior, clock: Clock, times_ms: FloatArray) -> FloatArray:
-    return Curves.tabulate(Clock(1.0), np.arange(STEPS) / STEPS, spatial.typical)(clock.normalized(times_ms))
+    return PDM_STEPS(clock.normalized(times_ms)) @ spatial.typical
 
 
 def _along_contraction(spatial: SpatialPrior, amplitudes: FloatArray) -> FloatArray:

@@ -7,7 +7,6 @@ from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
 from LVCommon.arrays import FloatArray, IntArray
 from LVCommon.solver.constraints import PlaneConstraints, modes_along
@@ -51,16 +50,6 @@ class Planes:
         return rows, curves(times)
 
 
-def along_normals(model: Model, basis: FloatArray, normals: FloatArray) -> FloatArray:
-    """How far (N, K) each mode in use moves the points of `basis` (N, size) along their `normals` (N, 3)."""
-    modes = model.spatial.modes[: model.mode_counts[0]]
-    sparse = csr_array(basis)
-    values = sparse.data[:, None] * np.repeat(normals, np.diff(sparse.indptr), axis=0)
-    columns = 3 * sparse.indices[:, None] + np.arange(3)
-    rows = csr_array((values.ravel(), columns.ravel(), 3 * sparse.indptr), shape=(len(basis), modes[0].size))
-    return rows @ np.ascontiguousarray(modes.reshape(len(modes), -1).T)
-
-
 def thinned(table: Table, most: int) -> Table:
     """At most `most` rows, the same ones on every run."""
     return table.select(np.sort(np.random.default_rng(0).permutation(len(table))[:most]))
@@ -98,15 +87,14 @@ class BorderRows:
         slack = self._limits & (material[:, 1] > 0)
         material = material.copy()
         material[on_ring, 1], normals[on_ring] = 0, [1, 0, 0]
-        basis = ventricle.mesh.basis(material)
-        distances = np.linalg.vecdot(self.points - basis @ ventricle.parameters, normals)
+        distances = np.linalg.vecdot(self.points - ventricle.mesh.evaluate(ventricle.parameters, material)[0], normals)
         sd_mm = borders.sd_mm * np.hypot(1, np.minimum(material[:, 1], 0) / ABOVE_BASE)
         sd_mm[slack] = SLACK_SD_MM
         level, surfaces = material[:, 1:2].clip(0, 1), borders.surface[:, None] == [Surface.ENDO, Surface.EPI]
         slip_mm = borders.slip_sd_mm[:, None] * model.curves(self.times)[:, :1]
         slips = slip_mm * np.hstack([surfaces * (1 - level), surfaces * level])
         constants = np.hstack([slips, -modes_along(normals, self.in_slice)])
-        return Planes(along_normals(model, basis, normals), self.times, distances, sd_mm, constants)
+        return Planes(model.along_normals(material, normals), self.times, distances, sd_mm, constants)
 
     def _find_feet(self, motion: Motion, points: FloatArray) -> tuple[FloatArray, FloatArray]:
         depth = np.where(self.borders.surface == Surface.EPI, EPI, ENDO)
@@ -154,7 +142,7 @@ def tag_planes(tags: Tags, model: Model, motion: Motion, trust_motion: bool) -> 
     tilt = np.linalg.vecdot(carried, across)[:, None] * across
     carried, distances = carried - tilt, distances - np.linalg.vecdot(moved - starts, tilt)
     crowding = np.linalg.norm(carried, axis=1)
-    modes = along_normals(model, mesh.basis(material), carried / crowding[:, None])
+    modes = model.along_normals(material, carried / crowding[:, None])
     return Planes(modes, times, distances / crowding, tags.sd_mm, np.empty((len(tags), 0)))
 
 

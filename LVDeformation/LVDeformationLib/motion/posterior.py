@@ -98,8 +98,9 @@ class PosteriorFit:
             return motion
         prior = self._wall_equations(model, model.motion(model.prior_mean)).solve(np.ones(3))
         # Drawn with the posterior's random numbers, so that the ratio of their variances is steady.
-        prior_fields = model.fields(prior.samples(SAMPLES)[:PRIOR_SAMPLES])
-        motion = replace(motion, posterior_fields=model.fields(self._draws(solution)), prior_fields=prior_fields)
+        prior_fields = model.fields(prior.samples(SAMPLES)[:PRIOR_SAMPLES].astype(np.float32))
+        posterior_fields = model.fields(self._draws(solution).astype(np.float32))
+        motion = replace(motion, posterior_fields=posterior_fields, prior_fields=prior_fields)
         return motion.with_uncertain_gain(TAG_GAIN_SD if len(self.observations.tags) else GAIN_SD)
 
     def _draws(self, solution: Solution) -> FloatArray:
@@ -119,11 +120,8 @@ class PosteriorFit:
         self.constants = unknowns[len(model.prior_mean) :]
 
     def _round(self, model: Model, index: int, held_open: BoolArray | None = None) -> Solution:
-        equations, borders, tags = (
-            self._wall_equations(model, self.motion),
-            self.observations.borders,
-            self.observations.tags,
-        )
+        equations = self._wall_equations(model, self.motion)
+        borders, tags = self.observations.borders, self.observations.tags
         if len(self.tracks):
             self.anchors = self.anchors or Anchors.locate(self.tracks, self.motion)
             self.markers = MarkerRows(self.tracks, self.anchors, model, self.motion, self.levels, self.distrust)
@@ -158,7 +156,7 @@ class PosteriorFit:
 
     def _learn(self, solution: Solution, stiff: bool) -> None:
         if not stiff:
-            self.unevenness = solution.unevenness
+            self.unevenness = solution.favored_unevenness()
         if self.markers is None:
             return
         self.distrust = self.markers.judged(solution.mean)

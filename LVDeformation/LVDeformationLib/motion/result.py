@@ -12,7 +12,7 @@ from scipy.special import ndtri
 
 from LVCommon.arrays import FloatArray
 from LVDeformationLib.motion.clock import Clock
-from LVDeformationLib.ventricle.mesh import ENDO, EPI, Mesh, on_layer
+from LVDeformationLib.ventricle.mesh import ENDO, EPI, Mesh, applied, on_layer
 from LVDeformationLib.ventricle.model import Ventricle
 from LVDeformationLib.ventricle.volumes import cavity_volume_ml, flare
 
@@ -94,14 +94,15 @@ class Motion:
         count = len(self.posterior_fields)
         # Seeded by the size, so that two such errors are independent.
         gains = np.random.default_rng(round(1e6 * gain_sd)).permutation(ndtri((np.arange(count) + 0.5) / count))
-        return replace(self, posterior_fields=self.posterior_fields + np.multiply.outer(gain_sd * gains, self.fields))
+        errors = np.multiply.outer(gain_sd * gains, self.fields, dtype=self.posterior_fields.dtype)
+        return replace(self, posterior_fields=np.add(errors, self.posterior_fields, out=errors))
 
     def move(self, material: FloatArray, time_ms: ArrayLike) -> FloatArray:
         """LPS mm (..., n, 3), at times (...), of the tissue whose ED material coordinates are `material` (n, 3)."""
         mesh, rest = self.ventricle.mesh, self.ventricle.parameters
         shapes = rest + self.displacements(time_ms)
-        sunk = depth_change(mesh, rest, shapes, material)[..., None] * (mesh.basis(material, (0, 0, 1)) @ shapes)
-        return self.ventricle.frame.to_patient(mesh.basis(material) @ shapes + sunk)
+        places, across = (applied(mesh.sparse_basis(material, (0, 0, order)), shapes) for order in (0, 1))
+        return self.ventricle.frame.to_patient(places + depth_change(mesh, rest, shapes, material)[..., None] * across)
 
     @cached_property
     def es_ms(self) -> float:
@@ -122,9 +123,11 @@ def depth_change(mesh: Mesh, ed_parameters: FloatArray, shapes: FloatArray, mate
     than a point.
     """
     inside = np.clip(material, [-np.inf, 0, ENDO - WALL_MARGIN], [np.inf, 0.98, EPI + WALL_MARGIN])
-    tangents = [[mesh.basis(on_layer(inside, w), order) for order in ((1, 0, 0), (0, 1, 0))] for w in (ENDO, EPI)]
+    surfaces = np.vstack([on_layer(inside, ENDO), on_layer(inside, EPI)])
+    around, along = (mesh.sparse_basis(surfaces, order) for order in ((1, 0, 0), (0, 1, 0)))
 
     def flare_of(parameters: FloatArray) -> FloatArray:
-        return flare(*(np.linalg.norm(np.cross(u @ parameters, v @ parameters), axis=-1) for u, v in tangents))
+        areas = np.linalg.norm(np.cross(applied(around, parameters), applied(along, parameters)), axis=-1)
+        return flare(*np.split(areas, 2, axis=-1))
 
     return (flare_of(shapes) - flare_of(ed_parameters)) * inside[:, 2] * (1 - inside[:, 2])

@@ -44,7 +44,7 @@ def _spread(distances: FloatArray, spacing: float) -> list[int]:
 
 @dataclass(frozen=True, eq=False)
 class ScarBelief:
-    """How likely (L,) each candidate is, and the `mean` (L, K) and `spread` (L, K, D - 1) of its amplitudes if so."""
+    """How likely (L,) each candidate is, and the `mean` (L, K) and `spread` (L, D - 1, K) of its amplitudes if so."""
 
     probability: FloatArray
     mean: FloatArray
@@ -52,11 +52,11 @@ class ScarBelief:
 
     @classmethod
     def weigh(cls, candidates: FloatArray, pull: FloatArray, firmness: FloatArray) -> Self:
-        """Weigh `candidates` (L, K, D) by the evidence for adding them to the prior's mean.
+        """Weigh `candidates` (L, D, K) by the evidence for adding them to the prior's mean.
 
         `pull` (K,) and `firmness` (K, K) are the gradient and negative Hessian of the log evidence in that mean.
         """
-        curvature, slope = np.tensordot(candidates, firmness, (1, 1)) @ candidates, pull @ candidates
+        curvature, slope = np.tensordot(candidates, firmness, 1) @ candidates.swapaxes(1, 2), candidates @ pull
         precision = np.eye(slope.shape[1] - 1) + curvature[:, 1:, 1:]
         root = np.linalg.inv(np.linalg.cholesky(precision))
         whitened = np.linalg.vecdot(root, (slope[:, 1:] - curvature[:, 1:, 0])[:, None])
@@ -64,8 +64,8 @@ class ScarBelief:
             slope[:, 0] + (np.sum(whitened**2, axis=1) - curvature[:, 0, 0] - np.linalg.slogdet(precision)[1]) / 2
         )
         log_odds = log_factor + np.log(SCAR_PROBABILITY / (1 - SCAR_PROBABILITY) / len(candidates))
-        spread = candidates[..., 1:] @ root.swapaxes(1, 2)
-        mean = candidates[..., 0] + np.linalg.vecdot(spread, whitened[:, None])
+        spread = root @ candidates[:, 1:]
+        mean = candidates[:, 0] + (whitened[:, None] @ spread)[:, 0]
         return cls(softmax(np.append(log_odds, 0))[:-1], mean, spread)
 
     @property
@@ -77,7 +77,7 @@ class ScarBelief:
         """Draws (count, K) of the amplitudes, which are zero where there is no scar."""
         chosen = np.searchsorted(np.cumsum(self.probability), rng.permutation((np.arange(count) + 0.5) / count))
         scarred = chosen < len(self.probability)
-        noise = rng.standard_normal((scarred.sum(), 1, self.spread.shape[2]))
+        noise = rng.standard_normal((scarred.sum(), 1, self.spread.shape[1]))
         draws = np.zeros((count, self.mean.shape[1]))
-        draws[scarred] = self.mean[chosen[scarred]] + np.linalg.vecdot(self.spread[chosen[scarred]], noise)
+        draws[scarred] = self.mean[chosen[scarred]] + (noise @ self.spread[chosen[scarred]])[:, 0]
         return draws

@@ -1,6 +1,7 @@
 """One linear step of the posterior method: gather constraints, then solve under the mixture prior."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -23,28 +24,53 @@ class Solution:
     ----------
     base
         The posterior were there no scar.
-    response : (Z, K) array
-        What a scar's amplitudes add to its mean.
+    prior_mean, prior_variance : (Z,) arrays
     unevenness : (3,) array
-        The factors on the adjustable `Model.variance_parts` that these observations favor.
+        The factors on the adjustable `Model.variance_parts` that went into that variance.
     """
 
     model: Model
     base: Gaussian
-    scars: ScarBelief
-    response: FloatArray
+    prior_mean: FloatArray
+    prior_variance: FloatArray
     unevenness: FloatArray
 
-    @property
+    @cached_property
+    def scars(self) -> ScarBelief:
+        """Where a scar may be, given the observations."""
+        count = self.model.mode_counts[0]
+        variance = self.prior_variance[:count]
+        firmness = np.diag(1 / variance) - self.base.leading_covariance(count) / np.outer(variance, variance)
+        pull = (self.base.mean - self.prior_mean)[:count] / variance
+        return ScarBelief.weigh(self.model.spatial.scars[..., :count], pull, firmness)
+
+    @cached_property
     def mean(self) -> FloatArray:
         """Shape (Z,)."""
-        return self.base.mean + self.response @ self.scars.expected
+        return self.base.mean + self._response(self.scars.expected)
 
     def samples(self, count: int) -> FloatArray:
         """Draws (count, Z), the same on every run, in mirrored pairs so that their mean is right."""
         rng = np.random.default_rng(0)
         half = self.base.samples(count // 2, rng)
-        return np.vstack([half, 2 * self.base.mean - half]) + self.scars.samples(count, rng) @ self.response.T
+        return np.vstack([half, 2 * self.base.mean - half]) + self._response(self.scars.samples(count, rng))
+
+    def favored_unevenness(self) -> FloatArray:
+        """MacKay's fixed point (3,) for the evidence, on what a scar does not explain, drawn towards 1."""
+        variance, parts = self.prior_variance, self.model.variance_parts[1:] * self.unevenness[:, None]
+        departure = self.mean - self.prior_mean
+        departure[: self.model.mode_counts[0]] -= self.scars.expected
+        shares = np.stack([departure**2, variance - self.base.variances()]) / variance**2
+        found, determined = shares[:, : parts.shape[1]] @ parts.T
+        favored = (self.unevenness * found + UNEVENNESS_WEIGHT) / (determined + UNEVENNESS_WEIGHT)
+        return np.clip(favored, *UNEVENNESS_RANGE)
+
+    def _response(self, amplitudes: FloatArray) -> FloatArray:
+        """What scars with these `amplitudes` (..., K) add to the mean (..., Z)."""
+        count = amplitudes.shape[-1]
+        information = np.zeros((*amplitudes.shape[:-1], len(self.prior_mean)))
+        information[..., :count] = amplitudes / self.prior_variance[:count]
+        return self.base.covariance_times(information.T).T
 
 
 class Equations:
@@ -74,23 +100,8 @@ class Equations:
 
     def solve(self, unevenness: FloatArray) -> Solution:
         """Add the prior, with these factors (3,) on its adjustable parts, and solve. Call it once."""
-        model, count = self.model, self.model.mode_counts[0]
-        parts = model.variance_parts * np.append(1, unevenness)[:, None]
-        variance = np.append(parts.sum(axis=0), self.constant_sd**2)
-        mean = np.append(model.prior_mean, self.constant_mean)
+        variance = np.append(np.append(1, unevenness) @ self.model.variance_parts, self.constant_sd**2)
+        mean = np.append(self.model.prior_mean, self.constant_mean)
         self.precision[np.diag_indices_from(self.precision)] += 1 / variance
         base = Gaussian.from_precision(self.precision, self.information + mean / variance)
-
-        covariance = base.covariance()
-        response = covariance[:, :count] / variance[:count]
-        firmness = (np.eye(count) - response[:count]) / variance[:count, None]
-        scars = ScarBelief.weigh(model.spatial.scars[:, :count], ((base.mean - mean) / variance)[:count], firmness)
-
-        # MacKay's fixed point for the evidence, on what a scar does not explain, drawn towards the expected level.
-        departure = base.mean + response @ scars.expected - mean
-        departure[:count] -= scars.expected
-        found, determined = (np.stack([departure**2, variance - covariance.diagonal()]) / variance**2)[
-            :, : self.size
-        ] @ parts[1:].T
-        favored = (unevenness * found + UNEVENNESS_WEIGHT) / (determined + UNEVENNESS_WEIGHT)
-        return Solution(model, base, scars, response, np.clip(favored, *UNEVENNESS_RANGE))
+        return Solution(self.model, base, mean, variance, unevenness)

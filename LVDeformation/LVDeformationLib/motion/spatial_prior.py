@@ -1,18 +1,20 @@
 """Which displacements of one ventricle are likely: the PDM fitted to its size, plus all that a PDM may lack."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.linalg import cholesky, eigh, lapack, solve_triangular
+from scipy.linalg import eigh, lapack
 from scipy.spatial.distance import cdist
 
 from LVCommon.arrays import FloatArray
 from LVDeformationLib.motion.elasticity import ElasticWall
 from LVDeformationLib.motion.scars import scar_candidates
 from LVDeformationLib.population.pdm import ES_STEP, STEPS, Pdm, transfer
-from LVDeformationLib.ventricle.mesh import Mesh
+from LVDeformationLib.ventricle.mesh import Mesh, applied
 from LVDeformationLib.ventricle.model import Ventricle
+from LVDeformationLib.ventricle.volumes import jacobian_determinants
 
 MODES = 300
 REFERENCE_LENGTH_MM = 88.0
@@ -59,7 +61,7 @@ class SpatialPrior:
         Amplitudes of the population's mean motion, at each normalized time. Zero with no PDM.
     contraction : (K,) array
         Amplitudes of an ordinary contraction, known even with no PDM.
-    scars : (L, K, D) array
+    scars : (L, D, K) array
         Amplitudes of `scar_candidates`.
     """
 
@@ -95,20 +97,24 @@ class SpatialPrior:
         rows = np.vstack([*general, SCAR_ROOM * scars.reshape(-1, scars.shape[2]) / np.sqrt(len(scars))])
         total = rows.T @ rows + regional + _covariance([wall.under(rr=1)], _kernel(points, ((SWELLING_SD, 25.0),)))
 
-        root = cholesky(wall.mass + (scale * STRAIN_WORTH_MM) ** 2 * wall.stiffness, check_finite=False)
-        variances, vectors = eigh(root @ total @ root.T, driver="evd", check_finite=False)
-        sizes, vectors = np.sqrt(variances[::-1][:MODES]), vectors[:, ::-1][:, :MODES]
-        modes = solve_triangular(root, vectors * sizes, check_finite=False).T
-        analysis = root.T @ vectors / sizes
+        metric = wall.mass + (scale * STRAIN_WORTH_MM) ** 2 * wall.stiffness
+        variances, vectors = eigh(total, metric, type=2, driver="gvd", check_finite=False)
+        sizes, vectors = np.sqrt(variances[::-1][:MODES]), vectors[:, ::-1][:, :MODES].copy()
+        analysis = metric @ vectors / sizes
         return cls(
             ventricle,
-            modes=mesh.free @ modes.reshape(len(modes), -1, 3),
+            modes=np.ascontiguousarray(applied(mesh.free, (vectors * sizes).T.reshape(len(sizes), -1, 3))),
             sizes_mm=sizes,
             regional_share=np.sum(analysis * (regional @ analysis), axis=0),
             typical=_free(mesh, mean) @ analysis,
             contraction=contraction @ analysis,
-            scars=(scars @ analysis).swapaxes(1, 2),
+            scars=np.tensordot(scars, analysis, 1),
         )
+
+    @cached_property
+    def modes_last(self) -> FloatArray:
+        """The `modes` as (size, 3, K), in which order sparse products take them."""
+        return np.ascontiguousarray(np.moveaxis(self.modes, 0, -1))
 
 
 def resized(displacements: FloatArray, pdm: Pdm, ventricle: Ventricle) -> FloatArray:
@@ -119,7 +125,7 @@ def resized(displacements: FloatArray, pdm: Pdm, ventricle: Ventricle) -> FloatA
     material, _ = pdm.mesh.quadrature(3, 1)
     source = np.column_stack([pdm.mesh.basis(material) @ pdm.rest, np.ones(len(material))])
     stretch = np.linalg.lstsq(source, ventricle.mesh.basis(material) @ ventricle.parameters)[0][:3]
-    return transfer(pdm.mesh, ventricle.mesh) @ displacements @ stretch
+    return applied(transfer(pdm.mesh, ventricle.mesh), displacements @ stretch)
 
 
 def keeping_volume(ventricle: Ventricle, displacements: FloatArray) -> FloatArray:
@@ -128,22 +134,16 @@ def keeping_volume(ventricle: Ventricle, displacements: FloatArray) -> FloatArra
     Left to the fit, the mismatch would be cured by contracting less.
     """
     mesh = ventricle.mesh
-    (endo, epi), gauss = np.split(mesh.basis(mesh.samples), 2), mesh.quadrature(4, 2)[0]
-    tangents = np.concatenate(mesh.gradient_basis(gauss))
-
-    def volumes(shapes: FloatArray) -> FloatArray:
-        around, along, across = np.split(tangents @ shapes, 3, axis=-2)
-        return np.add(*np.split(np.linalg.vecdot(np.cross(around, along), across), 2, axis=-1))
-
-    shapes = ventricle.parameters + displacements
-    lacking = np.clip(volumes(ventricle.parameters) / volumes(shapes) - 1, -0.5, 0.5)
-    growth = lacking[..., None] * ((epi - endo) @ shapes) / 2
+    shapes = ventricle.parameters + np.concatenate([np.zeros_like(displacements[:1]), displacements])
+    volumes = np.add(*np.split(jacobian_determinants(mesh, shapes, mesh.quadrature(4, 2)[0]), 2, axis=-1))
+    lacking = np.clip(volumes[0] / volumes[1:] - 1, -0.5, 0.5)
+    growth = lacking[..., None] * applied(mesh.sparse_basis(mesh.quadrature(4, 1)[0], (0, 0, 1)), shapes[1:]) / 2
     return displacements + mesh.project(np.concatenate([-growth, growth], axis=-2))
 
 
 def _free(mesh: Mesh, fields: FloatArray) -> FloatArray:
     """Fields (..., size, 3) as vectors (..., P) of free parameters."""
-    return (mesh.free.T @ fields).reshape(*fields.shape[:-2], -1)
+    return applied(mesh.free.T, fields).reshape(*fields.shape[:-2], -1)
 
 
 def _whole_heart_fields(ventricle: Ventricle, scale: float) -> FloatArray:

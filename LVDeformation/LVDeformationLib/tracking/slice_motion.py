@@ -10,6 +10,7 @@ from LVDeformationLib.motion.result import Motion
 from LVDeformationLib.tracking.registration import Registration
 from LVDeformationLib.tracking.sections import Depths, nearness
 from LVDeformationLib.tracking.view import View
+from LVDeformationLib.ventricle.mesh import applied
 
 PROBE_STRIDE = 3
 # Lengths in mm, for an adult.
@@ -125,4 +126,4 @@ def _guided(view: View, depths: Depths, guide: Motion) -> FloatArray:
     """The guide's displacement (T, n, 3), since the view's ED frame, of the tissue nearest to these points."""
     material = np.column_stack([depths.material[:, :2], np.clip(depths.share_of_wall, 0, 1)])
     fields = guide.displacements(view.times_ms) @ guide.ventricle.frame.axes
-    return np.tensordot(guide.ventricle.mesh.basis(material), fields - fields[view.ed_frame], (1, 1)).swapaxes(0, 1)
+    return applied(guide.ventricle.mesh.sparse_basis(material), fields - fields[view.ed_frame])

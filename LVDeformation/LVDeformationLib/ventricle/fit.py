@@ -7,7 +7,8 @@ import numpy as np
 from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
 from LVCommon.frames import HeartFrame
-from LVCommon.surfaces import MM3_PER_ML, face_area_vectors
+from LVCommon.surfaces import face_area_vectors
+from LVCommon.units import MM3_PER_ML
 from LVDeformationLib.ventricle.base_plane import plane_over_borders, plane_through_ring
 from LVDeformationLib.ventricle.cloud import Cloud, gather
 from LVDeformationLib.ventricle.ellipsoids import Ellipsoids, apex_layer, fit_ellipsoids

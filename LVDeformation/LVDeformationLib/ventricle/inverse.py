@@ -12,13 +12,15 @@ TOLERANCE_MM = 1e-7
 NEWTON_STEPS = 25
 
 
-def material_coordinates(mesh: Mesh, parameters: FloatArray, points: FloatArray) -> FloatArray:
+def material_coordinates(
+    mesh: Mesh, parameters: FloatArray, points: FloatArray, start: FloatArray | None = None
+) -> FloatArray:
     """Material coordinates (n, 3) of ``points`` (n, 3) in the shape ``parameters`` (size, 3).
 
     Points in the cavity, outside the wall and above the base get coordinates beyond 0 to 1. Near the long axis that
-    extension is not one to one, and the result is the closest match found.
+    extension is not one to one, and the result is the closest match found. ``start`` is the answer for nearby points.
     """
-    material, _, _ = closest_on_layer(mesh, parameters, points, MID_WALL)
+    material = closest_on_layer(mesh, parameters, points, MID_WALL)[0] if start is None else start
     best, best_miss = material.copy(), np.full(len(points), np.inf)
     active = np.arange(len(points))
     for _ in range(NEWTON_STEPS):

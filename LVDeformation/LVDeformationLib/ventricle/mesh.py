@@ -12,9 +12,10 @@ coordinate. A shape on the paper's mesh is (160, 3): 40 nodes, 480 parameters.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from LVCommon.arrays import FloatArray, IntArray
 
@@ -24,6 +25,8 @@ ENDO, MID_WALL, EPI = 0.0, 0.5, 1.0
 
 # Coefficients of 1, xi, xi^2, xi^3 (rows) in the functions for start value, start slope, end value, end slope.
 _HERMITE = np.array([[1.0, 0, 0, 0], [0, 1, 0, 0], [-3, -2, 3, -1], [2, 1, -2, 1]])
+_DERIVATIVE = np.diag([1.0, 2, 3], 1)
+_HERMITE_BY_ORDER = np.stack([_HERMITE.T, (_DERIVATIVE @ _HERMITE).T, (_DERIVATIVE @ _DERIVATIVE @ _HERMITE).T])
 
 
 @dataclass(frozen=True)
@@ -55,13 +58,15 @@ class Mesh:
 
     def basis(self, material: FloatArray, order: tuple[int, int, int] = (0, 0, 0)) -> FloatArray:
         """Matrix (n, size) giving a field at ``material`` (n, 3), or its derivative of ``order`` in (u, v, w)."""
-        count = len(material)
-        round_ring = self._around_basis(material[:, 0], order[0]).reshape(count, 1, self.around, 1, 2)
-        down_wall = self._along_basis(material[:, 1], order[1])
-        meridian = _linear_basis(material[:, 2], order[2])[:, :, None] * down_wall[:, None]
-        # As a product of matrices, since NumPy broadcasts slowly over axes of two.
-        ring = (round_ring * np.eye(2)[:, None, :, None]).reshape(count, 2, self.around * PARAMETERS_PER_NODE)
-        return (meridian.reshape(count, LAYERS * (self.along + 1), 2) @ ring).reshape(count, self.size)
+        rows = np.zeros((len(material), self.size))
+        np.put_along_axis(rows, *self._weights(material, order), axis=1)
+        return rows
+
+    def sparse_basis(self, material: FloatArray, order: tuple[int, int, int] = (0, 0, 0)) -> csr_array:
+        """The same matrix, holding only the 32 entries of each row that belong to its element."""
+        columns, weights = self._weights(material, order)
+        starts = columns.shape[1] * np.arange(len(material) + 1)
+        return csr_array((weights.ravel(), columns.ravel(), starts), shape=(len(material), self.size))
 
     def gradient_basis(self, material: FloatArray) -> FloatArray:
         """Matrices (3, n, size) giving d/du, d/dv and d/dw of a field."""
@@ -72,18 +77,14 @@ class Mesh:
 
         Several times faster than the basis matrices, for points that are used only once.
         """
-        count = len(material)
-        by_ring = parameters.reshape(LAYERS, self.along + 1, self.around, 2, 2, 3).transpose(1, 3, 2, 4, 0, 5)
-        by_ring = by_ring.reshape(2 * (self.along + 1), -1)
-        round_ring = np.stack([self._around_basis(material[:, 0], order) for order in (0, 1)], axis=1)
-        ring, ring_slope = (
-            (self._along_basis(material[:, 1], order) @ by_ring).reshape(count, 2 * self.around, 3 * LAYERS)
-            for order in (0, 1)
-        )
-        layers = np.concatenate([round_ring @ ring, round_ring[:, :1] @ ring_slope], axis=1)
-        across = layers[..., 3:] - layers[..., :3]
-        blended = layers[..., :3] + material[:, 2, None, None] * across
-        return blended[:, 0], np.stack([blended[:, 1], blended[:, 2], across[:, 0]], axis=2)
+        elements, around, along = self._locate(material, 1)
+        local = parameters[self._element_parameters].transpose(2, 3, 1, 4, 0).take(elements, axis=-1)
+        rings = np.einsum("oan,ablcn->oblcn", along, local)
+        (endo, epi), slopes_round = np.einsum("obn,blcn->olcn", around, rings[0])
+        slopes_down = np.einsum("bn,blcn->lcn", around[0], rings[1])
+        w = material[:, 2]
+        slopes = [inner + w * (outer - inner) for inner, outer in (slopes_round, slopes_down)]
+        return (endo + w * (epi - endo)).T, np.array([*slopes, epi - endo]).T
 
     @cached_property
     def free(self) -> FloatArray:
@@ -121,27 +122,59 @@ class Mesh:
 
     def project(self, values: FloatArray) -> FloatArray:
         """Parameters (..., size, c) of the field closest to ``values`` (..., n, c), which are given at ``samples``."""
-        return self._projector @ values
+        return applied(self._projector, values)
 
     @cached_property
     def _projector(self) -> FloatArray:
         values = self.basis(self.samples) @ self.free
         return self.free @ np.linalg.solve(values.T @ values, values.T)
 
-    def _around_basis(self, u: FloatArray, order: int) -> FloatArray:
-        scaled = u * self.around
-        element = np.floor(scaled)
-        return _hermite_rows(element.astype(int), scaled - element, self.around, order) * self.around**order
+    @cached_property
+    def _element_parameters(self) -> IntArray:
+        """Rows (elements, LAYERS, 4, 4) of a field that each element uses, by Hermite function along and around."""
+        ring, node, layer, ring_end, along_slope, node_end, around_slope = np.indices(
+            (self.along, self.around, LAYERS, 2, 2, 2, 2)
+        )
+        nodes = (layer * (self.along + 1) + ring + ring_end) * self.around + (node + node_end) % self.around
+        return (PARAMETERS_PER_NODE * nodes + 2 * along_slope + around_slope).reshape(-1, LAYERS, 4, 4)
 
-    def _along_basis(self, v: FloatArray, order: int) -> FloatArray:
-        scaled = np.maximum(v, 0) * self.along
-        element = np.minimum(scaled.astype(int), self.along - 1)
-        rows = _hermite_rows(element, scaled - element, self.along + 1, order) * self.along**order
-        if order == 0:
-            rows[:, 1] += np.minimum(v, 0) * self.along
-        elif order > 1:
-            rows[v < 0] = 0
-        return rows
+    def _locate(self, material: FloatArray, highest: int) -> tuple[IntArray, FloatArray, FloatArray]:
+        """Each point's element (n,), and its Hermite functions (highest + 1, 4, n) around and along, by derivative.
+
+        Points come last here, since NumPy is slow over short last axes.
+        """
+        u, v = material[:, 0] * self.around, material[:, 1] * self.along
+        node, ring = np.floor(u), np.minimum(np.floor(np.maximum(v, 0)), self.along - 1)
+        xi = np.concatenate([u - node, np.maximum(v - ring, 0)])
+        functions = _HERMITE_BY_ORDER[: highest + 1] @ np.array([np.ones_like(xi), xi, xi * xi, xi * xi * xi])
+        orders = np.arange(highest + 1)[:, None, None]
+        around, along = functions[..., : len(u)] * self.around**orders, functions[..., len(u) :] * self.along**orders
+        along[0, 1] += np.minimum(v, 0)
+        along[2:] *= v >= 0
+        return (ring * self.around + node % self.around).astype(int), around, along
+
+    def _weights(self, material: FloatArray, order: tuple[int, int, int]) -> tuple[IntArray, FloatArray]:
+        """The columns (n, 32) and values (n, 32) of the entries of ``basis`` that need not be zero."""
+        elements, around, along = self._locate(material, max(order[:2]))
+        w = material[:, 2]
+        across = np.array([1 - w, w]) if order[2] == 0 else np.array([[-1.0], [1.0]]) * (order[2] == 1)
+        weights = (across[:, None] * along[order[1]])[:, :, None] * around[order[0]]
+        return self._element_parameters.reshape(-1, 32)[elements], weights.reshape(32, -1).T
+
+
+def applied(rows: FloatArray | csr_array, fields: FloatArray) -> FloatArray:
+    """``rows`` (n, size) times ``fields`` (..., size, c), as one large product, which is faster than one for each."""
+    by_parameter = np.moveaxis(fields, -2, 0)
+    product = rows @ by_parameter.reshape(len(by_parameter), -1)
+    return np.moveaxis(product.reshape(len(product), *by_parameter.shape[1:]), 0, -2)
+
+
+def along_normals(basis: csr_array, normals: FloatArray, modes: FloatArray) -> FloatArray:
+    """How far (n, K) each of ``modes`` (size, 3, K) moves the n points of ``basis`` along ``normals`` (n, 3)."""
+    values = basis.data[:, None] * np.repeat(normals, np.diff(basis.indptr), axis=0)
+    columns = 3 * basis.indices[:, None] + np.arange(3)
+    rows = csr_array((values.ravel(), columns.ravel(), 3 * basis.indptr), shape=(len(normals), 3 * len(modes)))
+    return rows @ modes.reshape(3 * len(modes), -1)
 
 
 def material_grid(u: FloatArray | list[float], v: FloatArray | list[float], w: FloatArray | list[float]) -> FloatArray:
@@ -154,22 +187,7 @@ def on_layer(material: FloatArray, w: float) -> FloatArray:
     return np.column_stack([material[:, :2], np.full(len(material), w)])
 
 
-def _hermite_rows(element: IntArray, xi: FloatArray, node_count: int, order: int) -> FloatArray:
-    coefficients = _HERMITE
-    for _ in range(order):
-        coefficients = coefficients[1:] * np.arange(1, len(coefficients))[:, None]
-    rows = np.zeros((len(xi), 2 * node_count))
-    columns = (2 * element[:, None] + np.arange(4)) % (2 * node_count)
-    rows[np.arange(len(xi))[:, None], columns] = np.vander(xi, len(coefficients), increasing=True) @ coefficients
-    return rows
-
-
-def _linear_basis(w: FloatArray, order: int) -> FloatArray:
-    if order == 0:
-        return np.column_stack([1 - w, w])
-    return np.tile([-1.0, 1.0] if order == 1 else [0.0, 0.0], (len(w), 1))
-
-
+@cache
 def _gauss(elements: int, order: int) -> tuple[FloatArray, FloatArray]:
     points, weights = np.polynomial.legendre.leggauss(order)
     positions = (np.arange(elements)[:, None] + (points + 1) / 2) / elements

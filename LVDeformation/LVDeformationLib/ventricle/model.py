@@ -1,6 +1,7 @@
 """One ventricle's shape, placed in the patient."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from LVCommon.aha import segment_of
 from LVCommon.arrays import FloatArray, IntArray
 from LVCommon.frames import HeartFrame
 from LVDeformationLib.ventricle.inverse import material_coordinates
-from LVDeformationLib.ventricle.mesh import ENDO, MID_WALL, Mesh, on_layer
+from LVDeformationLib.ventricle.mesh import ENDO, MID_WALL, Mesh, applied, on_layer
 from LVDeformationLib.ventricle.triangles import close_base, triangulate
 from LVDeformationLib.ventricle.volumes import MYOCARDIUM_G_PER_ML, cavity_volume_ml, wall_volume_ml
 
@@ -31,7 +32,7 @@ class Ventricle:
 
     def positions(self, material: FloatArray, displacements: FloatArray | float = 0.0) -> FloatArray:
         """LPS mm (..., n, 3) of ``material`` (n, 3), moved by heart-frame ``displacements`` (..., size, 3)."""
-        return self.frame.to_patient(self.mesh.basis(material) @ (self.parameters + displacements))
+        return self.frame.to_patient(applied(self.mesh.basis(material), self.parameters + displacements))
 
     def material_coordinates(self, points: FloatArray, displacement: FloatArray | float = 0.0) -> FloatArray:
         """Material coordinates (n, 3) of LPS ``points`` (n, 3), in or near the wall once moved by ``displacement``."""
@@ -52,17 +53,17 @@ class Ventricle:
         """AHA segment (n,), 1 to 17, of ``material`` (n, 3). A line across the wall stays in one segment."""
         return segment_of(self.levels(material), 2 * np.pi * material[:, 0])
 
-    @property
+    @cached_property
     def length_mm(self) -> float:
         """From the mitral plane to the endocardial apex, along the long axis."""
         return float((self.mesh.basis(np.array([[0, 1, ENDO]])) @ self.parameters)[0, 0])
 
-    @property
+    @cached_property
     def cavity_ml(self) -> float:
         """Volume of the cavity, which closes at the mitral ring and includes the papillary muscles."""
         return float(cavity_volume_ml(self.mesh, self.parameters))
 
-    @property
+    @cached_property
     def mass_g(self) -> float:
         """Mass of the wall."""
         return float(wall_volume_ml(self.mesh, self.parameters)) * MYOCARDIUM_G_PER_ML

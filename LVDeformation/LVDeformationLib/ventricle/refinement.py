@@ -1,12 +1,12 @@
 """Second stage of the fit: the wall's bumps and the slices' breath-hold shifts, by robust least squares."""
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
 
 from LVCommon.arrays import FloatArray, unit
+from LVCommon.solver.posterior import Gaussian
 from LVDeformationLib.ventricle.cloud import Cloud
 from LVDeformationLib.ventricle.inverse import closest_on_layer
-from LVDeformationLib.ventricle.mesh import ENDO, EPI, Mesh, on_layer
+from LVDeformationLib.ventricle.mesh import ENDO, EPI, Mesh, along_normals, on_layer
 from LVDeformationLib.ventricle.model import Ventricle
 from LVDeformationLib.ventricle.shape_prior import ShapePrior
 from LVDeformationLib.ventricle.slices import PARALLEL_COSINE, SliceShift, principal_axes
@@ -48,8 +48,8 @@ def refine(
     for _ in range(LINEARIZATIONS):
         steps = 2 if material is None else 1
         material, _, normals = closest_on_layer(mesh, parameters, shifted, cloud.layers, material, steps)
-        basis = mesh.basis(material)
-        bumps = (basis[:, :, None] * normals[:, None]).reshape(len(points), -1) @ prior.modes.reshape(3 * mesh.size, -1)
+        basis = mesh.sparse_basis(material)
+        bumps = along_normals(basis, normals, prior.modes)
         design = np.hstack([bumps, -np.einsum("ni,nik->nk", normals, shift_basis)])
         targets = np.vecdot(normals, points - basis @ prior.mean)
         weights = cloud.weights / (1 + (np.minimum(material[:, 1], 0) / BEYOND_BASE) ** 4)
@@ -109,8 +109,8 @@ class _RobustSolver:
         held = thin_rows[self.too_thin] / (THIN_WALL_SD_MM * self.scale) ** 2
         precision[:modes, :modes] += held.T @ thin_rows[self.too_thin]
         right[:modes] += held.T @ lack[self.too_thin]
-        covariance = cho_solve(cho_factor(precision), np.eye(len(right)))
-        solution = covariance @ right
+        fit = Gaussian.from_precision(precision, right)
+        solution, covariance = fit.mean, fit.covariance()
         self.amplitudes, self.shifts = solution[:modes], solution[modes:]
         self.amplitude_covariance = covariance[:modes, :modes]
         determined = 1 - prior_precision * covariance.diagonal()

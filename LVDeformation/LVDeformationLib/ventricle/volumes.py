@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from LVCommon.arrays import FloatArray
-from LVCommon.surfaces import MM3_PER_ML
+from LVCommon.units import MM3_PER_ML
 from LVDeformationLib.ventricle.mesh import ENDO, EPI, Mesh, on_layer
 
 MYOCARDIUM_G_PER_ML = 1.05
