@@ -14,7 +14,8 @@ from typing import Any
 
 from LVCommon import __version__
 from LVCommon.errors import InputError
-from LVCommon.files.command import BAD_INPUT_STATUS
+from LVCommon.files.command import BAD_INPUT_STATUS, message_of
+from LVCommon.files.folders import files_under
 from LVCommon.files.manifest import COHORT_NAME, Study
 from LVCommon.files.results import RESULTS_NAME, read_results_json
 from LVCommon.files.tables import write_table
@@ -23,6 +24,8 @@ STAMPS_NAME = ".lvmotion-cohort-1"
 """Marks a cohort folder (the number is the format version) and holds each finished study's fingerprint."""
 
 _MOST_LISTING_BYTES = 100_000
+
+Task = tuple[str, Study, Path]
 
 
 @dataclass(frozen=True)
@@ -59,10 +62,12 @@ def run_cohort(
 def run_study(module: str, study: Study, folder: Path) -> Outcome:
     """Bring one study's result folder up to date. Its failure is an outcome, not an exception."""
     stamp, result = folder / STAMPS_NAME / study.name, folder / study.name
+    named = [folder, *study.inputs]
     try:
         (folder / STAMPS_NAME).mkdir(parents=True, exist_ok=True)
         if study.problem:
             raise InputError(study.problem)
+        named += (file for path in study.inputs for file in _files(path))
         inputs = _input_fingerprint(module, study)
         is_current = stamp.is_file() and stamp.read_text() == inputs + _fingerprint(result / RESULTS_NAME)
         if not is_current:
@@ -70,13 +75,23 @@ def run_study(module: str, study: Study, folder: Path) -> Outcome:
             stamp.write_text(inputs + _fingerprint(result / RESULTS_NAME))
         results = read_results_json(result, module)
     except (InputError, OSError) as error:
-        return Outcome(study.name, "failed", _without_paths(str(error), study, folder), f"failed: {error}")
+        message = message_of(error)
+        return Outcome(study.name, "failed", _without_paths(message, named), f"failed: {message}")
+    except subprocess.CalledProcessError as crash:
+        # Its last words are some library's, and may quote a header.
+        last_words = crash.stderr.strip().rpartition("\n")[2]
+        return _crashed(study, f"The analysis stopped with status {crash.returncode}.", last_words)
     quality = "check" if results["warnings"] else "ok"
     shown = f"{quality}, unchanged" if is_current else quality
     return Outcome(study.name, quality, " ".join(results["warnings"]), shown, _numbers(results))
 
 
-def _on_cores(tasks: list[tuple[str, Study, Path]], jobs: int | None) -> Generator[tuple[int, Outcome]]:
+def _crashed(study: Study, cause: str, detail: str) -> Outcome:
+    message = f"{cause} It may have been killed, or have run out of memory. Run the cohort again."
+    return Outcome(study.name, "failed", message, f"failed: {message} ({detail})")
+
+
+def _on_cores(tasks: list[Task], jobs: int | None) -> Generator[tuple[int, Outcome]]:
     pool = ThreadPoolExecutor(jobs or os.cpu_count())
     try:
         index_of = {pool.submit(run_study, *task): index for index, task in enumerate(tasks)}
@@ -85,14 +100,20 @@ def _on_cores(tasks: list[tuple[str, Study, Path]], jobs: int | None) -> Generat
         pool.shutdown(cancel_futures=True)
 
 
-def _on_cluster(tasks: list[tuple[str, Study, Path]], scheduler: str) -> Generator[tuple[int, Outcome]]:
+def _on_cluster(tasks: list[Task], scheduler: str) -> Generator[tuple[int, Outcome]]:
     try:
         import distributed
     except ImportError:
         raise InputError("--scheduler needs Dask. Install LVMotion with its 'cluster' extra.") from None
     with distributed.Client(scheduler) as client:
         index_of = {client.submit(run_study, *task, pure=False): index for index, task in enumerate(tasks)}
-        yield from ((index_of[future], future.result()) for future in distributed.as_completed(list(index_of)))
+        for future in distributed.as_completed(list(index_of)):
+            index = index_of[future]
+            try:
+                outcome = future.result()
+            except distributed.KilledWorker as error:
+                outcome = _crashed(tasks[index][1], "Each worker that took this study died.", str(error))
+            yield index, outcome
 
 
 def _analyze(module: str, study: Study, result: Path) -> None:
@@ -102,15 +123,13 @@ def _analyze(module: str, study: Study, result: Path) -> None:
     run = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace")
     if run.returncode == BAD_INPUT_STATUS:
         raise InputError(run.stderr.strip().rpartition(": error: ")[2])
-    if run.returncode:
-        last_line = run.stderr.strip().rpartition("\n")[2]
-        raise InputError(f"The analysis stopped with status {run.returncode}, after: {last_line}")
+    run.check_returncode()
 
 
 def _files(path: Path) -> list[Path]:
     """All in a folder; or a file and those it names, as an image header names its data and an echo table its loops."""
     if path.is_dir():
-        return sorted(file for file in path.rglob("*") if file.is_file())
+        return list(files_under(path))
     if not path.is_file() or path.stat().st_size > _MOST_LISTING_BYTES:
         return [path]
     cells = re.split(r'[,;=:"\t\n]', path.read_text(encoding="utf-8-sig", errors="ignore").replace("\\", "/"))
@@ -141,9 +160,14 @@ def _numbers(results: dict[str, Any]) -> dict[str, Any]:
     return numbers
 
 
-def _without_paths(message: str, study: Study, folder: Path) -> str:
-    """File and folder names often hold a patient's name, so they stay on the console."""
-    paths = [folder, *study.inputs, *(file for path in study.inputs for file in _files(path))]
-    for text in sorted({text for path in paths for text in (str(path), path.name)}, key=len, reverse=True):
-        message = re.sub(rf"(?<![\w/\\]){re.escape(text)}(?!\w)", "[file]", message)
+def _without_paths(message: str, paths: list[Path]) -> str:
+    """File and folder names often hold a patient's name, so they stay on the console.
+
+    A folder called "images" or a file called "2" must not blot out that word. Messages name those only at their start.
+    """
+    names = {path.name for path in paths if not path.is_dir() and not path.name.isdigit()}
+    names |= {path.name for path in paths if message.startswith(path.name)}
+    for text in sorted(filter(None, {*map(str, paths), *names}), key=len, reverse=True):
+        if text in message:
+            message = re.sub(rf"(?<![\w/\\]){re.escape(text)}(?!\w)([/\\].*?(?=\. |$))?", "[file]", message)
     return message

@@ -1,6 +1,8 @@
 """The shell of both commands: exit status, error messages and progress. Light, so that ``--help`` is quick."""
 
 import argparse
+import atexit
+import gc
 import math
 import os
 import sys
@@ -40,14 +42,23 @@ def run_command(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> 
     """Parse `argv`, call the sub-command's ``run(arguments)`` and return the exit status."""
     # NumPy and SciPy each start BLAS threads, which on matrices of our size only keep each other from the cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    atexit.register(gc.freeze)  # Collecting the libraries' objects on the way out takes a tenth of a second.
     try:
         arguments = parser.parse_args(argv)
         return arguments.run(arguments) or 0
     except (InputError, OSError) as error:
-        print(f"{parser.prog}: error: {error}", file=sys.stderr)
+        print(f"{parser.prog}: error: {message_of(error)}", file=sys.stderr)
         return BAD_INPUT_STATUS
     except KeyboardInterrupt:
         return INTERRUPTED_STATUS
+
+
+def message_of(error: InputError | OSError) -> str:
+    """What the user is told. The system's own errors name no cure."""
+    if isinstance(error, InputError) or not error.strerror:
+        return str(error)
+    place = f": {error.filename}" if error.filename else ""
+    return f"{error.strerror}{place}. Check the path, its permissions and the room on the disk."
 
 
 def add_batch_command(commands: Any, module: str, analyze: argparse.ArgumentParser) -> None:

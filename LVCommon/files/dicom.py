@@ -6,17 +6,31 @@ import warnings
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import pydicom
 from pydicom import uid
+from pydicom.datadict import tag_for_keyword
+from pydicom.dataelem import RawDataElement, convert_raw_data_element
 from pydicom.errors import BytesLengthException, InvalidDicomError
-from pydicom.misc import is_dicom
+from pydicom.pixels import pixel_array
 
 from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
+from LVCommon.files.native import native_complaints
 
+SIGNATURE_END = 132
+"""A DICOM file says that it is one in the four bytes before this offset."""
+
+_LARGEST_VALUE_BYTES = 2048  # Longer values are read when they are used.
+_PIXEL_TAGS = frozenset([*range(0x00280002, 0x00280012), *range(0x00280100, 0x00280104), 0x7FE00010])
+# Classic files that were converted to an enhanced one keep what has no functional group in one for the unassigned.
+_GROUPS = (
+    ("PerFrameFunctionalGroupsSequence", "UnassignedPerFrameConvertedAttributesSequence"),
+    ("SharedFunctionalGroupsSequence", "UnassignedSharedConvertedAttributesSequence"),
+)
 # Pillow decodes none of these; the GDCM inside SimpleITK does.
 _GDCM_SYNTAXES = (uid.JPEGLossless, uid.JPEGLosslessSV1, uid.JPEGExtended12Bit, *uid.JPEGLSTransferSyntaxes)
 _PYDICOM_SYNTAXES = (
@@ -59,27 +73,57 @@ def reading(path: Path) -> Iterator[None]:
         raise InputError(f"{path.name} is truncated or damaged DICOM. Export it again.") from error
 
 
-def read_header(path: Path) -> pydicom.Dataset | None:
-    """Everything before the pixels, or None if the file is not DICOM."""
+def read_header(path: Path) -> pydicom.FileDataset | None:
+    """The file's attributes, with its pixels left on the disk; or None if it is not DICOM."""
+    if path.exists() and not path.is_file():
+        return None
     with path.open("rb") as stream:
-        if stream.read(4) not in _BARE_STARTS and not is_dicom(path):
-            return None
+        start = stream.read(SIGNATURE_END)
+    if not start.startswith(_BARE_STARTS) and start[SIGNATURE_END - 4 :] != b"DICM":
+        return None
     with reading(path):
-        return pydicom.dcmread(path, stop_before_pixels=True, force=True)
+        header = pydicom.dcmread(path, defer_size=_LARGEST_VALUE_BYTES, force=True)
+        if not header:  # pydicom gives up all that it has read if the file ends inside compressed pixels.
+            raise EOFError
+        return header
 
 
-def read_pixels(path: Path) -> FloatArray:
-    """Stored values, not rescaled or inverted: shape (frames, rows, columns), and a last axis of RGB if color."""
+def read_pixels(path: Path, header: pydicom.FileDataset | None = None) -> FloatArray:
+    """Stored values, not rescaled or inverted: shape (frames, rows, columns), and a last axis of RGB if color.
+
+    Pass the file's `header`, if you have it, to save parsing it again.
+    """
+    header = header or read_header(path)
     with reading(path):
-        dataset = pydicom.dcmread(path, force=True)
-        if "PixelData" not in dataset:
+        if header is None or "PixelData" not in header:
             raise InputError(f"{path.name} holds no image, or is truncated. Export it again.")
+        dataset = pixel_header(header)  # A copy, so that the caller's does not keep the bytes.
         syntax = dataset.file_meta.setdefault("TransferSyntaxUID", uid.ImplicitVRLittleEndian).value
         if syntax not in (*_GDCM_SYNTAXES, *_PYDICOM_SYNTAXES):
-            raise InputError(f"{path.name} is compressed as {syntax.name}, which is not read. Export it uncompressed.")
-        pixels = _decode_with_gdcm(dataset) if syntax in _GDCM_SYNTAXES else dataset.pixel_array
+            name = syntax.name if syntax in uid.AllTransferSyntaxes else "an unknown format"
+            raise InputError(f"{path.name} is compressed as {name}, which is not read. Export it uncompressed.")
+        pixels = _decode_with_gdcm(dataset) if syntax in _GDCM_SYNTAXES else pixel_array(dataset)
         color_axis = (3,) if dataset.SamplesPerPixel == 3 else ()
         return pixels.reshape(frame_count(dataset), dataset.Rows, dataset.Columns, *color_axis)
+
+
+def pixel_header(header: pydicom.FileDataset) -> pydicom.FileDataset:
+    """A copy with only what `read_pixels` needs, which is small enough to keep for each file of a study."""
+    kept = {tag: element for tag, element in header.items() if int(tag) in _PIXEL_TAGS}
+    return pydicom.FileDataset(
+        header.buffer or header.filename, kept, None, header.file_meta, *header.original_encoding
+    )
+
+
+def stored_value(header: pydicom.Dataset, keyword: str) -> Any:
+    """As ``header.get``, for a short number or code. Faster, since the files of a study repeat most of their values."""
+    element = header.get_item(tag_for_keyword(keyword) or 0)
+    if isinstance(element, RawDataElement):
+        element = _converted(element._replace(value_tell=0))
+    return None if element is None else element.value
+
+
+_converted = lru_cache(maxsize=1000)(convert_raw_data_element)
 
 
 def frame_count(header: pydicom.Dataset) -> int:
@@ -89,26 +133,23 @@ def frame_count(header: pydicom.Dataset) -> int:
 
 def frame_value(header: pydicom.Dataset, frame: int, group: str, keyword: str) -> Any:
     """One frame's attribute: from its own functional `group`, else the shared one, else the top level, else None."""
-    for groups, index in (("PerFrameFunctionalGroupsSequence", frame), ("SharedFunctionalGroupsSequence", 0)):
-        items = header.get(groups) or ()
-        for item in (items[index].get(group) or ()) if index < len(items) else ():
-            if item.get(keyword) is not None:
-                return item.get(keyword)
+    for groups, converted in _GROUPS:
+        items, index = header.get(groups) or (), frame if groups.startswith("PerFrame") else 0
+        for name in (group, converted) if index < len(items) else ():
+            for item in items[index].get(name) or ():
+                if item.get(keyword) is not None:
+                    return item.get(keyword)
     return header.get(keyword)
 
 
 def _decode_with_gdcm(dataset: pydicom.Dataset) -> FloatArray:
+    """ITK would rescale, invert and apply palettes, so `dataset` must hold nothing but pixels and their description."""
     import SimpleITK
 
-    # ITK would rescale, invert and apply palettes, so it gets a copy with nothing but the pixel description.
-    bare = dataset.group_dataset(0x0028)[:0x00280200]
-    bare.file_meta = dataset.file_meta
-    bare.SOPClassUID = uid.XRayAngiographicImageStorage
-    bare.SOPInstanceUID = uid.generate_uid()
-    bare["PixelData"] = dataset["PixelData"]
-    if bare.SamplesPerPixel == 1:
-        bare.PhotometricInterpretation = "MONOCHROME2"
-    with tempfile.TemporaryDirectory() as folder:
+    dataset.SOPClassUID, dataset.SOPInstanceUID = uid.XRayAngiographicImageStorage, uid.generate_uid()
+    if dataset.SamplesPerPixel == 1:
+        dataset.PhotometricInterpretation = "MONOCHROME2"
+    with tempfile.TemporaryDirectory() as folder, native_complaints():
         copy = Path(folder) / "pixels.dcm"
-        bare.save_as(copy, enforce_file_format=True)
+        dataset.save_as(copy, enforce_file_format=True)
         return SimpleITK.GetArrayFromImage(SimpleITK.ReadImage(str(copy), imageIO="GDCMImageIO"))

@@ -1,6 +1,7 @@
-"""Files and result folders that appear whole or not at all."""
+"""Folders of input, and files and result folders that appear whole or not at all."""
 
 import json
+import os
 import secrets
 import shutil
 from collections.abc import Iterator
@@ -14,6 +15,22 @@ CONTENTS_NAME = ".lvmotion-contents.json"
 """Marks a folder as a result, and tells the files we wrote from those the user put there."""
 
 CONTENTS_VERSION = 1
+
+
+def files_under(folder: Path) -> Iterator[Path]:
+    """The files at any depth that are not hidden. Unlike ``rglob``, this follows links and skips no locked folder."""
+
+    def refuse(error: OSError) -> None:
+        raise error
+
+    visited = set()
+    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
+        if (place := Path(parent).resolve()) in visited:
+            folders.clear()
+            continue
+        visited.add(place)
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        yield from (Path(parent, name) for name in sorted(names) if not name.startswith("."))
 
 
 @contextmanager

@@ -2,8 +2,8 @@
 
 import gzip
 import math
+import os
 import re
-import shutil
 import tempfile
 import zlib
 from collections.abc import Iterator
@@ -16,71 +16,142 @@ import SimpleITK
 from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
 from LVCommon.files.folders import new_file
+from LVCommon.files.native import native_complaints
+from LVCommon.frames import LPS_RAS_MATRIX
+from LVCommon.units import MM_PER_UNIT
 from LVCommon.volume import Volume
 
 MOST_VOXELS = 2**31
-NRRD_HEADER_BYTES = 100_000
+NRRD_HEADER_BYTES = 1_000_000
 # ITK turns a NRRD's space into LPS only if that space has no time axis.
-SIGNS_TO_LPS = {"right-anterior-superior-time": (-1, -1, 1, 1), "left-anterior-superior-time": (1, -1, 1, 1)}
+SIGNS_TO_LPS = {"right-anterior-superior-time": (-1, -1, 1), "left-anterior-superior-time": (1, -1, 1)}
+NIFTI_UNITS = {1: "m", 3: "um"}
+LEAST_VOXEL_SQUARENESS = 0.1
+"""A voxel's volume over the product of its edges."""
+
+
+def read_shape(path: Path) -> tuple[int, ...]:
+    """From the header alone, the shape that `voxels_of` will give."""
+    with _opened(path) as reader:
+        components = reader.GetNumberOfComponents()
+        return (*([components] if components > 1 else []), *reader.GetSize()[::-1])
 
 
 def read_image(path: Path, most_voxels: int = MOST_VOXELS) -> SimpleITK.Image:
-    """Read an image of any dimension, in LPS. Its size is checked from the header, before memory is taken."""
-    if not path.is_file():
-        raise InputError(f"There is no image file {path}. Check the path.")
-    reader = SimpleITK.ImageFileReader()
-    with _with_time_as_list(path) as readable:
-        reader.SetFileName(str(readable))
-        try:
-            reader.ReadImageInformation()
-            _check_length(path, reader, most_voxels)
-            image = reader.Execute()
-        except (RuntimeError, EOFError, zlib.error, gzip.BadGzipFile) as error:
-            if "orthonormal" in str(error):
-                raise InputError(f"{path.name} has sheared axes. Save it as NRRD, which can hold them.") from error
-            raise InputError(f"{path.name} is truncated or is not an image. Save it again as NRRD or NIfTI.") from error
+    """Read an image of any dimension, in LPS mm. Its size is checked from the header, before memory is taken."""
+    with _opened(path) as reader:
+        voxels = math.prod(reader.GetSize()) * reader.GetNumberOfComponents()
+        if voxels > most_voxels:
+            raise InputError(f"{path.name} has {voxels:,} voxels; the limit is {most_voxels:,}. Crop it to the heart.")
+        if reader.HasMetaDataKey("vox_offset") and path.name.lower().endswith((".nii", ".nii.gz")):
+            _check_nifti_length(path, reader)
+        image = reader.Execute()
     if "complex" in image.GetPixelIDTypeAsString():
         raise InputError(f"{path.name} holds complex numbers. Save their magnitude.")
-    if image.HasMetaDataKey("NRRD_space") and (signs := SIGNS_TO_LPS.get(image.GetMetaData("NRRD_space"))):
-        image.SetOrigin(np.multiply(signs, image.GetOrigin()).tolist())
-        image.SetDirection((np.repeat(signs, len(signs)) * image.GetDirection()).tolist())
+    if image.GetDimension() >= 3:
+        _place(image, _stated_grid(path, image))
     return image
 
 
-def _check_length(path: Path, reader: SimpleITK.ImageFileReader, most_voxels: int) -> None:
-    voxels = math.prod(reader.GetSize()) * reader.GetNumberOfComponents()
-    if voxels > most_voxels:
-        raise InputError(f"{path.name} has {voxels:,} voxels; the limit is {most_voxels:,}. Crop it to the heart.")
-    name = path.name.lower()
-    if name.endswith((".nii", ".nii.gz")) and reader.HasMetaDataKey("vox_offset"):
-        # ITK reads a truncated NIfTI file without complaint.
-        sizes = [int(reader.GetMetaData(f"dim[{axis + 1}]")) for axis in range(int(reader.GetMetaData("dim[0]")))]
-        end = int(float(reader.GetMetaData("vox_offset"))) + math.prod(sizes) * int(reader.GetMetaData("bitpix")) // 8
-        with gzip.open(path) if name.endswith(".gz") else path.open("rb") as stream:
-            stream.seek(max(end - 1, 0))
-            if not stream.read(1):
-                raise EOFError
+def voxels_of(image: SimpleITK.Image) -> FloatArray:
+    """The array (k, j, i), after an axis for any frames or layers, which ITK may hold as components."""
+    voxels = SimpleITK.GetArrayFromImage(image)
+    return np.moveaxis(voxels, -1, 0) if image.GetNumberOfComponentsPerPixel() > 1 else voxels
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[SimpleITK.ImageFileReader]:
+    """A reader that has read the header. Its failures, in the block too, become one `InputError`."""
+    if not path.is_file():
+        raise InputError(f"There is no image file {path}. Check the path.")
+    damaged = InputError(f"{path.name} is truncated, damaged or not an image. Save it again as NRRD or NIfTI.")
+    # Otherwise ITK refuses a sheared NIfTI grid, or silently takes the unsheared one. It has no call for this.
+    os.environ["ITK_NIFTI_SFORM_PERMISSIVE"] = "ON"
+    try:
+        with _with_time_as_list(path) as readable, native_complaints() as complaints:
+            reader = SimpleITK.ImageFileReader()
+            reader.SetFileName(str(readable))
+            reader.ReadImageInformation()
+            yield reader
+            if b"Uncompress failed" in complaints():  # MetaImage says so, and carries on.
+                raise damaged
+    except (RuntimeError, EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise damaged from error
+    finally:
+        del os.environ["ITK_NIFTI_SFORM_PERMISSIVE"]
+
+
+def _check_nifti_length(path: Path, reader: SimpleITK.ImageFileReader) -> None:
+    """ITK reads a truncated NIfTI file without complaint, and ignores gzip's checksum."""
+    sizes = [int(reader.GetMetaData(f"dim[{axis + 1}]")) for axis in range(int(reader.GetMetaData("dim[0]")))]
+    end = int(float(reader.GetMetaData("vox_offset"))) + math.prod(sizes) * int(reader.GetMetaData("bitpix")) // 8
+    with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
+        stream.seek(max(end - 1, 0))
+        if not stream.read(2):
+            raise EOFError
+
+
+def _nrrd_header(path: Path) -> str:
+    """The lines before the data, or nothing for another format."""
+    with path.open("rb") as stream:
+        start = stream.read(NRRD_HEADER_BYTES) if stream.peek(4).startswith(b"NRRD") else b""
+    return start.replace(b"\r\n", b"\n").partition(b"\n\n")[0].decode("latin-1")
+
+
+def _field(header: str, name: str) -> str:
+    found = re.search(rf"^{name}: (.*)", header, re.IGNORECASE | re.MULTILINE)
+    return found[1] if found else ""
 
 
 @contextmanager
 def _with_time_as_list(path: Path) -> Iterator[Path]:
-    """The file, or a copy of a 4D NRRD whose axis without a direction is called a list: ITK reads no other."""
-    with path.open("rb") as stream:
-        start = stream.read(NRRD_HEADER_BYTES)
-        header = re.split(rb"\r?\n\r?\n", start)[0] if start.startswith(b"NRRD") else b""
-        fields = dict(re.findall(rb"(?m)^([a-z ]+): (.*)", header))
-        axes = re.findall(rb"none|\(", fields.get(b"space directions", b""))
-        is_domain = set(fields.get(b"kinds", b"").split()) <= {b"domain", b"space", b"time", b"???", b"none"}
-        if axes.count(b"none") != 1 or not is_domain or b"data file" in fields:
-            yield path
-            return
-        kinds = b" ".join(b"list" if axis == b"none" else b"domain" for axis in axes)
-        with tempfile.TemporaryDirectory() as folder:
-            copy = Path(folder) / "image.nrrd"
-            with copy.open("wb") as target:
-                target.write(re.sub(rb"\r?\nkinds: .*", b"", header) + b"\nkinds: " + kinds + start[len(header) :])
-                shutil.copyfileobj(stream, target)
-            yield copy
+    """The file or, for a 4D NRRD, a header that calls its axis without a direction a list: ITK reads no other."""
+    header = _nrrd_header(path)
+    axes = re.findall(r"none|\(", _field(header, "space directions"))
+    is_domain = set(_field(header, "kinds").split()) <= {"domain", "space", "time", "???", "none"}
+    if axes.count("none") != 1 or not is_domain:
+        yield path
+        return
+    lines = [line for line in header.split("\n") if line and not re.match("kinds:|data ?file:", line, re.IGNORECASE)]
+    lines.append("kinds: " + " ".join("list" if axis == "none" else "domain" for axis in axes))
+    detached = os.fsdecode(_field(header, "data ?file").encode("latin-1"))
+    if not detached:
+        data_line = header.count("\n") + 2
+        lines.append(f"line skip: {data_line}")
+    data = os.fsencode(path.absolute().parent / (detached or path.name))
+    with tempfile.TemporaryDirectory() as folder:
+        stand_in = Path(folder) / "image.nhdr"
+        stand_in.write_bytes("\n".join(lines).encode("latin-1") + b"\ndata file: " + data + b"\n")
+        yield stand_in
+
+
+def _stated_grid(path: Path, image: SimpleITK.Image) -> FloatArray:
+    """The first three rows of `index_to_lps`, with what ITK leaves out: a NRRD's units and space, a NIfTI's shear."""
+    about = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys()}
+    grid = index_to_lps(image)[:3] * np.array(SIGNS_TO_LPS.get(about.get("NRRD_space", ""), (1, 1, 1)))[:, None]
+    if about.get("ITK_sform_corrected") == "YES" and "srow_x" in about:
+        ras = np.array([about[f"srow_{axis}"].split() for axis in "xyz"], dtype=float)
+        grid = LPS_RAS_MATRIX[:3, :3] @ ras * MM_PER_UNIT[NIFTI_UNITS.get(int(about["xyzt_units"]) % 8, "mm")]
+    header = _nrrd_header(path)
+    stated = _field(header, "space units" if _field(header, "space directions") else "units")
+    factors = {MM_PER_UNIT.get(unit.lower() or "mm") for unit in re.findall('"([^"]*)"', stated)[:3]} or {1.0}
+    factor = factors.pop()
+    if factor is None or factors:
+        raise InputError(f"{path.name} states its lengths in {stated[:40]}. Save it in millimeters.")
+    edges = grid[:, :3]
+    if not np.isfinite(grid).all() or not (
+        abs(np.linalg.det(edges)) > LEAST_VOXEL_SQUARENESS * np.linalg.norm(edges, axis=0).prod()
+    ):
+        raise InputError(f"{path.name} has an impossible origin, spacing or direction. Save it again.")
+    return grid * factor
+
+
+def _place(image: SimpleITK.Image, grid: FloatArray) -> None:
+    spacing, direction = np.linalg.norm(grid[:, :3], axis=0), np.eye(image.GetDimension())
+    direction[:3, :3] = grid[:, :3] / spacing
+    image.SetSpacing([*spacing, *image.GetSpacing()[3:]])
+    image.SetOrigin([*grid[:, 3], *image.GetOrigin()[3:]])
+    image.SetDirection(direction.ravel().tolist())
 
 
 def index_to_lps(image: SimpleITK.Image) -> FloatArray:
@@ -103,14 +174,14 @@ def read_volume(path: Path) -> Volume:
 def write_volume(path: Path, volume: Volume) -> None:
     """Write a volume in the format that the file name implies, whole or not at all."""
     image = SimpleITK.GetImageFromArray(volume.voxels)
-    image.SetSpacing(volume.spacing_mm.tolist())
-    image.SetOrigin(volume.index_to_lps[:3, 3].tolist())
-    image.SetDirection((volume.index_to_lps[:3, :3] / volume.spacing_mm).ravel().tolist())
+    _place(image, volume.index_to_lps[:3])
     check_volume_name(path)
     with new_file(path) as staging:
         try:
-            SimpleITK.WriteImage(image, str(staging))
-        except RuntimeError as error:
+            with native_complaints():
+                SimpleITK.WriteImage(image, str(staging))
+            read_image(staging)  # ITK's writers do not all notice a full disk.
+        except (RuntimeError, InputError) as error:
             raise OSError(f"Could not write {path}. Check that the disk has room and may be written to.") from error
 
 

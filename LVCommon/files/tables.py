@@ -25,6 +25,8 @@ LARGEST_NUMBER = 1e15
 
 _NUMBER = re.compile(r"[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+-]?[0-9]+)?")
 _THOUSANDS = re.compile(r"[1-9][.,][0-9]{3}")
+_TOTAL = re.compile(r"(grand |sub)?totals?|sums?|means?|averages?|avg", re.IGNORECASE)
+_STATISTIC = re.compile(rf"{_TOTAL.pattern}|median|sd|std|stdev|min(imum)?|max(imum)?|count|n", re.IGNORECASE)
 _FORMULA = re.compile(r"['\s]*[=+\-@]")
 
 
@@ -42,7 +44,7 @@ def read_text(path: Path) -> str:
 
 def is_comment(line: str) -> bool:
     """Whether a line begins with ``#`` and is not a spreadsheet's error, such as ``#DIV/0!`` or ``#N/A``."""
-    return bool(re.match(r"\s*#(?![A-Z/0]+[!?]|N/A)", line))
+    return bool(re.match(r"\s*#(?![¡¿]?[A-Z/0]+[!?]|N/[AD]|NV\b)", line))
 
 
 @dataclass(frozen=True)
@@ -155,9 +157,20 @@ def read_table(path: Path, required: Sequence[str]) -> Table:
             continue  # Slicer's export of a point that was never placed.
         table.rows.append(cells + [""] * (len(columns) - len(cells)))
         table.lines.append(line)
+    footer = _footer_start(table.rows)
+    del table.rows[footer:], table.lines[footer:]
     if not table.rows:
         raise InputError(f"{path.name} has a header but no rows.")
     return table
+
+
+def _footer_start(rows: list[list[str]]) -> int:
+    """Where a spreadsheet's summary begins: closing rows named Total or Mean, with any such as SD or Max among them."""
+    names = [next(filter(None, row)).rstrip(":") for row in rows]
+    start = len(rows)
+    while start and _STATISTIC.fullmatch(names[start - 1]) and names.count(names[start - 1]) == 1:
+        start -= 1
+    return start if any(map(_TOTAL.fullmatch, names[start:])) else len(rows)
 
 
 def _find_header(name: str, lines: list[str], required: Sequence[str]) -> tuple[int, str, list[str]]:
@@ -200,8 +213,6 @@ def write_table(path: Path, columns: Sequence[str], rows: Iterable[Sequence[obje
 
 
 def _cell(value: object) -> object:
-    if isinstance(value, str):
-        return "'" + value if _FORMULA.match(value) else value
-    if isinstance(value, float | np.floating):
+    if isinstance(value, (float, np.floating)):
         return "" if math.isnan(value) else f"{value + 0.0:.{SIGNIFICANT_DIGITS}g}"
-    return value
+    return "'" + value if isinstance(value, str) and _FORMULA.match(value) else value

@@ -10,7 +10,7 @@ import pytest
 
 from LVDeformationLib.files.cli import main
 from LVDeformationLib.files.results import read_result
-from LVDeformationLib.files.segmentation import read_surface
+from LVDeformationLib.files.surfaces import read_surface
 from Testing.deformation.studies import ES_MS, HEART, RR_MS, TIMES, borders, write_study
 
 

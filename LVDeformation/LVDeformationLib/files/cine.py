@@ -6,6 +6,7 @@ from itertools import islice
 from pathlib import Path
 
 from LVCommon.errors import InputError
+from LVCommon.files.folders import files_under
 from LVCommon.progress import Progress, silent
 from LVDeformationLib.files.cine_dicom import MOST_IMAGES, read_cine_dicom
 from LVDeformationLib.images.series import FULL_LOOP_FRAMES, CineStudy
@@ -39,8 +40,7 @@ def _files(path: Path) -> list[Path]:
         return [path]
     if not path.is_dir():
         raise InputError(f"There is no file or folder {path}. Check the path of the images.")
-    visible = (file for file in path.rglob("*") if file.is_file() and not file.name.startswith("."))
-    files = list(islice(visible, MOST_IMAGES + 1))
+    files = list(islice(files_under(path), MOST_IMAGES + 1))
     if len(files) > MOST_IMAGES:
         raise InputError(f"{path.name} holds more than {MOST_IMAGES:,} files. Give only the cine series.")
     return sorted(files, key=_by_number)

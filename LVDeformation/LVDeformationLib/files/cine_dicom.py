@@ -1,7 +1,7 @@
 """Cine MR and gated CT from DICOM files, classic or enhanced."""
 
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,16 @@ from pydicom import uid
 
 from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
-from LVCommon.files.dicom import frame_count, frame_value, read_header, read_pixels, reading
+from LVCommon.files.dicom import (
+    SIGNATURE_END,
+    frame_count,
+    frame_value,
+    pixel_header,
+    read_header,
+    read_pixels,
+    reading,
+    stored_value,
+)
 from LVCommon.progress import Progress, silent
 from LVDeformationLib.images.assembly import check_pixel_size, with_volumes
 from LVDeformationLib.images.grouping import LooseFrame, group_frames
@@ -28,79 +37,104 @@ SLICE_CLASSES = (
     uid.EnhancedCTImageStorage,
     uid.LegacyConvertedEnhancedCTImageStorage,
 )
-# Words of ImageType for phase and velocity maps, which share their plane and times with a magnitude image.
+# Words for phase and velocity maps, which share their plane and times with a magnitude image, and for localizers.
 NOT_ANATOMY = frozenset(
     {"P", "PHASE", "PHASE MAP", "VELOCITY", "VELOCITY MAP", "FLOW_ENCODED", "IMAGINARY", "LOCALIZER"}
 )
 # These tell a tagged from a plain loop. Descriptions do not serve: operators rename a slice when they repeat it.
 PROTOCOL = ("SequenceName", "PulseSequenceName", "ScanningSequence", "SequenceVariant", "ScanOptions", "Tagging")
-SYNCHRONIZATION = "CardiacSynchronizationSequence"
+SYNCHRONIZATION, MR_TYPE = "CardiacSynchronizationSequence", "MRImageFrameTypeSequence"
 
-PixelReader = Callable[[Path], FloatArray]
+FrameValue = Callable[[str, str], Any]
+"""One frame's attribute, by its functional group and keyword."""
 
 
 def read_cine_dicom(paths: Sequence[Path], progress: Progress = silent) -> CineStudy | None:
     """The cine loops among these files, or None if none of them is an MR or CT slice placed in the patient."""
-    pixels_of = cache(read_pixels)  # An enhanced file holds frames of many loops, and is decoded once.
     frames: list[LooseFrame] = []
-    patients, visits = set(), set()
+    patients, visits, slice_names, strangers = set(), set(), set(), []
     for number, path in enumerate(paths):
         progress(number / len(paths), "Reading DICOM headers")
-        header = read_header(path)
+        if (header := read_header(path)) is None:
+            strangers.append(path)
+            continue
         with reading(path):
-            if header is None or not _is_slice(path, header):
+            if not _is_slice(path, header):
                 continue
             if len(frames) + frame_count(header) > MOST_IMAGES:
                 raise InputError(f"There are more than {MOST_IMAGES:,} images. Give only the cine series.")
-            found = (_frame(path, header, index, pixels_of) for index in range(frame_count(header)))
-            frames += [frame for frame in found if frame]
+            pixels = cache(partial(read_pixels, path, pixel_header(header)))  # Decoded once, for all its frames.
+            frames += filter(None, (_frame(path, header, index, pixels) for index in range(frame_count(header))))
             patients.add((str(header.get("PatientID") or ""), str(header.get("PatientName") or "")))
             visits.add((str(header.get("StudyInstanceUID")), str(header.get("StudyDate"))))
+        slice_names.add(_name_pattern(path))
+    for path in strangers:
+        if _name_pattern(path) in slice_names and path.is_file() and _lacks_signature(path):
+            raise InputError(
+                f"{path.name} is named like the DICOM files, but is empty or truncated. Export it again, or remove it."
+            )
     if len(patients) > 1:
         raise InputError(f"The images are of {len(patients)} different patients. Give one patient's folder.")
-    if all(len(set(values)) > 1 for values in zip(*visits, strict=True)) and visits:
+    if visits and all(len(set(values)) > 1 for values in zip(*visits, strict=True)):
         raise InputError("The images come from examinations on different days. Give one examination's folder.")
-    if not frames:
-        return None
-    study, empty = with_volumes(group_frames(frames)), sum(not path.stat().st_size for path in paths)
-    note = f"{empty} files among the images are empty. If their export was interrupted, export them again."
-    return replace(study, warnings=(*study.warnings, note)) if empty else study
+    return with_volumes(group_frames(frames)) if frames else None
+
+
+def _name_pattern(path: Path) -> tuple[bool, str]:
+    """What tells a lost slice from the lock files and notes that exports also hold: a number, and the extension."""
+    return any(map(str.isdigit, path.name)), "".join(filter(str.isalpha, path.suffix.lower()))
+
+
+def _lacks_signature(path: Path) -> bool:
+    """Whether the file ends before DICOM's signature, or is blank up to there as an interrupted copy leaves it."""
+    with path.open("rb") as stream:
+        start = stream.read(SIGNATURE_END)
+    return len(start) < SIGNATURE_END or not any(start)
 
 
 def _is_slice(path: Path, header: pydicom.Dataset) -> bool:
     storage_class = header.get("SOPClassUID") or header.file_meta.get("MediaStorageSOPClassUID")
-    if (storage_class in SLICE_CLASSES or not storage_class) and not header.get("Columns"):
-        raise InputError(f"{path.name} is truncated: its header stops before the image. Export it again.")
-    return bool(header.get("Columns")) and header.get("SamplesPerPixel", 1) == 1
+    if "PixelData" not in header:
+        if any(each.startswith(storage_class or "") for each in SLICE_CLASSES):
+            raise InputError(f"{path.name} is truncated: it stops before the image. Export it again.")
+        return False
+    is_mr_or_ct = storage_class in SLICE_CLASSES or header.get("Modality") in ("MR", "CT")
+    return is_mr_or_ct and header.get("SamplesPerPixel", 1) == 1
 
 
-def _frame(path: Path, header: pydicom.Dataset, index: int, pixels_of: PixelReader) -> LooseFrame | None:
-    value = partial(frame_value, header, index)
-    kind = np.ravel(value("MRImageFrameTypeSequence", "FrameType") or header.get("ImageType") or ()).tolist()
-    component = value("MRImageFrameTypeSequence", "ComplexImageComponent")
+def _frame(path: Path, header: pydicom.Dataset, index: int, pixels: Callable[[], FloatArray]) -> LooseFrame | None:
+    is_enhanced = "PerFrameFunctionalGroupsSequence" in header
+    stored = partial(stored_value, header)
+    value: FrameValue = partial(frame_value, header, index) if is_enhanced else lambda _, keyword: stored(keyword)
+    kind = value(MR_TYPE, "FrameType") or value("CTImageFrameTypeSequence", "FrameType") or stored("ImageType")
+    words = {*np.ravel(kind or ()), value(MR_TYPE, "ComplexImageComponent"), value(MR_TYPE, "AcquisitionContrast")}
     plane = _plane(path, value)
-    if plane is None or not NOT_ANATOMY.isdisjoint([*kind, component]):
+    if plane is None or words & NOT_ANATOMY:
         return None
-    trigger_ms, rr_ms = _timing(header, value)
+    trigger_ms, rr_ms = _timing(value)
     slope = _number(value("PixelValueTransformationSequence", "RescaleSlope")) or 1.0
     intercept = _number(value("PixelValueTransformationSequence", "RescaleIntercept")) or 0.0
-    sign = -1.0 if header.get("PhotometricInterpretation") == "MONOCHROME1" else 1.0
-    counters = (header.get("SeriesNumber"), header.get("InstanceNumber"))
-    phase_index = value("FrameContentSequence", "TemporalPositionIndex") if frame_count(header) > 1 else None
+    sign = -1.0 if stored("PhotometricInterpretation") == "MONOCHROME1" else 1.0
+    counters = (
+        stored("SeriesNumber"),
+        stored("InstanceNumber"),
+        value("FrameContentSequence", "TemporalPositionIndex" if is_enhanced else "TemporalPositionIdentifier"),
+    )
     return LooseFrame(
         plane=plane,
         shape=(int(header.Rows), int(header.Columns)),
-        read_pixels=lambda: sign * (pixels_of(path)[index].astype(np.float32) * slope + intercept),
+        read_pixels=lambda: pixels()[index].astype(np.float32) * (sign * slope) + sign * intercept,
         trigger_ms=trigger_ms,
         rr_ms=rr_ms,
-        source=str(header.get("SeriesInstanceUID")),
-        order=(*(_number(counter) or 0.0 for counter in (*counters, phase_index)), index),
-        is_derived="DERIVED" in kind,
-        protocol=tuple(str(header.get(keyword)) for keyword in PROTOCOL),
+        frames_per_beat=int(_number(value(SYNCHRONIZATION, "CardiacNumberOfImages")) or 0),
+        source=str(stored("SeriesInstanceUID")),
+        order=(*(_number(counter) or 0.0 for counter in counters), index),
+        is_derived="DERIVED" in words,
+        protocol=tuple(str(value("MRImagingModifierSequence", keyword)) for keyword in PROTOCOL),
     )
 
 
-def _plane(path: Path, value: Callable[[str, str], Any]) -> ImagePlane | None:
+def _plane(path: Path, value: FrameValue) -> ImagePlane | None:
     position = value("PlanePositionSequence", "ImagePositionPatient")
     orientation = value("PlaneOrientationSequence", "ImageOrientationPatient")
     spacing = value("PixelMeasuresSequence", "PixelSpacing")
@@ -117,20 +151,20 @@ def _plane(path: Path, value: Callable[[str, str], Any]) -> ImagePlane | None:
     return ImagePlane(origin, directions * spacing_mm[:, None], thickness_mm)
 
 
-def _timing(header: pydicom.Dataset, value: Callable[[str, str], Any]) -> tuple[float | None, float | None]:
+def _timing(value: FrameValue) -> tuple[float | None, float | None]:
     """The frame's time since the R wave, and the RR interval."""
     trigger_ms = _number(value(SYNCHRONIZATION, "NominalCardiacTriggerDelayTime"))
     if trigger_ms is None:
-        trigger_ms = _number(header.get("TriggerTime"))
+        trigger_ms = _number(value(SYNCHRONIZATION, "TriggerTime"))
     rr_ms = (
         _number(value(SYNCHRONIZATION, "RRIntervalTimeNominal"))
-        or _number(header.get("NominalInterval"))
-        or _number(header.get("CardiacRRIntervalSpecified"))
+        or _number(value(SYNCHRONIZATION, "NominalInterval"))
+        or _number(value(SYNCHRONIZATION, "CardiacRRIntervalSpecified"))
     )
     if trigger_ms is not None:
         return trigger_ms, rr_ms
     # The heart rate may be only what the operator typed, so it is the last resort.
-    heart_rate = _number(header.get("HeartRate"))
+    heart_rate = _number(value(SYNCHRONIZATION, "HeartRate"))
     rr_ms = rr_ms or (60_000 / heart_rate if heart_rate else None)
     percent = _number(value(SYNCHRONIZATION, "NominalPercentageOfCardiacPhase"))
     return (percent / 100 * rr_ms if percent is not None and rr_ms else None), rr_ms
@@ -138,4 +172,5 @@ def _timing(header: pydicom.Dataset, value: Callable[[str, str], Any]) -> tuple[
 
 def _number(value: Any) -> float | None:
     """An attribute's value, or None if it is absent, empty or not finite."""
-    return float(value) if value not in (None, "") and np.isfinite(float(value)) else None
+    number = math.nan if value in (None, "") else float(value)
+    return number if math.isfinite(number) else None

@@ -1,6 +1,7 @@
 """Cine loops from NRRD, NIfTI and MetaImage files."""
 
-from collections import defaultdict
+import math
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,10 +11,10 @@ import SimpleITK
 
 from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
-from LVCommon.files.images import index_to_lps, read_image
+from LVCommon.files.images import index_to_lps, read_image, read_shape, voxels_of
 from LVCommon.volume import Volume
 from LVDeformationLib.images.assembly import frame_times_ms, study_of, time_as_depth
-from LVDeformationLib.images.grouping import MOST_PIXELS
+from LVDeformationLib.images.grouping import check_size
 from LVDeformationLib.images.series import CineStudy, VolumeSequence
 
 # Where Slicer keeps frame labels: sequences with time first, sequences with time last, and multi-volumes.
@@ -27,20 +28,17 @@ def read_cine_images(paths: Sequence[Path]) -> CineStudy:
     sequences: list[VolumeSequence] = []
     by_grid: dict[tuple[float, ...], list[Volume]] = defaultdict(list)
     beats = set()
+    _check_shapes(paths)
     pictures = _without_label_maps(paths)
-    for path, image in pictures:
-        voxels, matrix = SimpleITK.GetArrayFromImage(image), index_to_lps(image)
-        if image.GetNumberOfComponentsPerPixel() > 1:
-            voxels = np.moveaxis(voxels, -1, 0)
+    for image in pictures:
+        voxels, matrix = voxels_of(image), index_to_lps(image)
         grid = (*voxels.shape[-3:], *matrix.round(2).ravel())
         if voxels.ndim == 3:
             by_grid[grid].append(Volume(voxels, matrix))
-        elif voxels.ndim == 4:
+        else:
             beats.add(grid)
             name, time_ms = f"image-{len(sequences) + 1}", _times(image, len(voxels))
             sequences.append(VolumeSequence(name=name, frames=voxels, index_to_lps=matrix, time_ms=time_ms))
-        else:
-            raise InputError(f"{path.name} has {voxels.ndim} axes. Save three of space and one of time, in grey.")
     for grid, volumes in by_grid.items():
         if grid not in beats:  # Otherwise they are frames copied out of the 4D image.
             sequences.append(_from_volumes(f"image-{len(sequences) + 1}", volumes))
@@ -49,23 +47,31 @@ def read_cine_images(paths: Sequence[Path]) -> CineStudy:
     return replace(study, warnings=(*study.warnings, note)) if left_out else study
 
 
-def _without_label_maps(paths: Sequence[Path]) -> list[tuple[Path, SimpleITK.Image]]:
+def _check_shapes(paths: Sequence[Path]) -> None:
+    """Check the limits from the headers of all files, before any is read."""
+    shapes = [read_shape(path) for path in paths]
+    for path, shape in zip(paths, shapes, strict=True):
+        if len(shape) not in (3, 4):
+            raise InputError(f"{path.name} has {len(shape)} axes. Give three of space and one of time, in grayscale.")
+    frames = [shape[0] if len(shape) == 4 or len(paths) == 1 else count for shape, count in Counter(shapes).items()]
+    check_size(max(frames), sum(map(math.prod, shapes)))
+
+
+def _without_label_maps(paths: Sequence[Path]) -> list[SimpleITK.Image]:
     """The images, less the segmentations that are stored beside them and would pass for frames."""
-    pictures: list[tuple[Path, SimpleITK.Image]] = []
-    label_maps: list[tuple[Path, SimpleITK.Image]] = []
-    pixels_left = MOST_PIXELS
+    pictures: list[SimpleITK.Image] = []
+    label_maps: list[SimpleITK.Image] = []
     for path in paths:
-        image = read_image(path, pixels_left)
+        image = read_image(path)
         values = SimpleITK.GetArrayViewFromImage(image).ravel()
-        pixels_left -= values.size
         found = np.unique(values[:: values.size // SAMPLED_VOXELS + 1])
-        is_labels = len(found) <= 2 or np.isin(found, range(MOST_LABELS)).all()
+        is_labels = len(found) <= 2 or np.isin(found, range(MOST_LABELS)).all() or image.HasMetaDataKey("Segment0_ID")
         if image.GetDimension() < 3:
-            raise InputError(f"{path.name} is a single 2D image, with no place in the patient. Give a 3D or 4D image.")
+            raise InputError(f"{path.name} is a 2D image, with no place in the patient. Give a 3D or 4D image.")
         is_color = image.GetNumberOfComponentsPerPixel() in (3, 4) and values.dtype == np.uint8
         if is_color and not is_labels and not any(map(image.HasMetaDataKey, LABEL_KEYS)):
             raise InputError(f"{path.name} is in color. Save it in grayscale.")
-        (label_maps if is_labels else pictures).append((path, image))
+        (label_maps if is_labels else pictures).append(image)
     return pictures or label_maps
 
 

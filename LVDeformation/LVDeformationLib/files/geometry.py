@@ -11,7 +11,7 @@ from LVCommon.files.tables import read_table, write_table
 from LVDeformationLib.files import markups
 from LVDeformationLib.files.cine import IMAGE_SUFFIXES
 from LVDeformationLib.files.guide_points import is_guide_point_file, read_guide_points
-from LVDeformationLib.ventricle.geometry import KINDS, Borders, Geometry, kind_in
+from LVDeformationLib.ventricle.geometry import KINDS, SIDES, Borders, Geometry, is_outflow, kind_in, side_in
 
 SURFACE_SUFFIXES = (".vtp", ".vtk", ".stl", ".ply", ".obj")
 MOST_MOMENTS = 5000
@@ -33,7 +33,7 @@ def read_geometry(
         if file.name.lower().endswith(IMAGE_SUFFIXES):
             from LVDeformationLib.files.segmentation import read_segmentation  # SimpleITK is slow to import.
 
-            parts.append(read_segmentation(file, {"cavity": cavity, "wall": wall, "rv": rv}))
+            parts += read_segmentation(file, {"cavity": cavity, "wall": wall, "rv": rv})
         elif file.suffix.lower() in markups.SUFFIXES:
             parts += _read_markups(file)
         elif file not in surfaces:
@@ -48,7 +48,7 @@ def write_geometry(path: Path, geometry: Geometry) -> None:
     rows = (
         [kind, *point, moment.time_ms, moment.rr_ms]
         for moment in geometry.moments
-        for kind in KINDS
+        for kind in KINDS + SIDES
         for point in getattr(moment, kind)
     )
     write_table(path, ["kind", "l", "p", "s", "time_ms", "rr_ms"], rows)
@@ -63,6 +63,7 @@ def _files(path: Path) -> list[Path]:
         file
         for file in sorted(path.iterdir())
         if file.name.startswith("GPFile") or file.suffix.lower() in (*markups.SUFFIXES, *SURFACE_SUFFIXES)
+        if not file.name.startswith(".")
     ]
     if not files:
         raise InputError(f"The folder {path} holds no guide points, markups or surfaces. Name the geometry's file.")
@@ -82,33 +83,40 @@ def _read_table(path: Path) -> list[Borders]:
         [None if np.isnan(value) else float(value) for value in table.numbers(column, optional=True)]
         for column in ("time_ms", "rr_ms")
     )
-    kinds = {text: kind_in(text) for text in set(table.text("kind"))}
+    names = list(zip(table.text("kind"), table.text("label" if table.has("label") else "name"), strict=True))
+    meanings = {(text, label): (kind_in(text), side_in(f"{text} {label}")) for text, label in set(names)}
     groups = defaultdict(list)
-    for row, (text, time_ms, rr_ms) in enumerate(zip(table.text("kind"), times, intervals, strict=True)):
-        if kinds[text] is None:
-            raise InputError(f"{path.name}, line {table.lines[row]}: '{text[:40]}' is no kind. Use {KIND_LIST}.")
-        groups[str(kinds[text]), time_ms, rr_ms].append(row)
+    for row, (name, time_ms, rr_ms) in enumerate(zip(names, times, intervals, strict=True)):
+        if not (meanings[name][0] or name[0].lower() in SIDES or is_outflow(name[0])):
+            raise InputError(f"{path.name}, line {table.lines[row]}: '{name[0][:40]}' is no kind. Use {KIND_LIST}.")
+        for meaning in filter(None, meanings[name]):
+            groups[meaning, time_ms, rr_ms].append(row)
     if len(groups) > MOST_MOMENTS:
         raise InputError(f"{path.name} has over {MOST_MOMENTS} different times. Give all points of a frame one time.")
     return [Borders.of_kind(kind, points[rows], time_ms, rr_ms) for (kind, time_ms, rr_ms), rows in groups.items()]
 
 
 def _read_markups(path: Path) -> list[Borders]:
-    """A point's kind is in its label, else in the name of its list, else in that of the file."""
+    """What a point marks is in its label, else in the name of its list, else in that of the file."""
     parts = []
     for markup in markups.read_markups(path):
-        kinds = [kind_in(label) or kind_in(markup.name) or kind_in(path.name) for label in markup.labels]
-        if None in kinds:
-            raise InputError(
-                f"{path.name}: point '{markup.labels[kinds.index(None)][:40]}' does not say what it marks. "
-                f"Put one of {KIND_LIST} in its label or in the file's name."
-            )
-        parts += [Borders.of_kind(kind, markup.points[np.array(kinds) == kind]) for kind in KINDS if kind in kinds]
+        groups = defaultdict(list)
+        for row, label in enumerate(markup.labels):
+            names = (label, markup.name, path.name)
+            says = next((name for name in names if kind_in(name) or is_outflow(name)), None)
+            if says is None:
+                raise InputError(
+                    f"{path.name}: point '{label[:40]}' does not say what it marks. "
+                    f"Put one of {KIND_LIST} in its label or in the file's name."
+                )
+            for meaning in filter(None, (kind_in(says), side_in(label) or side_in(says))):
+                groups[meaning].append(row)
+        parts += [Borders.of_kind(meaning, markup.points[rows]) for meaning, rows in groups.items()]
     return parts
 
 
 def _read_surfaces(paths: list[Path]) -> Borders:
-    from LVDeformationLib.files.segmentation import read_surface
+    from LVDeformationLib.files.surfaces import read_surface  # VTK is slow to import.
     from LVDeformationLib.ventricle.extraction import borders_of_surfaces
 
     kinds = [str(kind_in(path.name)) for path in paths]

@@ -6,13 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from LVCommon.arrays import BoolArray, unit
-from LVCommon.errors import InputError
+from LVCommon.arrays import BoolArray
 from LVCommon.files.tables import read_table, read_text
 from LVDeformationLib.ventricle.geometry import Borders, pooled
 
 SLICE_COLUMNS = ("frameid", "sliceid")
-CLEARLY_INFERIOR_MM = 5.0
 
 
 def is_guide_point_file(path: Path) -> bool:
@@ -39,20 +37,8 @@ def read_guide_points(path: Path) -> Borders:
         "rv": named("RV_INSERT") if named("RV_INSERT").any() else septum,
         "apex": named("APEX_POINT"),
         "base": named("MITRAL_VALVE"),
+        "anterior": named("PULMONARY_VALVE") | named("AORTA_VALVE"),
     }
     # A file is one frame, though biv-me writes a wrong number on the rows of some slices.
     frame = int(frames[counts.argmax()])
-    borders = replace(pooled([Borders.of_kind(kind, points[rows]) for kind, rows in kinds.items()]), frame=frame)
-    _check_handedness(path, borders, points[named("PULMONARY_VALVE") | named("AORTA_VALVE")])
-    return borders
-
-
-def _check_handedness(path: Path, borders: Borders, outflow: np.ndarray) -> None:
-    """The outflow valves are anterior. If they come out inferior, the heart is a mirror image."""
-    if all(len(points) for points in (borders.base, borders.apex, borders.rv, outflow)):
-        base, apex, septum, valves = (each.mean(axis=0) for each in (borders.base, borders.apex, borders.rv, outflow))
-        if unit(np.cross(apex - base, septum - base)) @ (valves - base) > CLEARLY_INFERIOR_MM:
-            raise InputError(
-                f"{path.name} shows a mirrored heart: its outflow valves lie on the inferior side, so twist would get "
-                "the wrong sign. Export the points in DICOM coordinates, with no axis reversed."
-            )
+    return replace(pooled([Borders.of_kind(kind, points[rows]) for kind, rows in kinds.items()]), frame=frame)

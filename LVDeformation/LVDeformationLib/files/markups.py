@@ -13,9 +13,9 @@ from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
 from LVCommon.files.tables import LARGEST_NUMBER, read_text
 from LVCommon.frames import flip_lps_ras
+from LVCommon.units import MM_PER_UNIT
 
 SUFFIXES = (".json", ".fcsv")
-MM_PER_UNIT = {"mm": 1.0, "um": 0.001}
 NEWEST_SCHEMA = 1
 FCSV_COLUMNS = "id,x,y,z,ow,ox,oy,oz,vis,sel,lock,label,desc,associatedNodeID"
 FCSV_STATUS_COLUMN, FCSV_PLACED = 14, "2"

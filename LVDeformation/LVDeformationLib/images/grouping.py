@@ -29,6 +29,7 @@ class LooseFrame:
 
     ``read_pixels`` returns ``shape`` = (rows, columns) values, and is called only for frames that are kept.
     ``source`` tells one acquisition from another (a series UID, a node). ``order`` rises with acquisition time.
+    ``frames_per_beat`` is 0 if unknown.
     Of two loops in one plane with the same ``protocol``, the later is a repeat that replaces the earlier.
     """
 
@@ -37,6 +38,7 @@ class LooseFrame:
     read_pixels: Callable[[], NDArray[np.number]]
     trigger_ms: float | None = None
     rr_ms: float | None = None
+    frames_per_beat: int = 0
     source: Hashable = ""
     order: tuple[float, ...] = ()
     protocol: Hashable = ""
@@ -54,8 +56,8 @@ def group_frames(frames: Iterable[LooseFrame]) -> CineStudy:
     candidates = [loop for loops in slices for loop in loops]
     if not candidates:
         raise InputError(
-            "None of the images is a cine loop: no slice position has more than one frame. "
-            "Give the series that show the heart beating."
+            "None of the images is a cine loop: no slice position has several frames with their own trigger times or "
+            "instance numbers. Give the series that show the heart beating."
         )
     is_cine = _cine_test(candidates)
     slices = [kept for loops in slices if (kept := [loop for loop in loops if is_cine(loop)])]
@@ -114,10 +116,14 @@ def _loops(frames: Frames) -> list[Frames]:
 
 
 def _runs(frames: Frames) -> list[Frames]:
-    """Split a slice that was repeated within its series, where the trigger time starts again."""
+    """Split a slice that was repeated within its series: where the trigger time starts again, else after each beat."""
     times = _times(frames)
     if times is None:
-        return [frames]
+        # Frames that nothing puts in order are copies of one another, or else cannot make a loop.
+        frames, beat = list({frame.order: frame for frame in frames}.values()), frames[0].frames_per_beat
+        if beat < FULL_LOOP_FRAMES or len(frames) % beat:
+            return [frames]
+        return [frames[start : start + beat] for start in range(0, len(frames), beat)]
     runs = np.split(np.arange(len(frames)), np.flatnonzero(np.diff(times) < 0) + 1)
     if all(len(run) >= FULL_LOOP_FRAMES // 2 and times[run[0]] < times.min() + np.ptp(times) / 4 for run in runs):
         return [[frames[index] for index in run] for run in runs]
