@@ -20,3 +20,18 @@ def unit(vectors: ArrayLike) -> FloatArray:
 def apply_affine(matrix: FloatArray, points: ArrayLike) -> FloatArray:
     """Map points, shape (..., D), through a homogeneous matrix, shape (D + 1, D + 1)."""
     return np.asarray(points, dtype=float) @ matrix[:-1, :-1].T + matrix[:-1, -1]
+
+
+def cross_first(a: FloatArray, b: FloatArray) -> FloatArray:
+    """Cross products of vectors whose components come first, shape (3, ...): several times faster than ``np.cross``."""
+    return np.stack([a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]])
+
+
+def dot_first(a: FloatArray, b: FloatArray) -> FloatArray:
+    """Dot products of vectors whose components come first, shape (D, ...)."""
+    return np.einsum("i...,i...->...", a, b)
+
+
+def length_first(a: FloatArray) -> FloatArray:
+    """Lengths of vectors whose components come first, shape (D, ...)."""
+    return np.sqrt(dot_first(a, a))

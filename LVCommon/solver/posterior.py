@@ -124,17 +124,15 @@ def normal_equations(
         block = modes[rows]
         grams[index], crosses[index] = block[:, : grams.shape[1]].T @ block, block.T @ others[rows]
 
-    blocks, size = term_blocks(counts), counts.sum()
+    blocks, size, used = term_blocks(counts), counts.sum(), np.arange(counts[0]) < counts[:, None]
     precision = np.empty((size + constant_count, size + constant_count))
     leading = modes * time_terms[constraints.time_index, :1]
     precision[blocks[0], blocks[0]] = leading.T @ leading
     flat_grams = grams.reshape(len(terms), grams.shape[1] * counts[0])
     for row in range(1, len(counts)):
         summed = (terms[:, : row + 1] * terms[:, row, None]).T @ flat_grams[:, : counts[row] * counts[0]]
-        for column, gram in enumerate(summed.reshape(row + 1, counts[row], counts[0])):
-            precision[blocks[row], blocks[column]] = gram[:, : counts[column]]
-            precision[blocks[column], blocks[row]] = gram[:, : counts[column]].T
-    used = np.arange(counts[0]) < counts[:, None]
+        strip = summed.reshape(row + 1, counts[row], counts[0]).swapaxes(1, 2)[used[: row + 1]]
+        precision[: len(strip), blocks[row]], precision[blocks[row], : len(strip)] = strip, strip.T
     border = np.vstack([np.tensordot(terms, crosses, (0, 0))[used], others[:, :-1].T @ others])
     precision[:, size:] = border[:, :-1]
     precision[size:] = border[:, :-1].T

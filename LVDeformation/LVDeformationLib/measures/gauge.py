@@ -3,7 +3,7 @@
 import numpy as np
 
 from LVCommon.aha import APEX_SEGMENT, segment_of
-from LVCommon.arrays import FloatArray, unit
+from LVCommon.arrays import FloatArray, cross_first, dot_first, length_first, unit
 from LVCommon.units import MM3_PER_ML, MM_PER_CM
 from LVDeformationLib.ventricle.mesh import ENDO, LAYERS, MID_WALL, PARAMETERS_PER_NODE, material_grid, on_layer
 from LVDeformationLib.ventricle.model import Ventricle
@@ -34,7 +34,7 @@ class Gauges:
         rows = np.concatenate([slopes, mesh.basis(surface)[None, :, own]])
         self._rows, self._mitral_center = rows.swapaxes(1, 2).astype(np.float32, order="C"), mesh.mitral_center
         self._rest = self._vectors(ventricle.parameters[None])[..., 0, :]
-        self._rest_flare = flare(*(_length(_cross(*layer)) for layer in self._rest[:2].swapaxes(0, 1)))
+        self._rest_flare = flare(*(length_first(cross_first(*layer)) for layer in self._rest[:2].swapaxes(0, 1)))
         self._rest_lengths, self.rest_places, _ = self._sense(self._rest)
 
     def read(self, fields: FloatArray, curves: FloatArray) -> tuple[dict[str, FloatArray], FloatArray, FloatArray]:
@@ -57,22 +57,22 @@ class Gauges:
 
     def _sense(self, vectors: FloatArray) -> tuple[dict[str, FloatArray], FloatArray, FloatArray]:
         (endo_round, epi_round), (endo_along, epi_along), (endo, epi) = vectors
-        endo_normals = _cross(endo_round, endo_along)
-        sinking = flare(_length(endo_normals), _length(_cross(epi_round, epi_along))) - self._rest_flare
+        endo_normals = cross_first(endo_round, endo_along)
+        sinking = flare(length_first(endo_normals), length_first(cross_first(epi_round, epi_along))) - self._rest_flare
         depth = MID_WALL + MID_WALL * (1 - MID_WALL) * sinking
         mid_round = endo_round + depth * (epi_round - endo_round)
         mid_along = endo_along + depth * (epi_along - endo_along)
-        normals, across = _cross(mid_round, mid_along), epi - endo
+        normals, across = cross_first(mid_round, mid_along), epi - endo
         lengths = {
-            "circumferential": _length(mid_round),
-            "longitudinal": _length(mid_along),
-            "radial": _dot(across, normals) / _length(normals),
-            "circumferential_endo": _length(endo_round),
-            "longitudinal_endo": _length(endo_along),
-            "circumferential_epi": _length(epi_round),
-            "longitudinal_epi": _length(epi_along),
+            "circumferential": length_first(mid_round),
+            "longitudinal": length_first(mid_along),
+            "radial": dot_first(across, normals) / length_first(normals),
+            "circumferential_endo": length_first(endo_round),
+            "longitudinal_endo": length_first(endo_along),
+            "circumferential_epi": length_first(epi_round),
+            "longitudinal_epi": length_first(epi_along),
         }
-        return lengths, endo + depth * across, _dot(endo, endo_normals) / 3
+        return lengths, endo + depth * across, dot_first(endo, endo_normals) / 3
 
 
 class SegmentGauges:
@@ -133,16 +133,3 @@ def _gauss_points(ventricle: Ventricle) -> tuple[FloatArray, FloatArray, FloatAr
     weights = spans * np.array([0.5] * 6 + [0.75])[:, None] / COLUMNS
     material = np.stack(np.broadcast_arrays(u, rings, MID_WALL), axis=-1).reshape(-1, 3)
     return material, weights.ravel(), segment_of((thirds[:, None] + 0.5) / 3, 2 * np.pi * u).ravel()
-
-
-def _cross(a: FloatArray, b: FloatArray) -> FloatArray:
-    """Components come first here, which NumPy handles several times faster than ``np.cross`` does with them last."""
-    return np.stack([a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]])
-
-
-def _dot(a: FloatArray, b: FloatArray) -> FloatArray:
-    return np.einsum("i...,i...->...", a, b)
-
-
-def _length(a: FloatArray) -> FloatArray:
-    return np.sqrt(_dot(a, a))

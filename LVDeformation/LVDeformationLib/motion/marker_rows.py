@@ -114,7 +114,7 @@ class MarkerRows:
         ventricle, axes = self.motion.ventricle, self.tracks.axes
         inside = np.clip(self.anchors.material, [-np.inf, 0, ENDO], [np.inf, 0.98, EPI])
         before, after = (ventricle.mesh.evaluate(shape, inside)[1] for shape in (ventricle.parameters, self._es_shape))
-        stretch = np.linalg.vecdot(axes @ after @ np.linalg.pinv(before), axes)[self._rows] - 1
+        stretch = np.linalg.vecdot(axes @ after @ np.linalg.inv(before), axes)[self._rows] - 1
         return 1 + np.clip(stretch, *STRETCH_RANGE)[:, None] * self._terms[..., 0]
 
     @cached_property
@@ -163,11 +163,11 @@ class MarkerRows:
         """Precision and information vector of the model's unknowns."""
         grams, information = self._summed
         curve, mode = np.nonzero(self.model.used)
-        spread = self._modes.take(mode, axis=1)
+        spread, grams = self._modes.T[mode], grams.transpose(1, 2, 0).copy()
         precision = np.empty((len(curve), len(curve)))
         for index, block in enumerate(term_blocks(self.model.mode_counts)):
             rest = slice(block.start, None)
-            precision[block, rest] = spread[:, block].T @ (spread[:, rest] * grams[:, index, curve[rest]])
+            precision[block, rest] = spread[block] @ (spread[rest] * grams[index, curve[rest]]).T
             precision[rest, block] = precision[block, rest].T
         return precision, (information.T @ self._modes)[self.model.used]
 

@@ -156,7 +156,7 @@ class Model:
         typical = _typical_at(self.spatial, self.timing.clock, self.timing.knots_ms)
         besides = typical - np.outer(_along_contraction(self.spatial, typical), self.spatial.typical[ES_STEP])
         wander = self.curves(self.timing.knots_ms)[:, 1:]
-        mean = np.vstack([self.spatial.typical[ES_STEP], np.linalg.lstsq(wander, besides, rcond=0.02)[0]])
+        mean = np.vstack([self.spatial.typical[ES_STEP], np.linalg.pinv(wander, rcond=0.02) @ besides])
         return mean[:, : self.mode_counts[0]][self.used]
 
     @cached_property

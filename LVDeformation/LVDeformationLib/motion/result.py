@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 from scipy.interpolate import CubicSpline
 from scipy.special import ndtri
 
-from LVCommon.arrays import FloatArray
+from LVCommon.arrays import FloatArray, cross_first, length_first
 from LVDeformationLib.motion.clock import Clock
-from LVDeformationLib.ventricle.mesh import ENDO, EPI, Mesh, applied, on_layer
+from LVDeformationLib.ventricle.mesh import ENDO, EPI, FIRST_DERIVATIVES, Mesh, applied, on_layer
 from LVDeformationLib.ventricle.model import Ventricle
 from LVDeformationLib.ventricle.volumes import cavity_volume_ml, flare
 
@@ -124,10 +124,10 @@ def depth_change(mesh: Mesh, ed_parameters: FloatArray, shapes: FloatArray, mate
     """
     inside = np.clip(material, [-np.inf, 0, ENDO - WALL_MARGIN], [np.inf, 0.98, EPI + WALL_MARGIN])
     surfaces = np.vstack([on_layer(inside, ENDO), on_layer(inside, EPI)])
-    around, along = (mesh.sparse_basis(surfaces, order) for order in ((1, 0, 0), (0, 1, 0)))
+    tangents = np.vstack([mesh.basis(surfaces, order) for order in FIRST_DERIVATIVES[:2]])
 
     def flare_of(parameters: FloatArray) -> FloatArray:
-        areas = np.linalg.norm(np.cross(applied(around, parameters), applied(along, parameters)), axis=-1)
+        areas = length_first(cross_first(*np.split(np.moveaxis(applied(tangents, parameters), -1, 0), 2, axis=-1)))
         return flare(*np.split(areas, 2, axis=-1))
 
     return (flare_of(shapes) - flare_of(ed_parameters)) * inside[:, 2] * (1 - inside[:, 2])

@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, vstack
 
-from LVCommon.arrays import BoolArray, FloatArray
+from LVCommon.arrays import BoolArray, FloatArray, cross_first, dot_first
 from LVDeformationLib.motion.planes import Planes
 from LVDeformationLib.motion.result import Motion
 from LVDeformationLib.motion.spatial_prior import SpatialPrior
-from LVDeformationLib.ventricle.mesh import ENDO, EPI, on_layer
+from LVDeformationLib.ventricle.mesh import ENDO, EPI, FIRST_DERIVATIVES, on_layer
 
 SQUEEZE, SQUEEZE_SD = -0.005, 0.025
 """The whole wall's change of volume at ES, as blood leaves it. It is an unknown of the fit."""
@@ -31,14 +31,14 @@ class VolumeProbe:
 
     @cached_property
     def _tangents(self) -> csr_array:
-        """Three rows for each point, which give a field's derivatives along u, v and w."""
-        rows = self.spatial.ventricle.mesh.gradient_basis(self.material.reshape(-1, 3))
-        return csr_array(rows.swapaxes(0, 1).reshape(-1, rows.shape[2]))
+        """A row for each point that gives a field's derivative along u; then the same for v, and for w."""
+        mesh, points = self.spatial.ventricle.mesh, self.material.reshape(-1, 3)
+        return vstack([mesh.sparse_basis(points, order) for order in FIRST_DERIVATIVES], format="csr")
 
     @cached_property
     def _mode_tangents(self) -> FloatArray:
         """(D * n, 9, K): each mode's derivative along u, v and w."""
-        return self._jacobians(self.spatial.modes).transpose(0, 2, 3, 1).reshape(-1, 9, len(self.spatial.modes))
+        return np.moveaxis(self._jacobians(self.spatial.modes), 2, 0).reshape(-1, 9, len(self.spatial.modes))
 
     @cached_property
     def rest_volume(self) -> FloatArray:
@@ -47,28 +47,27 @@ class VolumeProbe:
 
     def ratios(self, displacements: FloatArray) -> FloatArray:
         """Volume ratios (n, T) under `displacements` (T, size, 3)."""
-        return (
-            self._volumes(self._jacobians(self.spatial.ventricle.parameters + displacements))
-            / self.rest_volume[:, None]
-        )
+        jacobians = self._jacobians(self.spatial.ventricle.parameters + displacements)
+        return self._volumes(jacobians) / self.rest_volume[:, None]
 
     def linearized(self, displacements: FloatArray, mode_count: int) -> tuple[FloatArray, FloatArray]:
         """Near `displacements` (T, size, 3), the ratio is ``gradient (n, T, K) @ amplitudes + offset (n, T)``."""
-        jacobians = self._jacobians(self.spatial.ventricle.parameters + displacements)
-        cofactors = np.cross(np.roll(jacobians, -1, axis=2), np.roll(jacobians, -2, axis=2))
-        gradient = cofactors.reshape(len(cofactors), -1, 9) @ self._mode_tangents[..., :mode_count]
-        present = self._summed(np.sum(cofactors * self._jacobians(displacements), axis=(2, 3)))
-        offset = (self._volumes(jacobians) - present) / self.rest_volume[:, None]
-        return self._summed(gradient) / self.rest_volume[:, None, None], offset
+        moved = self._jacobians(displacements)
+        u, v, w = self._jacobians(self.spatial.ventricle.parameters[None]) + moved
+        cofactors = np.concatenate([cross_first(v, w), cross_first(w, u), cross_first(u, v)])
+        gradient = np.moveaxis(cofactors, 0, 2).copy() @ self._mode_tangents[..., :mode_count]
+        offset = dot_first(u, cofactors[:3]) - dot_first(cofactors, moved.reshape(cofactors.shape))
+        return self._summed(gradient) / self.rest_volume[:, None, None], self._summed(offset) / self.rest_volume[
+            :, None
+        ]
 
     def _jacobians(self, shapes: FloatArray) -> FloatArray:
-        """(D * n, T, 3, 3), a row for each derivative. Time runs fastest in memory, which keeps NumPy's loops long."""
+        """(3, 3, D * n, T), by derivative and component. Time runs fastest, which keeps NumPy's loops long."""
         products = self._tangents @ shapes.transpose(1, 2, 0).reshape(shapes.shape[1], -1)
-        return products.reshape(-1, 3, 3, len(shapes)).transpose(0, 3, 1, 2)
+        return products.reshape(3, -1, 3, len(shapes)).swapaxes(1, 2)
 
     def _volumes(self, jacobians: FloatArray) -> FloatArray:
-        (a, b, c), (d, e, f), (g, h, i) = jacobians.transpose(2, 3, 0, 1)
-        return self._summed(a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g))
+        return self._summed(dot_first(jacobians[0], cross_first(*jacobians[1:])))
 
     def _summed(self, values: FloatArray) -> FloatArray:
         return values.reshape(len(self.material), -1, *values.shape[1:]).sum(axis=0)

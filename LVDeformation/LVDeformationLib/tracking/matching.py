@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import fft
 
-from LVCommon.arrays import FloatArray
+from LVCommon.arrays import BoolArray, FloatArray
 from LVDeformationLib.images.sampling import interpolate
 
 REFINEMENTS = 2
@@ -22,6 +22,34 @@ class Match:
     position: FloatArray
     covariance: FloatArray
     correlation: FloatArray
+
+
+@dataclass(frozen=True, eq=False)
+class Templates:
+    """n patches made ready to be sought.
+
+    Attributes
+    ----------
+    look : (n, samples) array
+        With zero mean and unit variance under the window.
+    steering : (n, D, samples) array
+        Turns a difference from `look` into a Gauss-Newton step, mm.
+    vagueness : (n, D, D) array
+        The covariance of a match, for a unit mismatch. It is long in any direction in which the patch looks the same,
+        as along a smooth border.
+    """
+
+    look: FloatArray
+    steering: FloatArray
+    vagueness: FloatArray
+
+    def select(self, rows: BoolArray) -> "Templates":
+        """These patches."""
+        return Templates(self.look[rows], self.steering[rows], self.vagueness[rows])
+
+    def assign(self, rows: BoolArray, others: "Templates") -> None:
+        """Overwrite these patches."""
+        self.look[rows], self.steering[rows], self.vagueness[rows] = others.look, others.steering, others.vagueness
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,52 +69,51 @@ class Matcher:
     def cut(self, frame: int, position: FloatArray, margin: int = 0) -> FloatArray:
         """The patches (n, *window) round `position` (n, D), wider by `margin` samples on each side."""
         dimensions, half = len(self.spacing_mm), self.half + margin
-        offsets = np.ix_(*[np.arange(-half, half + 1) * self.step_mm] * dimensions)
-        indices = [
-            (center.reshape(-1, *[1] * dimensions) + offset) / spacing
-            for center, offset, spacing in zip(position.T, offsets, self.spacing_mm, strict=True)
-        ]
+        lines = (position.T[..., None] + self.step_mm * np.arange(-half, half + 1)) / self.spacing_mm[:, None, None]
+        shapes = np.where(np.eye(dimensions), 2 * half + 1, 1)
+        indices = [line.reshape(-1, *shape) for line, shape in zip(lines, shapes, strict=True)]
         return interpolate(self.frames, indices, np.array(frame))
 
-    def search(self, templates: FloatArray, frame: int, guess: FloatArray) -> FloatArray:
+    def templates(self, frame: int, position: FloatArray) -> Templates:
+        """The patches round `position` (n, D)."""
+        count, dimensions = position.shape
+        patches = self.cut(frame, position)
+        look, scale = self._standardized(patches)
+        slopes = np.stack(np.gradient(patches, self.step_mm, axis=tuple(range(1, patches.ndim))), axis=1)
+        slopes = slopes.reshape(count, dimensions, -1) / scale[:, None]
+        slopes -= (slopes @ self._window)[..., None]
+        slopes -= (slopes @ (look * self._window)[..., None]) * look[:, None]
+        weighted = slopes * self._window
+        flatness = np.eye(dimensions) * LEAST_MISMATCH / (self.reach * self.step_mm) ** 2
+        inverse = np.linalg.inv(weighted @ slopes.transpose(0, 2, 1) + flatness)
+        independent = 1 / np.sum(self._window**2) / SAMPLES_PER_INDEPENDENT_ERROR**dimensions
+        return Templates(look, inverse @ weighted, 2 * inverse / independent)
+
+    def search(self, templates: Templates, frame: int, guess: FloatArray) -> FloatArray:
         """The best whole-sample positions (n, D) of `templates`, preferring those near the `guess`."""
         regions = self.cut(frame, guess, self.reach)
         axes = tuple(range(1, regions.ndim))
         regions -= regions.mean(axis=axes, keepdims=True)
         size = [fft.next_fast_len(regions.shape[1], real=True)] * len(axes)
-        weighted = (self._standardized(templates)[0] * self._window).reshape(templates.shape)
+        weighted = (templates.look * self._window).reshape(-1, *[len(self._taper)] * len(axes))
         product = fft.irfftn(fft.rfftn(regions, size) * fft.rfftn(weighted, size).conj(), size)
-        variance = self._window_means(regions**2) - self._window_means(regions) ** 2
+        mean_squares, means = np.split(self._window_means(np.concatenate([regions**2, regions])), 2)
+        variance = mean_squares - means**2
         shifts = np.indices(variance.shape[1:]) - self.reach
         correlation = product[:, *map(slice, variance.shape[1:])] / np.sqrt(np.maximum(variance, TINY))
         score = np.minimum(correlation, 1) - 0.15 * np.sum(shifts**2, axis=0) / self.reach**2
         best = score.reshape(len(guess), -1).argmax(axis=1)
         return guess + self.step_mm * shifts.reshape(len(axes), -1).T[best]
 
-    def refine(self, templates: FloatArray, frame: int, position: FloatArray) -> Match:
-        """Sub-pixel matches near `position`, by Gauss-Newton steps.
-
-        The covariance grows with the remaining mismatch, and is long in any direction in which the patch looks the
-        same, as along a smooth border.
-        """
-        count, dimensions = position.shape
-        target, scale = self._standardized(templates)
-        slopes = np.moveaxis(np.gradient(templates, self.step_mm, axis=tuple(range(1, templates.ndim))), 0, 1)
-        slopes = slopes.reshape(count, dimensions, -1) / scale[:, None]
-        slopes -= (slopes @ self._window)[..., None]
-        weighted = slopes * self._window
-        slopes -= (weighted @ target[..., None]) * target[:, None]
-        weighted = slopes * self._window
-        flatness = np.eye(dimensions) * LEAST_MISMATCH / (self.reach * self.step_mm) ** 2
-        inverse = np.linalg.inv(weighted @ slopes.transpose(0, 2, 1) + flatness)
+    def refine(self, templates: Templates, frame: int, position: FloatArray) -> Match:
+        """Sub-pixel matches near `position`, by Gauss-Newton steps. Their covariance grows with the mismatch."""
         for _ in range(REFINEMENTS):
             seen, _ = self._standardized(self.cut(frame, position))
-            step = (inverse @ weighted @ (target - seen)[..., None])[..., 0]
+            step = (templates.steering @ (templates.look - seen)[..., None])[..., 0]
             position = position + np.clip(step, -self.step_mm, self.step_mm)
-        correlation = (target * seen) @ self._window
+        correlation = (templates.look * seen) @ self._window
         mismatch = np.maximum(1 - correlation, LEAST_MISMATCH) / np.maximum(correlation, 0.05) ** 2
-        independent = 1 / np.sum(self._window**2) / SAMPLES_PER_INDEPENDENT_ERROR**dimensions
-        return Match(position, inverse * (2 * mismatch / independent)[:, None, None], correlation)
+        return Match(position, templates.vagueness * mismatch[:, None, None], correlation)
 
     @cached_property
     def _taper(self) -> FloatArray:

@@ -122,20 +122,20 @@ def _follow(
     covariance = np.where(pinned, 0, UNKNOWN_MM2)[..., None, None] * np.eye(pins.shape[2])
     correlation = pinned.astype(float)
     known = pinned.copy()
-    anchors = matcher.cut(0, position[0])
+    anchors = matcher.templates(0, position[0])
     visits = np.tile(order, 2 if closed else 1)
     for here, there in pairwise(visits):
         moving = known[here] & ~known[there]
         if not moving.any():
             continue
         start = position[here, moving]
-        templates = matcher.cut(here, start)
-        anchors[moving & pinned[here]] = templates[pinned[here, moving]]
+        templates = matcher.templates(here, start)
+        anchors.assign(moving & pinned[here], templates.select(pinned[here, moving]))
         guess = start + guide[there, moving] - guide[here, moving]
         step = matcher.refine(templates, there, matcher.search(templates, there, guess))
         step = steady(guess, step) if steady else step
         doubt = covariance[here, moving] + step.covariance
-        direct = matcher.refine(anchors[moving], there, step.position)
+        direct = matcher.refine(anchors.select(moving), there, step.position)
         gain = doubt @ np.linalg.inv(doubt + PINNED_MISMATCH_FACTOR * direct.covariance)
         gain *= ((direct.correlation > LEAST_PINNED_CORRELATION) & ~pinned[here, moving])[:, None, None]
         position[there, moving] = step.position + (gain @ (direct.position - step.position)[..., None])[..., 0]

@@ -7,9 +7,9 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
-from LVCommon.arrays import FloatArray, IntArray, unit
+from LVCommon.arrays import FloatArray, IntArray, dot_first, unit
 from LVDeformationLib.images.plane import ImagePlane
-from LVDeformationLib.ventricle.mesh import ENDO, EPI, material_grid
+from LVDeformationLib.ventricle.mesh import ENDO, EPI, MID_WALL, material_grid, on_layer
 from LVDeformationLib.ventricle.model import Ventricle
 
 AROUND, ALONG = 96, 48
@@ -69,8 +69,7 @@ class WallLattice:
         self.scale = ventricle.length_mm / ADULT_LENGTH_MM
         """Lengths that suit an adult are multiplied by this."""
         self.ventricle = ventricle
-        self._u, self._v = np.arange(AROUND) / AROUND, np.linspace(0, 0.995, ALONG)
-        material = material_grid(self._u, self._v, [ENDO, EPI])
+        material = material_grid(np.arange(AROUND) / AROUND, np.linspace(0, 0.995, ALONG), [ENDO, EPI])
         places, slopes = ventricle.mesh.evaluate(ventricle.parameters + displacement, material)
         self._material = material.reshape(2, ALONG, AROUND, 3)
         self.surfaces = ventricle.frame.to_patient(places).reshape(self._material.shape)
@@ -100,7 +99,7 @@ class WallLattice:
         past_endo, past_epi = np.vecdot(points - endo, normal), np.vecdot(points - epi, normal)
         foot = points - normal * (past_endo + past_epi)[:, None] / 2
         past_base = np.where(nearest < AROUND, np.linalg.norm(foot - (endo + epi) / 2, axis=1), 0)
-        material = self._material.mean(axis=0).reshape(-1, 3)[nearest]
+        material = on_layer(self._material.reshape(-1, 3)[nearest], MID_WALL)
         return Depths(foot, normal, material, past_endo + far, past_epi + far, past_base)
 
     @cached_property
@@ -117,8 +116,9 @@ def nearness(sources: FloatArray, targets: FloatArray, width_mm: float) -> Float
 
 def spread_out(points: FloatArray, spacing_mm: float) -> IntArray:
     """Indices of `points` (n, D), preferring the first, such that none is within `spacing_mm` of another."""
-    chosen, free = [], np.ones(len(points), dtype=bool)
+    chosen, free, by_axis = [], np.ones(len(points), dtype=bool), points.T.copy()
     while free.any():
         chosen.append(int(free.argmax()))
-        free &= np.sum((points - points[chosen[-1]]) ** 2, axis=1) > spacing_mm**2
+        offsets = by_axis - by_axis[:, chosen[-1], None]
+        free &= dot_first(offsets, offsets) > spacing_mm**2
     return np.array(chosen, dtype=int)

@@ -22,6 +22,7 @@ from LVCommon.arrays import FloatArray, IntArray
 LAYERS = 2
 PARAMETERS_PER_NODE = 4
 ENDO, MID_WALL, EPI = 0.0, 0.5, 1.0
+FIRST_DERIVATIVES = ((1, 0, 0), (0, 1, 0), (0, 0, 1))
 
 # Coefficients of 1, xi, xi^2, xi^3 (rows) in the functions for start value, start slope, end value, end slope.
 _HERMITE = np.array([[1.0, 0, 0, 0], [0, 1, 0, 0], [-3, -2, 3, -1], [2, 1, -2, 1]])
@@ -70,7 +71,7 @@ class Mesh:
 
     def gradient_basis(self, material: FloatArray) -> FloatArray:
         """Matrices (3, n, size) giving d/du, d/dv and d/dw of a field."""
-        return np.stack([self.basis(material, order) for order in ((1, 0, 0), (0, 1, 0), (0, 0, 1))])
+        return np.stack([self.basis(material, order) for order in FIRST_DERIVATIVES])
 
     def evaluate(self, parameters: FloatArray, material: FloatArray) -> tuple[FloatArray, FloatArray]:
         """One field (size, 3) at many points: values (n, 3) and Jacobians (n, 3, 3), columns d/du, d/dv, d/dw.

@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from LVCommon.arrays import FloatArray
+from LVCommon.arrays import FloatArray, cross_first, dot_first
 from LVCommon.units import MM3_PER_ML
 from LVDeformationLib.ventricle.mesh import ENDO, EPI, Mesh, on_layer
 
@@ -49,7 +49,7 @@ def _triple_products(bases: FloatArray, parameters: FloatArray) -> FloatArray:
     # One large matrix product, with components first, is many times faster than a small one for each shape.
     rows = np.moveaxis(parameters, -1, 0).reshape(-1, bases.shape[2])
     a, b, c = (rows @ bases.transpose(0, 2, 1)).reshape(3, 3, *parameters.shape[:-2], -1)
-    return a[0] * (b[1] * c[2] - b[2] * c[1]) + a[1] * (b[2] * c[0] - b[0] * c[2]) + a[2] * (b[0] * c[1] - b[1] * c[0])
+    return dot_first(a, cross_first(b, c))
 
 
 @cache
