@@ -1,14 +1,19 @@
 """From geometry, images and markers to measures. The command line and the module's logic both drive this class."""
 
 from dataclasses import replace
-from typing import cast
 
 import numpy as np
 
 from LVCommon.errors import InputError
 from LVCommon.progress import Progress, part, silent
 from LVCommon.threads import one_blas_thread, thread_pool
-from LVDeformationLib.analysis.plausibility import check_markers, marker_warnings, mirror_warnings, motion_warnings
+from LVDeformationLib.analysis.plausibility import (
+    check_markers,
+    check_sides,
+    marker_warnings,
+    mirror_warnings,
+    motion_warnings,
+)
 from LVDeformationLib.analysis.reference import find_reference
 from LVDeformationLib.analysis.result import Result
 from LVDeformationLib.analysis.schedule import Schedule, make_schedule
@@ -19,7 +24,7 @@ from LVDeformationLib.echo.speckle import speckle_gain_sd, track_speckle
 from LVDeformationLib.images.series import CineStudy
 from LVDeformationLib.measures.measures import measure
 from LVDeformationLib.motion.clock import Clock
-from LVDeformationLib.motion.estimator import Estimator, Method
+from LVDeformationLib.motion.estimator import Estimator
 from LVDeformationLib.motion.observations import Borders, Markers, Observations
 from LVDeformationLib.motion.result import Motion
 from LVDeformationLib.population.pdm import Pdm
@@ -56,8 +61,9 @@ class Pipeline:
         self.settings, self.markers = settings or Settings(), markers or Markers()
         self.schedule: Schedule = make_schedule(study or CineStudy(), self.markers, geometry, self.settings)
         self.reference = find_reference(geometry, self.schedule, self.settings.ed_ms)
+        check_sides(geometry, self.ventricle)
         self.clock = Clock(self.schedule.rr_ms, self.reference.ed_ms, self.settings.es_ms)
-        self._estimator = Estimator(self.ventricle, pdm, cast(Method, self.settings.method))
+        self._estimator = Estimator(self.ventricle, pdm, self.settings.method)
         self._slices = SliceNames(self.study.series, self.reference.fit.slices)
         self._outlined = self._slices.of_borders(self.reference.later)
         self.tracked = Tracked()

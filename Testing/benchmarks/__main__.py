@@ -5,6 +5,7 @@ inherits its parent's peak memory.
 """
 
 import argparse
+import compileall
 import os
 import platform
 import subprocess
@@ -98,6 +99,8 @@ def main():
     options = parser.parse_args()
     print(f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}\n")
     print("| Input | Work | Time | Peak memory of the process |\n|---|---|---|---|")
+    for source in ("LVCommon", "LVDeformation", "LVAngioModel"):
+        compileall.compile_dir(REPOSITORY / source, quiet=1)  # As an installed package is.
     for size in options.sizes:
         folder = options.folder.resolve() / size
         folder.mkdir(parents=True, exist_ok=True)

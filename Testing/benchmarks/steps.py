@@ -14,7 +14,7 @@ from LVAngioModelLib.reconstruction.compensated import reconstruct_at_phase
 from LVAngioModelLib.reconstruction.fdk import reconstruct
 from LVAngioModelLib.reconstruction.grid import cubic_grid
 from LVAngioModelLib.simulation.heart import procedural_ventricle
-from LVCommon.threads import thread_pool
+from LVCommon.threads import one_blas_thread, thread_pool
 from Testing.benchmarks.timing import SEED, report, timed
 
 WOBBLE_DEG, WOBBLE_MM = 0.15, 0.7
@@ -42,6 +42,7 @@ def our_compensated_fdk():
     timed("LVMotion: motion-compensated FDK into 256³", lambda: reconstruct_at_phase(sweep, beats, heart, 0.35, grid))
 
 
+@one_blas_thread()
 def deformation_steps():
     from LVDeformationLib.files.geometry import read_geometry
     from LVDeformationLib.files.markers import read_markers
@@ -55,14 +56,11 @@ def deformation_steps():
     timed("ED geometry fit", lambda _: fit_ventricle(geometry.moments[0]), 3)
     pipeline = Pipeline(geometry, pdm, markers=markers)
     size = f"{len(set(markers.label))} markers on {len(set(markers.time_ms))} frames"
+    observations, clock = Observations(markers), pipeline.clock
     for method in ("remme", "posterior"):
-        timed(
-            f"Marker fit with its set-up, `{method}`, {size}",
-            lambda _, method=method: Estimator(pipeline.ventricle, pdm, method).fit(
-                Observations(markers), pipeline.clock
-            ),
-            3,
-        )
+        estimator = Estimator(pipeline.ventricle, pdm, method)
+        timed(f"`{method}`: set-up, once for each geometry", estimator.prepare)
+        timed(f"`{method}`: fit of {size}", lambda _, estimator=estimator: estimator.fit(observations, clock), 5)
 
 
 def machine_limits():

@@ -16,20 +16,20 @@ from LVDeformationLib.ventricle.fit import fit_ventricle
 from LVDeformationLib.ventricle.geometry import KINDS, Borders
 from LVDeformationLib.ventricle.mesh import ENDO, EPI, material_grid
 from LVDeformationLib.ventricle.triangles import triangulate
+from Testing.validation.markdown import heading, row
 
 SUBJECTS = range(500, 1991, 75)
 SLICE_GAP_MM, CONTOUR_NOISE_MM, SHIFT_SD_MM, CLICK_ERROR_MM = 10, 0.5, 2.0, 2.0
 
 
 def real_contours(data):
-    print("| Contours | Points | As drawn (mm) | Slices shifted (mm) | Cavity (ml) |\n" + "|---" * 5 + "|")
+    heading("Contours", "Points", "As drawn (mm)", "Slices shifted (mm)", "Cavity (ml)")
     for title, frame in (("ED", 0), ("ES", 9)):
         (borders,) = read_geometry([data / f"cine-mr-bivme/guidepoints/GPFile_{frame:03d}.txt"]).moments
         fit = fit_ventricle(borders)
         surfaces = (borders.endo, ENDO), (borders.epi, EPI)
         misses = np.concatenate([distance_to_surface(points, *fit.ventricle.surface(w)) for points, w in surfaces])
-        figures = f"{misses.mean():.2f} | {fit.residual_mm:.2f} | {fit.ventricle.cavity_ml:.0f}"
-        print(f"| {title} | {len(misses)} | {figures} |")
+        row(title, len(misses), misses.mean(), fit.residual_mm, f"{fit.ventricle.cavity_ml:.0f}")
 
 
 def contours(truth, rng, long_axis, shift_sd_mm):
@@ -92,10 +92,10 @@ def real_shapes(data):
             rows.setdefault(title, []).append(errors(fit, truth))
         first, again = list(fits.values())[-2:]
         rows.setdefault("The last against the one before", []).append(errors(again, first.ventricle))
-    print("\n| Input | Surface (mm) | EDV (%) | Axis (°) | Base (mm) | Interval covers EDV (%) |\n" + "|---" * 6 + "|")
+    heading("Input", "Surface (mm)", "EDV (%)", "Axis (°)", "Base (mm)", "Interval covers EDV (%)")
     for title, cases in rows.items():
         *means, covered = np.mean(cases, axis=0)
-        print(f"| {title} | " + " | ".join(f"{mean:.1f}" for mean in means) + f" | {covered:.0f} |")
+        row(title, *(f"{mean:.1f}" for mean in means), f"{covered:.0f}")
 
 
 if __name__ == "__main__":

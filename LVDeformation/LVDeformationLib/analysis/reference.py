@@ -8,6 +8,7 @@ from scipy.spatial import ConvexHull
 from LVCommon.errors import InputError
 from LVDeformationLib.analysis.schedule import Schedule
 from LVDeformationLib.motion import observations
+from LVDeformationLib.motion.clock import Clock
 from LVDeformationLib.ventricle.cloud import LEAST_ENDO_POINTS
 from LVDeformationLib.ventricle.fit import VentricleFit, fit_ventricle
 from LVDeformationLib.ventricle.geometry import Borders, Geometry, pooled
@@ -39,10 +40,7 @@ def find_reference(geometry: Geometry, schedule: Schedule, ed_ms: float | None) 
         ((time, moment) for moment, time in zip(geometry.moments, times, strict=True) if time is not None),
         key=lambda pair: pair[0],
     )
-
-    def gap(first: float, second: float) -> float:
-        rr_ms = schedule.rr_ms
-        return abs(first - second if rr_ms is None else (first - second + rr_ms / 2) % rr_ms - rr_ms / 2)
+    gap = Clock(schedule.rr_ms).gap_ms
 
     def borders_at(time: float) -> Borders:
         borders = pooled([Borders(), *untimed, *(each for when, each in timed if gap(when, time) < SAME_MOMENT_MS)])
@@ -54,7 +52,7 @@ def find_reference(geometry: Geometry, schedule: Schedule, ed_ms: float | None) 
         outlined = {time: borders for time, _ in timed if _is_whole(borders := borders_at(time))}
         candidates = sorted(outlined, key=lambda time: -_rough_volume(outlined[time]))[:SHORTLIST] or [timed[0][0]]
     else:
-        candidates = [min((time for time, _ in timed), key=lambda time: gap(time, ed_ms))]
+        candidates = [min((time for time, _ in timed), key=lambda time: float(gap(time, ed_ms)))]
         if gap(candidates[0], ed_ms) > NEAR_ED_MS:
             raise InputError(
                 f"The geometry has no borders at ED ({ed_ms:g} ms); the nearest are at {candidates[0]:g} ms. "

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from LVCommon.errors import InputError
+from LVDeformationLib.methods import METHODS, check_method
 
-METHODS = ("posterior", "remme", "prior-mean")
 RR_RANGE_MS = (50.0, 5000.0)
 LEAST_FRAME_MS = 0.5
 
@@ -26,8 +26,7 @@ class Settings:
     speckle: bool = False
 
     def __post_init__(self) -> None:
-        if self.method not in METHODS:
-            raise InputError(f"There is no method '{self.method}'. Choose one of {', '.join(METHODS)}.")
+        check_method(self.method)
         if self.rr_ms is not None:
             check_rr(self.rr_ms)
         if self.frame_ms is not None and not self.frame_ms >= LEAST_FRAME_MS:

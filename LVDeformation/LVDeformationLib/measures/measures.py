@@ -10,7 +10,7 @@ from LVCommon.aha import APEX_SEGMENT
 from LVCommon.arrays import FloatArray
 from LVCommon.threads import thread_pool
 from LVDeformationLib.measures.gauge import GLOBAL, SegmentGauges
-from LVDeformationLib.measures.timing import Timing
+from LVDeformationLib.measures.timing import CurveGrid
 from LVDeformationLib.motion.result import Motion
 from LVDeformationLib.ventricle.volumes import cavity_volume_ml
 
@@ -103,7 +103,7 @@ class _Survey:
 
     def __init__(self, motion: Motion, time_ms: FloatArray, timed: bool) -> None:
         self.motion, self.time_ms, self.timed = motion, time_ms, timed
-        self.gauges, self.timing = _gauges(motion.ventricle), Timing(motion)
+        self.gauges, self.timing = _gauges(motion.ventricle), CurveGrid(motion)
         self.all_ms = np.concatenate([self.timing.grid_ms, time_ms, [motion.es_ms]])
         self.grid, self.output = slice(len(self.timing.grid_ms)), slice(len(self.timing.grid_ms), -1)
         self.edv_ml, self.mass_g = motion.ventricle.cavity_ml, motion.ventricle.mass_g

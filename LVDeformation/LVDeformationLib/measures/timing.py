@@ -13,7 +13,7 @@ LATE_DIASTOLE = 0.6
 """Share of diastole after which filling counts as the atrium's."""
 
 
-class Timing:
+class CurveGrid:
     """The times at which a motion is sampled, and the splines through curves (S, GRID_TIMES, k) sampled there."""
 
     def __init__(self, motion: Motion) -> None:

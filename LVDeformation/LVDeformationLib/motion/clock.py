@@ -50,6 +50,11 @@ class Clock:
         elapsed = np.asarray(time_ms, dtype=float) - self.ed_ms
         return elapsed if self.rr_ms is None else elapsed % self.rr_ms
 
+    def gap_ms(self, first_ms: ArrayLike, second_ms: ArrayLike) -> FloatArray:
+        """How far apart two times are, the shorter way round the beat."""
+        gap = np.abs(np.subtract(first_ms, second_ms))
+        return gap if self.rr_ms is None else np.minimum(gap % self.rr_ms, -gap % self.rr_ms)
+
     @property
     def systole_ms(self) -> float:
         """From ED to ES; a typical length if ES is unknown. Negative if there is no RR and ES comes first."""

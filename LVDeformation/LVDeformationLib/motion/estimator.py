@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 
 from LVCommon.errors import InputError
 from LVCommon.progress import Progress, silent
+from LVDeformationLib.methods import METHODS, check_method
 from LVDeformationLib.motion.clock import Clock
 from LVDeformationLib.motion.host import HostMesh
 from LVDeformationLib.motion.model import PDM_STEPS, knots_for
@@ -24,7 +24,6 @@ from LVDeformationLib.tags.reconstruction import reconstruct_from_tags
 from LVDeformationLib.ventricle.mesh import Mesh
 from LVDeformationLib.ventricle.model import Ventricle
 
-Method = Literal["posterior", "remme", "prior-mean"]
 LEAST_ELEMENTS_AROUND = 8
 """Four elements round the wall cannot show one segment in six failing, so the posterior method splits them."""
 UNFINISHED_WARNING = (
@@ -39,9 +38,8 @@ class Estimator:
     With no PDM, the posterior method assumes only a smooth wall that keeps its volume, and `remme` needs tags.
     """
 
-    def __init__(self, ventricle: Ventricle, pdm: Pdm | None, method: Method = "posterior") -> None:
-        if method not in ("posterior", "remme", "prior-mean"):
-            raise InputError(f"There is no method '{method}'. Choose posterior, remme or prior-mean.")
+    def __init__(self, ventricle: Ventricle, pdm: Pdm | None, method: str = METHODS[0]) -> None:
+        check_method(method)
         self.ventricle, self.pdm, self.method = ventricle, pdm, method
         self._last: Settled | None = None
 
@@ -89,6 +87,8 @@ class Estimator:
         """Do ahead of time what the first fit would have to do before it looks at any observation."""
         if self.method == "posterior":
             _ = self._wall
+        elif self.method == "remme":
+            _ = self._host.carrier
 
     @cached_property
     def _host(self) -> HostMesh:

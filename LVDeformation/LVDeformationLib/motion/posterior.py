@@ -170,8 +170,7 @@ class PosteriorFit:
 
 def _with_lone_frame_as_es(clock: Clock, times_ms: FloatArray, spread_beats: float) -> Clock:
     """A study of two frames is nearly always of ED and ES, provided that the second could be ES."""
-    elapsed = clock.since_ed(times_ms)
-    others = elapsed[np.minimum(np.abs(elapsed), (clock.rr_ms or np.inf) - elapsed) > 0.05 * clock.beat_ms]
+    others = clock.since_ed(times_ms[clock.gap_ms(times_ms, clock.ed_ms) > 0.05 * clock.beat_ms])
     if clock.es_ms is not None or not len(others) or np.ptp(others) > spread_beats * clock.beat_ms:
         return clock
     plausible = clock.rr_ms is None or 0.6 < others.mean() / clock.systole_ms < 1.6

@@ -78,6 +78,5 @@ def _resampled(tracks: Tracks, clock: Clock, times: FloatArray) -> tuple[FloatAr
     for marker, axis in np.ndindex(len(tracks), 3):
         own_times, own = tracks.time_ms[marker], tracks.position[marker, :, axis]
         positions[marker, :, axis] = np.interp(times, own_times, own, period=clock.rr_ms)
-    gaps = np.abs(times[:, None] - tracks.time_ms[:, None]) % (clock.rr_ms or np.inf)
-    gaps = np.minimum(gaps, (clock.rr_ms or np.inf) - gaps).min(axis=2)
+    gaps = clock.gap_ms(times[:, None], tracks.time_ms[:, None]).min(axis=2)
     return positions, gaps <= LONGEST_GAP * clock.beat_ms

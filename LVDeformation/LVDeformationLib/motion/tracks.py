@@ -67,8 +67,7 @@ class Tracks:
 
     def at_ed(self, clock: Clock) -> tuple[FloatArray, FloatArray]:
         """Each marker's position (M, 3) and time (M,) on its frame that is closest to ED."""
-        elapsed = np.abs(clock.since_ed(self.time_ms))
-        frame = np.arange(len(self)), np.argmin(np.minimum(elapsed, (clock.rr_ms or np.inf) - elapsed), axis=1)
+        frame = np.arange(len(self)), clock.gap_ms(self.time_ms, clock.ed_ms).argmin(axis=1)
         return self.position[frame], self.time_ms[frame]
 
 

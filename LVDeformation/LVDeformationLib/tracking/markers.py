@@ -111,8 +111,7 @@ def study_times(images: Images, clock: Clock) -> FloatArray:
 
 def ed_frame(images: Images, clock: Clock) -> int:
     """The frame nearest to ED, before it or after."""
-    since = np.abs(clock.since_ed(study_times(images, clock)))
-    return int(np.minimum(since, (clock.rr_ms or np.inf) - since).argmin())
+    return int(clock.gap_ms(study_times(images, clock), clock.ed_ms).argmin())
 
 
 def grid_of(images: Images) -> tuple[FloatArray, FloatArray]:

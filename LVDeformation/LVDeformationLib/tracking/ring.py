@@ -39,7 +39,7 @@ def ring_bounds(motion: SliceMotion, estimate: Motion, gap_mm: float) -> Borders
     endo = endo.select(np.abs(endo.material[:, 0] % 1 - 0.5) < FREE_WALL_HALF_TURN)
     if view.is_long_axis or len(endo.position) < LEAST_POINTS:
         return Borders()
-    gaps = np.abs(clock.since_ed(view.times_ms) - clock.since_ed(estimate.es_ms))
+    gaps = clock.gap_ms(view.times_ms, estimate.es_ms)
     frames = np.flatnonzero(gaps <= max(NEAR_ES_BEATS * clock.beat_ms, gaps.min()))
     share = float(np.median(_wall_share(motion, endo.position, unit(view.in_plane(endo.normal)))[frames]))
     axis = estimate.ventricle.frame.axes[0]

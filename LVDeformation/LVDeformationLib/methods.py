@@ -1,0 +1,12 @@
+"""The ways to estimate motion. Light to import, for the command line's help."""
+
+from LVCommon.errors import InputError
+
+METHODS = ("posterior", "remme", "prior-mean")
+"""The first is the default."""
+
+
+def check_method(method: str) -> None:
+    """Refuse a name that is none of the `METHODS`."""
+    if method not in METHODS:
+        raise InputError(f"There is no method '{method}'. Choose one of {', '.join(METHODS)}.")
