@@ -62,7 +62,9 @@ def to_polydata(vertices: FloatArray, faces: IntArray, point_data: Mapping[str, 
 
     points, cells, surface = vtkPoints(), vtkCellArray(), vtkPolyData()
     points.SetData(numpy_to_vtk(np.ascontiguousarray(vertices), deep=True))
-    cells.SetData(3, numpy_to_vtk(faces.astype(np.int64).ravel(), deep=True))
+    # Offsets that VTK implies from a cell size crash its XML writer when Slicer saves without compression.
+    offsets = np.arange(0, faces.size + 1, 3)
+    cells.SetData(*(numpy_to_vtk(each.astype(np.int64).ravel(), deep=True) for each in (offsets, faces)))
     surface.SetPoints(points)
     surface.SetPolys(cells)
     for name, values in (point_data or {}).items():
