@@ -27,6 +27,7 @@ from LVAngioModelLib.sweep.sweep import Sweep
 from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
 from LVCommon.progress import Progress, part, silent
+from LVCommon.threads import one_blas_thread
 from LVCommon.volume import Volume
 
 Polygons = Mapping[int, FloatArray]
@@ -59,6 +60,7 @@ class AngioPipeline:
             self._volume = reconstruct(self.sweep, cubic_grid(self.sweep, voxel_mm=VOXEL_MM), progress)
         return self._volume
 
+    @one_blas_thread()
     def static(self, progress: Progress = silent) -> StaticVentricle:
         """The ventricle at rest. Raises `InputError` if none is opacified, or if it is mirrored."""
         if self._static is None:
@@ -71,6 +73,7 @@ class AngioPipeline:
             self._static = static
         return self._static
 
+    @one_blas_thread()
     def beats(self, progress: Progress = silent) -> Beats:
         """The phase of each view, and the views that are left out."""
         if self._beats is None:
@@ -79,6 +82,7 @@ class AngioPipeline:
             self._beats = find_beats(self.sweep, views, self.static().mesh)
         return self._beats
 
+    @one_blas_thread()
     def border_views(self, progress: Progress = silent) -> BorderViews:
         """The ventricle's part of each view, with and without its background."""
         if self._border_views is None:
@@ -86,6 +90,7 @@ class AngioPipeline:
             self._border_views = prepare_views(self.sweep, volume, static.mesh, part(progress, 0.7, 1))
         return self._border_views
 
+    @one_blas_thread()
     def analyze(
         self,
         detector: BoostingTree,

@@ -9,7 +9,8 @@ from LVAngioModelLib.measures.function import measure
 from LVAngioModelLib.measures.quality import check_coverage, doubts, fit_quality
 from LVAngioModelLib.mesh.outlines import DrawnBorders, Outlines
 from LVAngioModelLib.mesh.silhouette import extract_silhouettes
-from LVAngioModelLib.motion.chen import distances_along_normals, iterate_chen, thin_plate_spline
+from LVAngioModelLib.mesh.spline import thin_plate_spline
+from LVAngioModelLib.motion.chen import distances_along_normals, iterate_chen
 from LVAngioModelLib.motion.drift import drifted
 from LVAngioModelLib.motion.joint import iterate_joint
 from LVAngioModelLib.motion.values import PhasedViews
@@ -48,7 +49,7 @@ def test_back_projection_recovers_a_step_along_the_normal():
 def test_the_spline_carries_an_affine_motion_exactly():
     random = np.random.default_rng(0)
     anchors, points, matrix = random.normal(0, 30, (50, 3)), random.normal(0, 30, (9, 3)), random.normal(0, 0.1, (3, 3))
-    assert thin_plate_spline(anchors, anchors @ matrix + 2, points) == pytest.approx(points @ matrix + 2)
+    assert thin_plate_spline(anchors, anchors @ matrix + 2, points, 10.0) == pytest.approx(points @ matrix + 2)
 
 
 def test_chen_recovers_the_volume_curve_even_where_a_phase_has_no_view():

@@ -74,7 +74,7 @@ def test_calibrated_matrices_of_a_real_c_arm(outside_data):
 def test_the_sparse_back_projector_agrees_with_a_plain_one():
     sweep = ellipsoid_sweep(circle())
     grid = cubic_grid(sweep, 40, 3.0, center=(10, -5, 10))
-    volume, views = reconstruct(sweep, grid), filtered_views(sweep, grid, None)
+    volume, views = reconstruct(sweep, grid), filtered_views(sweep, grid)
     points = volume.to_patient(np.argwhere(np.ones(volume.voxels.shape))[::7, ::-1])
     plain = np.zeros(len(points))
     for view, (columns, rows, depths) in enumerate(homogeneous(views.matrices, points).transpose(0, 2, 1)):

@@ -5,12 +5,13 @@ import pytest
 
 from LVAngioModelLib.mesh.template import unit_sphere
 from LVAngioModelLib.simulation.anatomy import tube
-from LVAngioModelLib.simulation.chest import MUSCLE, WATER_PER_MM, chest_from_ct
+from LVAngioModelLib.simulation.chest import MUSCLE, chest_from_ct
 from LVAngioModelLib.simulation.heart import procedural_ventricle, wall_vertex, with_ef, with_late_wall, with_scar
 from LVAngioModelLib.simulation.scanner import Protocol, ideal_matrices, primary_angles, simulate_sweep
 from LVAngioModelLib.sweep.projection import rays, sources
 from LVAngioModelLib.sweep.projector import VolumeProjector
 from LVAngioModelLib.sweep.raster import path_integral
+from LVAngioModelLib.sweep.sweep import WATER_PER_MM
 from LVCommon.errors import InputError
 from LVCommon.surfaces import enclosed_volume_ml
 from LVCommon.volume import Volume

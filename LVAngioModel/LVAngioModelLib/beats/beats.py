@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from LVCommon.arrays import FloatArray, IntArray
+from LVCommon.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,3 +29,9 @@ class Beats:
     def used(self) -> IntArray:
         """Indices of the views that are not left out."""
         return np.setdiff1d(np.arange(len(self.phases)), list(self.left_out))
+
+
+def check_phase(phase: float) -> None:
+    """Refuse what is no part of a beat."""
+    if not 0 <= phase <= 1:
+        raise InputError(f"The phase must be from 0 to 1, as a part of the beat from the R wave; not {phase:g}.")

@@ -56,20 +56,23 @@ def beats_of_wall(wall: WallSignal, times_ms: FloatArray | None, r_peaks_ms: Flo
 
 def _check_agreement(beats: Beats, times: FloatArray, size_mm: FloatArray, opacified: slice) -> None:
     """Refuse R peaks that belong to another run or clock: they would average the beat away and lower the EF."""
+    used = np.isin(np.arange(len(beats.phases)), beats.used)[opacified][1:]
+    angles = 2 * np.pi * np.outer(beats.phases[opacified][1:][used], [0, 1, 2, 3])
+    basis, speeds = np.c_[np.cos(angles), np.sin(angles)], (np.diff(size_mm) / np.diff(times))[used]
+    if len(speeds) <= basis.shape[1] or speeds.var() == 0:
+        return
+    explained = 1 - np.var(speeds - basis @ np.linalg.lstsq(basis, speeds, rcond=None)[0]) / speeds.var()
+    if explained >= LEAST_AGREEMENT:  # No beats explain more than all, so the search for them can be spared.
+        return
     try:
         regularity = peaks_from_size(times, size_mm)[1]
     except InputError:
         return
-    used = np.isin(np.arange(len(beats.phases)), beats.used)[opacified][1:]
-    angles = 2 * np.pi * np.outer(beats.phases[opacified][1:][used], [0, 1, 2, 3])
-    basis, speeds = np.c_[np.cos(angles), np.sin(angles)], (np.diff(size_mm) / np.diff(times))[used]
-    if regularity > DOUBTFUL_REGULARITY and len(speeds) > basis.shape[1]:
-        residuals = speeds - basis @ np.linalg.lstsq(basis, speeds, rcond=None)[0]
-        if 1 - residuals.var() / speeds.var() < LEAST_AGREEMENT * regularity:
-            raise InputError(
-                "The R peaks do not keep time with the beats seen in the views. Check that they belong to this run "
-                "and that the time between views is right, or take the beats from the images (--no-ecg)."
-            )
+    if regularity > DOUBTFUL_REGULARITY and explained < LEAST_AGREEMENT * regularity:
+        raise InputError(
+            "The R peaks do not keep time with the beats seen in the views. Check that they belong to this run "
+            "and that the time between views is right, or take the beats from the images (--no-ecg)."
+        )
 
 
 def _with_enough_views(beats: Beats) -> Beats:

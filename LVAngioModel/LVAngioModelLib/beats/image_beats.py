@@ -2,7 +2,6 @@
 
 import numpy as np
 from scipy import ndimage
-from scipy.optimize import least_squares
 
 from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
@@ -38,6 +37,8 @@ def peaks_from_size(times: FloatArray, size_mm: FloatArray) -> tuple[FloatArray,
     peaks = _padded(ejections, times, period)
     for _ in range(2):
         peaks = _shifted(peaks, _onset(_average_beat(middles, speeds, peaks)[0]))
+        if np.diff(peaks).min() <= 0:  # Beats this uneven are noise.
+            raise InputError(NO_BEATS)
         peaks = _aligned(middles, speeds, peaks, period)
     shape, residuals = _average_beat(middles, speeds, peaks)
     regularity = 1 - residuals.var() / speeds.var()
@@ -101,6 +102,9 @@ def _onset(shape: FloatArray) -> float:
 
 def _aligned(times: FloatArray, speeds: FloatArray, peaks: FloatArray, period: float) -> FloatArray:
     """Move each peak until its beats look most like the average beat, keeping like lengths where views say little."""
+    # This package takes a while to import, and a sweep with a sound ECG does not need it.
+    from scipy.optimize import least_squares
+
     noise = _average_beat(times, speeds, peaks)[1].std() + 1e-3 * speeds.std()
 
     def misfit(moves: FloatArray) -> FloatArray:

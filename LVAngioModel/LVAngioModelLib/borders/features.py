@@ -12,7 +12,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from LVAngioModelLib.borders.views import BorderViews
-from LVAngioModelLib.sweep.sampling import BilinearImage
+from LVAngioModelLib.sweep.sampling import bilinear
 from LVCommon.arrays import FloatArray, IntArray
 
 STEP_MM = 1.0
@@ -60,16 +60,15 @@ def steerable_features(
     views: BorderViews, indices: IntArray, pixels: FloatArray, normals: FloatArray, reach: int
 ) -> Features:
     """Features up to `reach` steps either side of closed outlines: (B, N, 2) sweep pixels, in the views `indices`."""
-    distances = (STEP_MM * np.arange(-reach - MARGIN, reach + MARGIN + 1)).astype(np.float32)[:, None]
-    profiles = np.empty((2, len(SIDEWAYS_MM), len(distances), *pixels.shape[:2]), np.float32)
-    sideways = np.array(SIDEWAYS_MM, np.float32)[:, None, None]
-    for row, view in enumerate(indices):
-        x, y = ((pixels[row] - views.first_pixels[view]) / views.step).T.astype(np.float32)
-        across, down = (views.coarseness * normals[row] / (views.mm_per_pixel[view] * views.step)).T.astype(np.float32)
-        columns, rows = x + distances * across - sideways * down, y + distances * down + sideways * across
-        for channel, images in enumerate((views.raw, views.subtracted)):
-            profiles[channel, :, :, row] = BilinearImage(images[view]).sample(columns, rows)
-    return Features(np.stack([measure for channel in profiles for measure in _measures(*channel)]))
+    distances = (STEP_MM * np.arange(-reach - MARGIN, reach + MARGIN + 1)).astype(np.float32)[:, None, None]
+    x, y = np.moveaxis((pixels - views.first_pixels[indices, None]) / views.step, -1, 0).astype(np.float32)
+    pixels_per_mm = views.coarseness / (views.mm_per_pixel[indices, None] * views.step)
+    across, down = (np.moveaxis(normals, -1, 0) * pixels_per_mm).astype(np.float32)
+    sides = [(x - aside * down + distances * across, y + aside * across + distances * down) for aside in SIDEWAYS_MM]
+    measures = []
+    for images in (views.raw, views.subtracted):
+        measures += _measures(*(bilinear(images, *side, indices[:, None]) for side in sides))
+    return Features(np.stack(measures))
 
 
 def _measures(left: FloatArray, right: FloatArray) -> list[FloatArray]:

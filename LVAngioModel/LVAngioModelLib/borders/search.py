@@ -69,7 +69,7 @@ class DetectedBorders:
         with thread_pool() as pool:
             scores, rim = np.concatenate(list(pool.map(score, batches)), axis=2)
         # The blood runs on into the aorta, so any edge there is something else.
-        at_aorta = (silhouettes.mesh.parts[silhouettes.ends] == AORTIC).all(axis=-1)
+        at_aorta = silhouettes.on(silhouettes.mesh.parts == AORTIC)
         scores[:, at_aorta] = 0
         steps, confidence = _peaks(scores, best_closed_path(scores, 2 if reach_mm > LONG_REACH_MM else 1))
         pixels = silhouettes.shifted((_on_rim(rim, steps) - reach) * step_mm)

@@ -118,7 +118,7 @@ def _degraded(views: BorderViews, random: np.random.Generator) -> BorderViews:
         pair += sometimes(4.0) * gaussian_filter(random.normal(size=background.shape), 0.8)
         pair += sometimes(0.5) * (pair - gaussian_filter(pair, 2.5, axes=(1, 2)))
         pair *= random.lognormal(0, 0.25)
-    return replace(views, raw=pairs[:, 0], subtracted=pairs[:, 1])
+    return replace(views, raw=pairs[:, 0].copy(), subtracted=pairs[:, 1].copy())
 
 
 def _first_guess(polygon: FloatArray, mm_per_pixel: float, random: np.random.Generator) -> tuple[FloatArray, ...]:

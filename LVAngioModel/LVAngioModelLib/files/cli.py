@@ -1,4 +1,4 @@
-"""The arguments of ``lvangio``. The work is in `commands`, which is imported late so that ``--help`` is quick."""
+"""The arguments of ``lvangio``. What does the work is imported late, so that ``--help`` is quick."""
 
 import argparse
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run ``lvangio`` and return its exit status."""
     parser = new_parser("lvangio", "A beating model of the left ventricle from one rotation of a C-arm.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    demo = _add_command(commands, "demo", "simulate a sweep, analyze it, and show the result beside the truth")
+    demo = _add_command(commands, "demo", "simulate a sweep, analyze it, and show the result beside the truth", "demo")
     demo.add_argument("--out", type=Path, required=True, metavar="DIR", help="the result folder")
     analyze = _add_analyze(commands)
     _add_reconstruct(commands)
@@ -31,9 +31,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     return run_command(parser, argv)
 
 
-def _add_command(commands: Any, name: str, summary: str) -> argparse.ArgumentParser:
+def _add_command(commands: Any, name: str, summary: str, module: str = "commands") -> argparse.ArgumentParser:
     parser: argparse.ArgumentParser = commands.add_parser(name, help=summary, description=summary)
-    parser.set_defaults(run=imported_late("LVAngioModelLib.files.commands", name))
+    parser.set_defaults(run=imported_late(f"LVAngioModelLib.files.{module}", name))
     return parser
 
 
@@ -88,7 +88,7 @@ def _add_overlay(commands: Any) -> None:
 def _add_detector(commands: Any) -> None:
     detector = commands.add_parser("detector", help="train the border detector")
     actions = detector.add_subparsers(required=True, metavar="ACTION")
-    parser = _add_command(actions, "train", "train a border detector on outlined sweeps, simulated ones or both")
+    parser = _add_command(actions, "train", "train it on outlined sweeps, simulated ones or both", "training")
     parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="the detector, a .npz file")
     parser.add_argument(
         "--outlined",

@@ -1,23 +1,19 @@
-"""What each sub-command of ``lvangio`` does with its arguments."""
+"""What ``lvangio analyze``, ``reconstruct`` and ``overlay`` do with their arguments."""
 
 import sys
 from argparse import Namespace
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
-from LVAngioModelLib.borders.training import SIMULATED_SWEEPS, OutlinedSweep, simulated_sweeps, train_detector
-from LVAngioModelLib.files.demo import run_demo
-from LVAngioModelLib.files.detector import read_detector, write_detector
+from LVAngioModelLib.files.detector import read_detector
 from LVAngioModelLib.files.fluoroscopy import read_fluoroscopy
 from LVAngioModelLib.files.outlines import read_outlines
 from LVAngioModelLib.files.overlay import write_overlay
 from LVAngioModelLib.files.results import read_result, write_result
 from LVAngioModelLib.files.sweep import read_sweep
 from LVAngioModelLib.files.sweep_arguments import sweep_options
-from LVAngioModelLib.files.sweep_options import SweepOptions
 from LVAngioModelLib.measures.analysis import Analysis
 from LVAngioModelLib.measures.function import Measures
 from LVAngioModelLib.overlay.outline import fluoroscopy_outlines, model_outlines
@@ -29,9 +25,9 @@ from LVAngioModelLib.sweep.sweep import Sweep
 from LVCommon.errors import InputError
 from LVCommon.files.command import console_progress
 from LVCommon.files.folders import check_result_destination
-from LVCommon.files.images import check_volume_name, read_volume, write_volume
 from LVCommon.files.results import RESULTS_NAME
 from LVCommon.progress import part
+from LVCommon.volume import Volume
 
 HEADLINES = (("EDV", "edv_ml", "ml"), ("ESV", "esv_ml", "ml"), ("EF", "ef_percent", "%"))
 
@@ -39,7 +35,7 @@ HEADLINES = (("EDV", "edv_ml", "ml"), ("ESV", "esv_ml", "ml"), ("EF", "ef_percen
 def analyze(arguments: Namespace) -> None:
     check_result_destination(arguments.out)
     progress, detector = console_progress(), read_detector(arguments.detector)
-    volume, segmentation = (path and read_volume(path) for path in (arguments.volume, arguments.segmentation))
+    volume, segmentation = (path and _read_volume(path) for path in (arguments.volume, arguments.segmentation))
     progress(0, "Reading the sweep")
     sweep = read_sweep(arguments.sweep, sweep_options(arguments))
     outlines = arguments.outlines and read_outlines(arguments.outlines, sweep)
@@ -52,14 +48,9 @@ def analyze(arguments: Namespace) -> None:
     print_headlines(analysis)
 
 
-def demo(arguments: Namespace) -> None:
-    analysis, truth = run_demo(arguments.out, console_progress())
-    print_headlines(analysis, truth)
-    print("The border detector learned from other patients of this simulator, so real sweeps will agree less well.")
-    print(f"The result and the simulated sweep are in {arguments.out}.")
-
-
 def reconstruct(arguments: Namespace) -> None:
+    from LVCommon.files.images import check_volume_name, write_volume
+
     check_volume_name(arguments.out)
     if arguments.phase is None and arguments.result:
         raise InputError("--result serves motion compensation. Add --phase, or leave it out.")
@@ -100,24 +91,6 @@ def overlay(arguments: Namespace) -> None:
         raise InputError("--phase and --table-shift apply to a fluoroscopy run. Leave them out with --own-sweep.")
 
 
-def train(arguments: Namespace) -> None:
-    simulated = SIMULATED_SWEEPS if arguments.simulated is None else arguments.simulated
-    if min(simulated, arguments.seed) < 0 or simulated + len(arguments.outlined) == 0:
-        raise InputError("--seed and --simulated cannot be negative, and --simulated 0 needs --outlined.")
-    if any(len(paths) not in (2, 3) for paths in arguments.outlined):
-        raise InputError("--outlined takes a sweep, its outlines and, for an image stack, its geometry.")
-
-    def outlined(path: Path, outlines: Path, geometry: Path | None = None) -> OutlinedSweep:
-        sweep = read_sweep(
-            path, SweepOptions(geometry=geometry, patient_axes=arguments.patient_axes if geometry else None)
-        )
-        return OutlinedSweep(sweep, read_outlines(outlines, sweep))
-
-    sweeps = chain((outlined(*paths) for paths in arguments.outlined), simulated_sweeps(arguments.seed, simulated))
-    count = simulated + len(arguments.outlined)
-    write_detector(arguments.out, train_detector(sweeps, count, arguments.seed, console_progress()))
-
-
 def print_headlines(analysis: Analysis, truth: Measures | None = None) -> None:
     """Print the volumes and the EF with their intervals, and the warnings."""
     values, intervals = analysis.measures.values, analysis.measures.intervals
@@ -126,6 +99,13 @@ def print_headlines(analysis: Analysis, truth: Measures | None = None) -> None:
         known = f"  truth: {truth.values[key]:.1f}" if truth else ""
         print(f"{name:<4}{values[key]:6.1f} {unit:<2}{interval}{known}")
     _print_warnings(analysis.warnings)
+
+
+def _read_volume(path: Path) -> Volume:
+    # SimpleITK takes a while to import, and the usual analysis does not need it.
+    from LVCommon.files.images import read_volume
+
+    return read_volume(path)
 
 
 def _print_warnings(warnings: tuple[str, ...]) -> None:

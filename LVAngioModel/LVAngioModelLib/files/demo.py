@@ -1,34 +1,38 @@
 """``lvangio demo``: a simulated sweep, analyzed from its DICOM file alone."""
 
 import shutil
+from argparse import Namespace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from LVAngioModelLib.files.commands import print_headlines
 from LVAngioModelLib.files.detector import read_detector
 from LVAngioModelLib.files.results import write_result
 from LVAngioModelLib.files.simulated import write_simulated_xa
 from LVAngioModelLib.files.sweep import read_sweep
-from LVAngioModelLib.files.sweep_options import SweepOptions
-from LVAngioModelLib.measures.analysis import Analysis
-from LVAngioModelLib.measures.function import Measures, measure
+from LVAngioModelLib.measures.function import measure
 from LVAngioModelLib.pipeline import AngioPipeline
 from LVAngioModelLib.simulation.cases import typical_sweep
+from LVCommon.files.command import console_progress
 from LVCommon.files.folders import check_result_destination
-from LVCommon.progress import Progress, part
+from LVCommon.progress import part
 
 SWEEP_NAME = "simulated-sweep.dcm"
 
 
-def run_demo(folder: Path, progress: Progress) -> tuple[Analysis, Measures]:
-    """Write a result folder that also holds the sweep, for trying the other commands. Returns result and truth."""
+def demo(arguments: Namespace) -> None:
+    """Write a result folder that also holds the sweep, for trying the other commands."""
+    folder, progress = arguments.out, console_progress()
     check_result_destination(folder)
     simulated = typical_sweep(progress=part(progress, 0, 0.4))
     with TemporaryDirectory() as scratch:
         path = Path(scratch) / SWEEP_NAME
         write_simulated_xa(path, simulated)
-        sweep = read_sweep(path, SweepOptions())
+        sweep = read_sweep(path)
         analysis = AngioPipeline(sweep).analyze(read_detector(), progress=part(progress, 0.4, 0.95))
         progress(0.95, "Writing the result")
         write_result(folder, analysis, sweep)
         shutil.move(path, folder / SWEEP_NAME)
-    return analysis, measure(simulated.truth, analysis.beats.rr_ms, None)
+    print_headlines(analysis, measure(simulated.truth, analysis.beats.rr_ms))
+    print("The border detector learned from other patients of this simulator, so real sweeps will agree less well.")
+    print(f"The result and the simulated sweep are in {folder}.")

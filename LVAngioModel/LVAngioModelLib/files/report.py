@@ -83,16 +83,15 @@ def _pictures(analysis: Analysis, sweep: Sweep, moment: str, phase_index: int) -
     """The view nearest to this phase in each part of the arc."""
     borders, phases = analysis.outlines, analysis.beats.phases[analysis.outlines.views]
     gaps = np.abs((phases - analysis.measures.phases[phase_index] + 0.5) % 1 - 0.5)
+    rows = [part[gaps[part].argmin()] for part in np.array_split(np.arange(len(gaps)), PICTURES_IN_A_ROW)]
+    matrices = analysis.heart_matrices[borders.views[rows]]
+    diastole = np.full(len(rows), analysis.measures.phases[analysis.measures.ed_index])
+    models, largest = (model_outlines(analysis.heart, matrices, at) for at in (phases[rows], diastole))
     pictures = []
-    for rows in np.array_split(np.arange(len(gaps)), PICTURES_IN_A_ROW):
-        row = rows[gaps[rows].argmin()]
+    for row, model, around in zip(rows, models, largest, strict=True):
         view = int(borders.views[row])
-        (model,) = model_outlines(analysis.heart, analysis.heart_matrices[[view]], phases[[row]])
         found = np.stack([borders.pixels[row], np.roll(borders.pixels[row], 1, axis=0)], axis=1)
         is_seen = np.minimum(borders.confidence[row], np.roll(borders.confidence[row], 1)) > 0
-        (around,) = model_outlines(
-            analysis.heart, analysis.heart_matrices[[view]], analysis.measures.phases[[analysis.measures.ed_index]]
-        )
         lines = [np.vstack([model, model[:1]])[None], found[is_seen]]
         pictures.append(picture(f"View {view}, {moment}", -sweep.projections[view], lines, around))
     return gallery(pictures)

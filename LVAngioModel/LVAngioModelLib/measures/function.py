@@ -9,11 +9,11 @@ from LVAngioModelLib.measures.regional import RegionalCurves, regional_curves, v
 from LVAngioModelLib.mesh.ventricle import BeatingMesh, interpolation_weights
 from LVCommon.aha import APEX_SEGMENT
 from LVCommon.arrays import FloatArray, IntArray
+from LVCommon.threads import thread_pool
+from LVCommon.units import MS_PER_S
 
 FINE_PHASES = np.arange(400) / 400
 """Peaks are sought between the frames, at these phases."""
-
-MS_PER_S = 1000.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +47,8 @@ def measure(heart: BeatingMesh, rr_ms: float | None, draws: FloatArray | None = 
     regional, values = values_of(heart)
     intervals = {}
     if draws is not None:
-        drawn = [values_of(BeatingMesh(heart.mesh, vertices))[1] for vertices in draws]
+        with thread_pool() as pool:
+            drawn = list(pool.map(lambda vertices: values_of(BeatingMesh(heart.mesh, vertices))[1], draws))
         reach = stdtrit(len(draws) - 1, 0.975) * np.array([-1, 1])
         for key, value in values.items():
             interval = value[..., None] + np.std([one[key] for one in drawn], axis=0, ddof=1)[..., None] * reach

@@ -7,7 +7,8 @@ import numpy as np
 from LVAngioModelLib.mesh.ventricle import BeatingMesh, VentricleMesh
 from LVCommon.aha import APEX_SEGMENT, segment_of
 from LVCommon.arrays import FloatArray, IntArray, unit
-from LVCommon.surfaces import MM3_PER_ML, vertex_area_vectors
+from LVCommon.surfaces import vertex_area_vectors
+from LVCommon.units import MM3_PER_ML
 
 APICAL_CAP_LEVEL = 0.93
 """The cavity has no segment 17 of its own; the wall beyond this fraction of its length stands for it."""

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.interpolate import CubicSpline
+from scipy.ndimage import map_coordinates
 
 from LVCommon.arrays import BoolArray, FloatArray, IntArray
 from LVCommon.frames import HeartFrame
@@ -108,5 +108,5 @@ class BeatingMesh:
 
 def interpolation_weights(count: int, phases: ArrayLike) -> FloatArray:
     """(..., count) weights that interpolate `count` even samples of one beat at (...) phases."""
-    samples = np.eye(count)[np.arange(count + 1) % count]
-    return np.asarray(CubicSpline(np.linspace(0, 1, count + 1), samples, bc_type="periodic")(phases))
+    places = count * np.asarray(phases)[..., None] - np.arange(count)
+    return np.asarray(map_coordinates(np.eye(count)[0], places[None], order=3, mode="grid-wrap"))

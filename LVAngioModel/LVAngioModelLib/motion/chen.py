@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from scipy.interpolate import RBFInterpolator
 
 from LVAngioModelLib.mesh.outlines import BorderFinder, Outlines, Silhouettes
 from LVAngioModelLib.mesh.silhouette import extract_silhouettes
+from LVAngioModelLib.mesh.spline import thin_plate_spline
 from LVAngioModelLib.mesh.ventricle import BeatingMesh, VentricleMesh
 from LVAngioModelLib.motion.values import PHASE_COUNT, MotionFit, PhasedViews
 from LVAngioModelLib.sweep.projection import homogeneous, project
@@ -26,12 +26,10 @@ LEAST_IN_PLANE = 0.5
 """Eq. 4 divides by the part of the normal that lies across the ray, so points with less than this are left out."""
 
 
-def iterate_chen(
-    static: VentricleMesh, views: PhasedViews, find_borders: BorderFinder, phase_count: int = PHASE_COUNT
-) -> Iterator[MotionFit]:
+def iterate_chen(static: VentricleMesh, views: PhasedViews, find_borders: BorderFinder) -> Iterator[MotionFit]:
     """Yield the fit after each iteration. Every view counts as taken at the nearest of the phases."""
-    bins = np.rint(views.phases * phase_count).astype(int) % phase_count
-    shapes = np.repeat(static.vertices[None], phase_count, axis=0)
+    bins = np.rint(views.phases * PHASE_COUNT).astype(int) % PHASE_COUNT
+    shapes = np.repeat(static.vertices[None], PHASE_COUNT, axis=0)
     for reach_mm in REACHES_MM:
         silhouettes = extract_silhouettes(static, views.matrices, shapes[bins], views.indices)
         anchors = silhouettes.sample(silhouettes.vertices)
@@ -40,10 +38,11 @@ def iterate_chen(
         outlines = find_borders(replace(silhouettes, normals=unit(steps)), reach_mm)
         moves = distances_along_normals(views.matrices, anchors, normals, outlines.pixels)[..., None] * normals
         usable = _usable(silhouettes, outlines, steps)
-        fitted = [phase for phase in range(phase_count) if usable[bins == phase].sum() >= LEAST_ANCHORS]
+        fitted = [phase for phase in range(PHASE_COUNT) if usable[bins == phase].sum() >= LEAST_ANCHORS]
         for phase in fitted:
             chosen = usable & (bins == phase)[:, None]
-            shapes[phase] += thin_plate_spline(anchors[chosen], moves[chosen], shapes[phase])
+            kept = slice(None, None, -(-chosen.sum() // MOST_ANCHORS))
+            shapes[phase] += thin_plate_spline(anchors[chosen][kept], moves[chosen][kept], shapes[phase], SMOOTHING_MM)
         shapes = _fill_unseen_phases(shapes, fitted)
         yield MotionFit(BeatingMesh(static, shapes.copy()), outlines, np.zeros(len(bins)))
 
@@ -60,14 +59,6 @@ def distances_along_normals(
     start, step = homogeneous(matrices, points), normals @ matrices[:, :, :3].transpose(0, 2, 1)
     slope, gap = step[..., :2] - pixels * step[..., 2:], pixels * start[..., 2:] - start[..., :2]
     return np.sum(slope * gap, axis=-1) / np.maximum(np.sum(slope**2, axis=-1), np.finfo(float).tiny)
-
-
-def thin_plate_spline(anchors: FloatArray, moves: FloatArray, points: FloatArray) -> FloatArray:
-    """Eq. 5 in 3D, where the kernel is -r: smooth the (A, 3) moves of anchors and carry them to (V, 3) points."""
-    kept = slice(None, None, -(-len(anchors) // MOST_ANCHORS))
-    return np.asarray(
-        RBFInterpolator(anchors[kept], moves[kept], kernel="linear", degree=1, smoothing=SMOOTHING_MM)(points)
-    )
 
 
 def _usable(silhouettes: Silhouettes, outlines: Outlines, steps: FloatArray) -> FloatArray:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from LVAngioModelLib.beats.beats import check_phase
 from LVAngioModelLib.beats.rhythm import beats_from_peaks
 from LVAngioModelLib.mesh.silhouette import extract_silhouettes
 from LVAngioModelLib.mesh.ventricle import BeatingMesh
@@ -33,8 +34,7 @@ class Fluoroscopy:
     def phases(self, fixed: float | None = None) -> FloatArray:
         """The phase (frames,) of each frame: ``fixed`` if given, else by the run's ECG."""
         if fixed is not None:
-            if not 0 <= fixed <= 1:
-                raise InputError(f"The phase must be from 0 to 1, as a part of the beat; not {fixed:g}.")
+            check_phase(fixed)
             return np.full(len(self.frames), fixed)
         if self.times_ms is None or self.r_peaks_ms is None or not self.has_ecg:
             raise InputError("The fluoroscopy run has no ECG. Give its R peaks, or one phase to show on every frame.")

@@ -5,30 +5,68 @@ projects to, and its magnification. Each view is tabled once over both; every co
 three rows of that table, which SciPy computes at the speed of compiled code.
 """
 
-from concurrent.futures import Executor
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Protocol
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from LVAngioModelLib.reconstruction.filtering import FilteredViews
+from LVAngioModelLib.reconstruction.rectification import row_bands
 from LVCommon.arrays import FloatArray
 from LVCommon.progress import Progress
+from LVCommon.threads import thread_pool
 
 ROW_SUBDIVISIONS = 4
 """Heights are rounded to this fraction of a pixel."""
-TABLE_BYTES = 120e6
+LEVELS_PER_VOXEL = 2
+"""At the top and bottom of the grid. Blending levels that are a whole voxel apart blurs edges along the axis."""
+TABLE_BYTES = 150e6
 VIEWS_AT_ONCE = (2, 8)
 VOXELS_AT_ONCE = 2**18
 CORNERS = 3
 
 
-class BackProjector:
-    """Sums filtered views into columns of voxels that run along the views' ``up``."""
+class ViewSum(Protocol):
+    """Voxels that sum the filtered views, a batch of views at a time."""
+
+    def prepare(self, view: int, image: FloatArray, slot: int) -> None:
+        """Keep what is needed of a filtered view, as number `slot` of its batch."""
+
+    def additions(self, filled: int) -> list[Callable[[], None]]:
+        """Independent jobs that together add the first `filled` slots to the sums."""
+
+
+def back_project(views: FilteredViews, sums: Sequence[ViewSum], batch: int, progress: Progress) -> None:
+    """Filter each view once, `batch` of them at a time, and add it to all `sums`."""
+
+    def prepare(view: int) -> None:
+        image = views.image(view)
+        for each in sums:
+            each.prepare(view, image, view % batch)
+
+    total = len(views.matrices)
+    with thread_pool() as pool:
+        for first in range(0, total, batch):
+            progress(first / total, "Reconstructing")
+            filled = len(list(pool.map(prepare, range(first, min(first + batch, total)))))
+            list(pool.map(lambda job: job(), [job for each in sums for job in each.additions(filled)]))
+
+
+class ColumnSums:
+    """Columns of still voxels that run along the views' ``up``.
+
+    Attributes
+    ----------
+    values : (n, count) float32 array
+    batch : int
+        The views whose tables fit into memory together.
+    """
 
     def __init__(self, views: FilteredViews, feet: FloatArray, step: FloatArray, count: int) -> None:
         """Columns start at ``feet`` (n, 3), all at one height, and have ``count`` voxels ``step`` (3,) apart; LPS."""
-        self._views, self._count = views, count
+        self._views = views
         self._feet = np.ascontiguousarray(np.c_[feet, np.ones(len(feet))].T, dtype=np.float32)
         matrices = views.matrices
         # A voxel's row is the principal row plus its entry here over its depth.
@@ -39,56 +77,48 @@ class BackProjector:
         reach_mm = np.linalg.norm(feet - middle, axis=1).max() + 1
         depths = matrices[:, 2, :3] @ middle + matrices[:, 2, 3]
         self._nearness = 1 / np.stack([depths + reach_mm, depths - reach_mm], axis=1)
-        # Neighboring levels differ by at most one voxel, at the top and bottom of the grid.
         spread_rows = np.abs(self._heights).max(axis=1) * np.ptp(self._nearness, axis=1)
         voxel_rows = np.abs(height_rows[:, :3] @ step) / depths
-        self._levels = int((spread_rows / voxel_rows).max()) + 2
+        self._levels = int(LEVELS_PER_VOXEL * (spread_rows / voxel_rows).max()) + 2
 
-    def run(self, pool: Executor, progress: Progress) -> FloatArray:
-        """The (n, count) float32 sums over all views."""
-        total, columns = len(self._views.matrices), self._feet.shape[1]
-        table_rows = self._views.shape[1] * self._levels
-        batch = int(np.clip(TABLE_BYTES / (4 * table_rows * self._count), *VIEWS_AT_ONCE)) // 2 * 2
-        tables = np.zeros((batch, table_rows, self._count), np.float32)
-        indices = np.zeros((batch, CORNERS, columns), np.int32)
-        weights = np.zeros((batch, CORNERS, columns), np.float32)
-        sums = np.zeros((columns, self._count), np.float32)
+        table_rows = views.shape[1] * self._levels
+        self.batch = int(np.clip(TABLE_BYTES / (4 * table_rows * count), *VIEWS_AT_ONCE)) // 2 * 2
+        self._tables = np.zeros((self.batch, table_rows, count), np.float32)
+        self._indices = np.zeros((self.batch, CORNERS, len(feet)), np.int32)
+        self._weights = np.zeros((self.batch, CORNERS, len(feet)), np.float32)
+        self.values = np.zeros((len(feet), count), np.float32)
 
-        def prepare(first: int, slot: int) -> None:
-            self._fill_table(first + slot, tables[slot])
-            indices[slot], weights[slot] = self._blend(first + slot)
-            indices[slot] += slot * table_rows
+    def prepare(self, view: int, image: FloatArray, slot: int) -> None:
+        self._fill_table(view, image, self._tables[slot])
+        self._indices[slot], self._weights[slot] = self._blend(view)
+        self._indices[slot] += slot * self._tables.shape[1]
 
-        def add(filled: int, block: slice) -> None:
-            entries = (weights[:filled, :, block].transpose(2, 0, 1), indices[:filled, :, block].transpose(2, 0, 1))
-            starts = np.arange(len(entries[0]) + 1, dtype=np.int32) * (filled * CORNERS)
-            blend = csr_array((entries[0].ravel(), entries[1].ravel(), starts), (len(starts) - 1, batch * table_rows))
-            sums[block] += blend @ tables.reshape(-1, self._count)
+    def additions(self, filled: int) -> list[Callable[[], None]]:
+        columns, count = self.values.shape
+        length = VOXELS_AT_ONCE // count
+        return [partial(self._add, filled, slice(start, start + length)) for start in range(0, columns, length)]
 
-        length = VOXELS_AT_ONCE // self._count
-        blocks = [slice(start, start + length) for start in range(0, columns, length)]
-        for first in range(0, total, batch):
-            progress(first / total, "Reconstructing")
-            filled = min(batch, total - first)
-            list(pool.map(partial(prepare, first), range(filled)))
-            list(pool.map(partial(add, filled), blocks))
-        return sums
+    def _add(self, filled: int, block: slice) -> None:
+        weights, indices = (each[:filled, :, block].transpose(2, 0, 1) for each in (self._weights, self._indices))
+        starts = np.arange(len(weights) + 1, dtype=np.int32) * (filled * CORNERS)
+        table = self._tables.reshape(-1, self.values.shape[1])
+        self.values[block] += csr_array((weights.ravel(), indices.ravel(), starts), (len(weights), len(table))) @ table
 
-    def _fill_table(self, view: int, table: FloatArray) -> None:
+    def _fill_table(self, view: int, image: FloatArray, table: FloatArray) -> None:
         """The filtered view's values by detector column, level of magnification and voxel."""
-        image = self._views.image(view)
         farthest, nearest = self._nearness[view]
         rows = self._views.principal_row + np.outer(np.linspace(farthest, nearest, self._levels), self._heights[view])
         rows = rows.ravel().clip(0, len(image) - 1.001)
         first = int(rows.min())
-        upright = np.ascontiguousarray(image[first : int(rows.max()) + 2].T)
-        slopes = np.diff(upright, axis=1)
-        finer = np.empty((len(upright), ROW_SUBDIVISIONS, slopes.shape[1]), np.float32)
-        for part in range(ROW_SUBDIVISIONS):
-            np.add(upright[:, :-1], slopes * np.float32((part + 0.5) / ROW_SUBDIVISIONS), out=finer[:, part])
+        image = image[first : int(rows.max()) + 2]
         whole, parts = np.divmod(((rows - first) * ROW_SUBDIVISIONS).astype(np.intp), ROW_SUBDIVISIONS)
-        width = len(upright)
-        finer.reshape(width, -1).take(parts * slopes.shape[1] + whole, 1, table.reshape(width, -1), mode="wrap")
+        places, by_column = parts * (len(image) - 1) + whole, table.reshape(image.shape[1], -1)
+        shares = ((np.arange(ROW_SUBDIVISIONS, dtype=np.float32) + 0.5) / ROW_SUBDIVISIONS)[:, None]
+        for band in row_bands(image.T.shape):
+            lines = np.ascontiguousarray(image.T[band])[:, None]
+            finer = np.diff(lines) * shares
+            finer += lines[..., :-1]
+            finer.reshape(len(lines), -1).take(places, 1, by_column[band], mode="clip")
 
     def _blend(self, view: int) -> tuple[list[FloatArray], list[FloatArray]]:
         """For each column of voxels, the three table rows round it and their barycentric weights over depth squared."""

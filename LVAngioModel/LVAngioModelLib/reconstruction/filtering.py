@@ -7,16 +7,13 @@ exact for any calibrated matrix, and makes a voxel's column and depth independen
 import numpy as np
 from scipy import fft
 
+from LVAngioModelLib.reconstruction.rectification import rectified, row_bands
 from LVAngioModelLib.reconstruction.weights import redundancy_weights, view_spacings
 from LVAngioModelLib.sweep.projection import project, rays, sources
-from LVAngioModelLib.sweep.sampling import BilinearImage
-from LVAngioModelLib.sweep.sweep import Sweep
+from LVAngioModelLib.sweep.sweep import WATER_PER_MM, Sweep
 from LVCommon.arrays import FloatArray, unit
 
-WATER_PER_MM = 0.02
 LONGEST_EXTENSION_MM = 120.0
-ROWS_AT_ONCE = 48
-"""Few enough that the temporary arrays stay in the processor's cache."""
 
 
 class FilteredViews:
@@ -63,25 +60,20 @@ class FilteredViews:
 
     def image(self, view: int) -> FloatArray:
         """One filtered view, float32 (rows, columns)."""
-        rows, columns = self.shape
         distance = self._distances[view]
         weights = redundancy_weights(self._sweep.orbit.angles, view, np.arctan(self._across_mm / distance))
         weights = (weights * self._spacings[view] * distance**3).astype(np.float32)
         in_plane = (self._across_mm**2 + distance**2).astype(np.float32)
-        recorded = BilinearImage(self._sweep.projections[view])
         to_recorded = self._sweep.matrices[view, :, :3] @ np.linalg.inv(self.matrices[view, :, :3])
-        by_column = (np.outer(to_recorded[:, 0], np.arange(columns)) + to_recorded[:, 2:]).astype(np.float32)
-        by_row = np.outer(to_recorded[:, 1], np.arange(rows)).astype(np.float32)
+        upright = rectified(self._sweep.projections[view], to_recorded, self.shape)
 
         filtered = np.empty(self.shape, np.float32)
-        for start in range(0, rows, ROWS_AT_ONCE):
-            band = slice(start, start + ROWS_AT_ONCE)
-            scaled = by_column[:, None, :] + by_row[:, band, None]
-            extended = self._extended(recorded.sample(scaled[0] / scaled[2], scaled[1] / scaled[2]))
+        for band in row_bands(self.shape):
+            extended = self._extended(upright[band])
             extended *= weights / np.sqrt(in_plane + self._along_mm[band, None].astype(np.float32) ** 2)
             spectrum = fft.rfft(extended, self._length)
             spectrum *= self._ramp
-            filtered[band] = fft.irfft(spectrum, self._length)[:, self._extension : self._extension + columns]
+            filtered[band] = fft.irfft(spectrum, self._length)[:, self._extension : self._extension + self.shape[1]]
         return filtered
 
     def _extended(self, rows: FloatArray) -> FloatArray:

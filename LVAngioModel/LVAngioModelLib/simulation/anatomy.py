@@ -10,6 +10,7 @@ from LVAngioModelLib.simulation.chest import WALL_MM, Chest
 from LVAngioModelLib.simulation.heart import relaxed_mesh, wall_vertex
 from LVCommon.arrays import FloatArray, IntArray, unit
 from LVCommon.surfaces import vertex_area_vectors, vertex_normals
+from LVCommon.units import MM3_PER_ML
 
 CATHETER_RADIUS_MM = 1.0
 """6 French."""
@@ -108,7 +109,7 @@ def papillary_muscles(random: np.random.Generator, ventricle: BeatingMesh) -> li
     for angle in np.radians(random.normal([-135, 110], 10)):
         foot, head = (ventricle.vertices[:, wall_vertex(mesh, level, angle)] for level in (0.7, 0.3))
         foot, head = foot + 0.15 * (cavity - foot), head + 0.45 * (cavity - head)
-        size_mm3 = 1000 * mesh.volume_ml * random.uniform(0.015, 0.025)
+        size_mm3 = MM3_PER_ML * mesh.volume_ml * random.uniform(0.015, 0.025)
         muscles.append(_spindle(foot, head, np.sqrt(1.5 * size_mm3 / np.pi / np.linalg.norm(head - foot, axis=1))))
     return muscles
 

@@ -11,8 +11,6 @@ from LVAngioModelLib.sweep.raster import signed_distances
 from LVCommon.arrays import FloatArray, unit
 from LVCommon.volume import Volume
 
-WATER_PER_MM = 0.02
-"""Linear attenuation at about 65 keV."""
 LUNG, FAT, MUSCLE = 0.18, 0.91, 1.045
 """Attenuation relative to water."""
 WALL_MM = 9.0

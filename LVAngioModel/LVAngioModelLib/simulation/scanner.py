@@ -9,11 +9,11 @@ from scipy.special import expit
 
 from LVAngioModelLib.mesh.ventricle import BeatingMesh, interpolation_weights
 from LVAngioModelLib.simulation import anatomy
-from LVAngioModelLib.simulation.chest import LUNG, MUSCLE, WATER_PER_MM, Chest
+from LVAngioModelLib.simulation.chest import LUNG, MUSCLE, Chest
 from LVAngioModelLib.sweep.projection import c_arm_matrices, resampled
 from LVAngioModelLib.sweep.projector import VolumeProjector, warp
 from LVAngioModelLib.sweep.raster import path_integral
-from LVAngioModelLib.sweep.sweep import Sweep
+from LVAngioModelLib.sweep.sweep import WATER_PER_MM, Sweep
 from LVCommon.arrays import FloatArray
 from LVCommon.progress import Progress, silent
 

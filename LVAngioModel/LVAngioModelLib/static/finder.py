@@ -12,7 +12,8 @@ from LVAngioModelLib.static.fit import apex_of, fit_template, near_base
 from LVAngioModelLib.static.valves import WIDEST_NECK_MM, Valve, cut_at, find_aortic_valve, find_mitral_neck
 from LVCommon.arrays import BoolArray, FloatArray, unit
 from LVCommon.errors import InputError
-from LVCommon.surfaces import MM3_PER_ML, vertex_normals
+from LVCommon.surfaces import vertex_normals
+from LVCommon.units import MM3_PER_ML
 from LVCommon.volume import Volume
 
 EXTENT_RANGE_MM = (60.0, 1000.0)

@@ -7,8 +7,11 @@ import numpy as np
 from LVAngioModelLib.sweep.sweep import Images, bin_images
 from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
+from LVCommon.threads import thread_pool
 
 SAMPLED_VIEWS = 24
+SMALL_SIDE = 60
+"""Levels and polarity are judged on views of about this many rows."""
 CLEAR_POLARITY = 0.03
 """The least difference between the middle and the sides of the views, in ranks from 0 to 1."""
 LARGEST_LINE_INTEGRAL = 25.0
@@ -59,30 +62,38 @@ def guess_intensity(pixels: FloatArray, encoding: Encoding) -> str:
 
 def line_integrals(pixels: FloatArray, encoding: Encoding) -> Images:
     """Line integrals (views, rows, columns) of stored values whose encoding is fully known."""
-    values = pixels.astype(np.float32, order="C", copy=encoding.intensity != "line-integrals")
-    low, high = float(values.min()), float(values.max())
+    low, high = float(pixels.min()), float(pixels.max())
     if low == high:
         raise InputError("The views are blank. Export the run again.")
     if encoding.intensity == "line-integrals":
         if high > LARGEST_LINE_INTEGRAL or not encoding.dense_is_high:
             raise InputError("These values are not line integrals. Choose the intensity 'logarithmic' or 'linear'.")
-        return values
-    if encoding.intensity == "logarithmic":
-        values *= 1 if encoding.dense_is_high else -1
-    else:
-        if encoding.dense_is_high:
-            np.subtract(_white(low, high, pixels.dtype.kind in "iu", encoding), values, out=values)
-        # Half a count keeps the logarithm of a black pixel near that of its neighbors.
-        np.maximum(values, 0.5 if pixels.dtype.kind in "iu" else DARKEST * max(high, -low), out=values)
-        np.negative(np.log(values, out=values), out=values)
-    small = bin_images(values, max(min(values.shape[1:]) // 60, 1))
-    offsets = _exposure_steps(small)
-    scale = 1.0
-    if encoding.intensity != "linear":
-        spread = np.ptp(np.percentile(small - offsets[:, None, None], [1, 99]))
-        scale = TYPICAL_RANGE / float(spread or np.ptp(small))
-    values *= scale
-    values -= _zeros(small * scale, offsets * scale).astype(np.float32)[:, None, None]
+        return np.ascontiguousarray(pixels, np.float32)
+    values, is_integer = np.empty(pixels.shape, np.float32), pixels.dtype.kind in "iu"
+
+    def convert(stored: FloatArray, image: Images) -> Images:
+        image[:] = stored
+        if encoding.intensity == "logarithmic":
+            image *= 1 if encoding.dense_is_high else -1
+        else:
+            if encoding.dense_is_high:
+                np.subtract(_white(low, high, is_integer, encoding), image, out=image)
+            # Half a count keeps the logarithm of a black pixel near that of its neighbors.
+            np.maximum(image, 0.5 if is_integer else DARKEST * max(high, -low), out=image)
+            np.negative(np.log(image, out=image), out=image)
+        return bin_images(image, max(min(image.shape) // SMALL_SIDE, 1))
+
+    def level(image: Images, zero: float) -> None:
+        image *= scale
+        image -= zero
+
+    with thread_pool() as pool:
+        small = np.array(list(pool.map(convert, pixels, values)))
+        offsets, scale = _exposure_steps(small), 1.0
+        if encoding.intensity != "linear":
+            spread = np.ptp(np.percentile(small - offsets[:, None, None], [1, 99]))
+            scale = TYPICAL_RANGE / float(spread or np.ptp(small))
+        list(pool.map(level, values, _zeros(small * scale, offsets * scale).tolist()))
     return values
 
 
@@ -95,7 +106,7 @@ def _white(low: float, high: float, is_integer: bool, encoding: Encoding) -> flo
 
 
 def _sample(pixels: FloatArray) -> FloatArray:
-    return pixels[:: max(len(pixels) // SAMPLED_VIEWS, 1), :: max(pixels.shape[1] // 60, 1)].astype(np.float32)
+    return pixels[:: max(len(pixels) // SAMPLED_VIEWS, 1), :: max(pixels.shape[1] // SMALL_SIDE, 1)].astype(np.float32)
 
 
 def _noise_ratio(brightness: FloatArray) -> float | None:

@@ -1,39 +1,38 @@
-"""Fast interpolation in one image."""
+"""Fast interpolation in images."""
 
 import numpy as np
 
-from LVCommon.arrays import FloatArray
+from LVCommon.arrays import FloatArray, IntArray
+
+INSIDE = 1e-3
+"""Pixels by which a place stays short of the last row and column, so that it always has four neighbors."""
 
 
-class BilinearImage:
-    """An image prepared for many look-ups, several times faster than ``map_coordinates``."""
+def bilinear(images: FloatArray, columns: FloatArray, rows: FloatArray, views: IntArray | None = None) -> FloatArray:
+    """Values of one float32 image, or of the numbered `views` of a stack; outside, those of the nearest edge.
 
-    def __init__(self, image: FloatArray) -> None:
-        self._rows, self._columns = image.shape
-        padded = np.pad(image.astype(np.float32, copy=False), ((0, 1), (0, 1)), mode="edge")
-        self._width = padded.shape[1]
-        # Each pixel lies beside the one below it, so that one 8-byte look-up fetches both.
-        self._pairs = np.empty(padded[1:].shape, np.complex64)
-        self._pairs.real = padded[:-1]
-        self._pairs.imag = padded[1:] - padded[:-1]
+    The float32 `columns` and `rows` share one shape, to which `views` broadcasts. This is several times faster than
+    ``map_coordinates`` if `images` is contiguous.
+    """
+    height, width = images.shape[-2:]
+    across, down = columns.clip(0, width - 1 - INSIDE), rows.clip(0, height - 1 - INSIDE)
+    left, top = np.floor(across), np.floor(down)
+    across -= left
+    down -= top
+    index = top.astype(np.int32)
+    index *= width
+    index += left.astype(np.int32)
+    index = index.astype(np.intp)
+    if views is not None:
+        index += views * (height * width)
+    flat = images.ravel()
+    upper, upper_right, lower, lower_right = (flat[at:].take(index, mode="wrap") for at in (0, 1, width, width + 1))
+    return _blend(_blend(upper, upper_right, across), _blend(lower, lower_right, across), down)
 
-    def sample(self, columns: FloatArray, rows: FloatArray) -> FloatArray:
-        """Values at float32 pixel coordinates of any one shape; outside, those of the nearest edge."""
-        columns, rows = columns.clip(0, self._columns - 1), rows.clip(0, self._rows - 1)
-        left, top = np.floor(columns), np.floor(rows)
-        columns -= left
-        rows -= top
-        index = top.astype(np.int32)
-        index *= self._width
-        index += left.astype(np.int32)
-        index = index.astype(np.intp)
-        pairs = self._pairs.ravel()
-        near, far = pairs.take(index, mode="wrap"), pairs[1:].take(index, mode="wrap")
-        values = near.imag * rows
-        values += near.real
-        far -= near
-        rows *= far.imag
-        rows += far.real
-        rows *= columns
-        values += rows
-        return values
+
+def _blend(start: FloatArray, end: FloatArray, share: FloatArray) -> FloatArray:
+    """Linear interpolation that overwrites `end`, since new arrays would cost as much as the arithmetic."""
+    end -= start
+    end *= share
+    end += start
+    return end

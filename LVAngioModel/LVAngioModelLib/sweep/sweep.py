@@ -1,7 +1,7 @@
 """One rotation of the C-arm, ready for computation."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,8 +9,12 @@ from numpy.typing import NDArray
 from LVAngioModelLib.sweep.orbit import Orbit, fit_orbit
 from LVAngioModelLib.sweep.projection import pixel_size_at, resampled
 from LVCommon.arrays import BoolArray, FloatArray, IntArray
+from LVCommon.threads import thread_pool
 
 Images = NDArray[np.float32]
+
+WATER_PER_MM = 0.02
+"""Linear attenuation at about 65 keV."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,9 +65,11 @@ class Sweep:
         """The sweep with ``factor`` x ``factor`` pixels averaged into one."""
         if factor <= 1:
             return self
+        with thread_pool() as pool:
+            projections = np.array(list(pool.map(partial(bin_images, factor=factor), self.projections)))
         return replace(
             self,
-            projections=bin_images(self.projections, factor),
+            projections=projections,
             matrices=resampled(self.matrices, [(factor - 1) / 2] * 2, factor),
             exposed=None if self.exposed is None else bin_images(self.exposed, factor) > 0.99,
         )
