@@ -13,7 +13,7 @@ from LVCommon.files.folders import new_file
 from LVCommon.files.versions import check_version
 
 MOST_UNPACKED_BYTES = 2_000_000_000
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, KeyError, NotImplementedError, MemoryError)
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, KeyError, RuntimeError, MemoryError)
 
 
 def write_arrays(path: Path, kind: str, version: int, arrays: Mapping[str, Any]) -> None:

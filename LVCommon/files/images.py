@@ -22,10 +22,12 @@ from LVCommon.units import MM_PER_UNIT
 from LVCommon.volume import Volume
 
 MOST_VOXELS = 2**31
+FURTHEST_MM = 1e9
 NRRD_HEADER_BYTES = 1_000_000
 # ITK turns a NRRD's space into LPS only if that space has no time axis.
 SIGNS_TO_LPS = {"right-anterior-superior-time": (-1, -1, 1), "left-anterior-superior-time": (1, -1, 1)}
 NIFTI_UNITS = {1: "m", 3: "um"}
+_NIFTI_KEYS = ("ITK_sform_corrected", "srow_x", "srow_y", "srow_z", "xyzt_units")
 LEAST_VOXEL_SQUARENESS = 0.1
 """A voxel's volume over the product of its edges."""
 
@@ -72,6 +74,9 @@ def _opened(path: Path) -> Iterator[SimpleITK.ImageFileReader]:
             reader = SimpleITK.ImageFileReader()
             reader.SetFileName(str(readable))
             reader.ReadImageInformation()
+            placement = np.abs([*reader.GetOrigin()[:3], *reader.GetSpacing()[:3], *reader.GetDirection()])
+            if not all(reader.GetSize()) or not placement.max() < FURTHEST_MM:  # On some such values ITK never returns.
+                raise damaged
             yield reader
             if b"Uncompress failed" in complaints():  # MetaImage says so, and carries on.
                 raise damaged
@@ -127,7 +132,7 @@ def _with_time_as_list(path: Path) -> Iterator[Path]:
 
 def _stated_grid(path: Path, image: SimpleITK.Image) -> FloatArray:
     """The first three rows of `index_to_lps`, with what ITK leaves out: a NRRD's units and space, a NIfTI's shear."""
-    about = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys()}
+    about = {key: image.GetMetaData(key) for key in ("NRRD_space", *_NIFTI_KEYS) if image.HasMetaDataKey(key)}
     grid = index_to_lps(image)[:3] * np.array(SIGNS_TO_LPS.get(about.get("NRRD_space", ""), (1, 1, 1)))[:, None]
     if about.get("ITK_sform_corrected") == "YES" and "srow_x" in about:
         ras = np.array([about[f"srow_{axis}"].split() for axis in "xyz"], dtype=float)

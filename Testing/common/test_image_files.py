@@ -1,25 +1,55 @@
 """Image files that ITK alone would misread or refuse."""
 
+import struct
+
 import numpy as np
 import pytest
 import SimpleITK
 
 from LVCommon.errors import InputError
-from LVCommon.files.images import index_to_lps, read_image
+from LVCommon.files.images import index_to_lps, read_image, read_shape, voxels_of
 
 VOXELS = np.random.default_rng(0).integers(1, 999, (10, 4, 20, 24)).astype("<i2")
 INDEX_TO_LPS = np.array([[1.5, 0, 0, 10], [0, 1.5, 0, 20], [0, 0, 8, 30], [0, 0, 0, 1]])
 IN_RAS = "space: RAS\nspace directions: (-1.5,0,0) (0,-1.5,0) (0,0,8) none\nspace origin: (-10,-20,30)"
 
 
-@pytest.mark.parametrize("name", ["cine.nii", "cine.nii.gz", "cine.nrrd"])
-def test_a_truncated_image_is_refused(tmp_path, name):
-    path = tmp_path / name
-    SimpleITK.WriteImage(SimpleITK.GetImageFromArray(VOXELS, isVector=False), path)
-    assert read_image(path).GetSize() == VOXELS.shape[::-1]
+def nrrd_header(fields, sizes="24 20 4 10"):
+    return f"NRRD0005\ntype: short\ndimension: 4\nsizes: {sizes}\nendian: little\nencoding: raw\n{fields}\n\n".encode()
+
+
+def saved(path, compress=False):
+    image = SimpleITK.GetImageFromArray(VOXELS, isVector=False)
+    image.SetSpacing([1.5, 1.5, 8, 1])
+    image.SetOrigin([10, 20, 30, 0])
+    SimpleITK.WriteImage(image, path, compress)
+    return path
+
+
+def assert_is_the_image(path, matrix=INDEX_TO_LPS):
+    image = read_image(path)
+    assert index_to_lps(image) == pytest.approx(matrix, abs=1e-4)
+    assert read_shape(path) == VOXELS.shape
+    np.testing.assert_array_equal(voxels_of(image), VOXELS)
+
+
+@pytest.mark.parametrize("name", ["cine.nii", "cine.nii.gz", "cine.nrrd", "cine.mha"])
+def test_a_truncated_image_is_refused_with_one_message(tmp_path, capfd, name):
+    path = saved(tmp_path / name)
+    assert_is_the_image(path)
     path.write_bytes(path.read_bytes()[:-100])
     with pytest.raises(InputError, match="truncated"):
         read_image(path)
+    assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("name", ["cine.nii.gz", "cine.nrrd", "cine.mha"])
+def test_damage_inside_compressed_voxels_is_noticed(tmp_path, name):
+    content = bytearray(saved(tmp_path / name, compress=True).read_bytes())
+    content[len(content) // 2] ^= 0xFF
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(InputError, match="damaged"):
+        read_image(tmp_path / name)
 
 
 @pytest.mark.parametrize(
@@ -29,13 +59,54 @@ def test_a_truncated_image_is_refused(tmp_path, name):
         f"kinds: space space space time\n{IN_RAS}",
         "space: right-anterior-superior-time\nspace origin: (-10,-20,30,0)\n"
         "space directions: (-1.5,0,0,0) (0,-1.5,0,0) (0,0,8,0) (0,0,0,80)",
+        "space: LPS\nspace directions: (.15,0,0) (0,.15,0) (0,0,.8) none\nspace origin: (1,2,3)\n"
+        'space units: "cm" "cm" "cm"',
+        f'kinds: domain domain domain list\nunits: "" "" "" "s"\n{IN_RAS}\nspace units: "mm" "mm" "mm"',
     ],
-    ids=["no kinds", "time as a kind", "time in the space"],
+    ids=["no kinds", "time as a kind", "time in the space", "centimeters", "seconds"],
 )
-def test_a_4d_nrrd_comes_in_lps(tmp_path, fields):
-    header = f"NRRD0005\ntype: short\ndimension: 4\nsizes: 24 20 4 10\nendian: little\nencoding: raw\n{fields}\n\n"
-    (tmp_path / "cine.nrrd").write_bytes(header.encode() + VOXELS.tobytes())
-    image = read_image(tmp_path / "cine.nrrd")
-    voxels = SimpleITK.GetArrayFromImage(image)
-    assert index_to_lps(image) == pytest.approx(INDEX_TO_LPS)
-    np.testing.assert_array_equal(voxels if image.GetDimension() == 4 else np.moveaxis(voxels, -1, 0), VOXELS)
+def test_a_4d_nrrd_comes_in_lps_mm(tmp_path, fields):
+    (tmp_path / "ciné 1.nrrd").write_bytes(nrrd_header(fields) + VOXELS.tobytes())
+    assert_is_the_image(tmp_path / "ciné 1.nrrd")
+    (tmp_path / "cine.nhdr").write_bytes(nrrd_header(f"{fields}\ndata file: ciné.raw"))
+    (tmp_path / "ciné.raw").write_bytes(VOXELS.tobytes())
+    assert_is_the_image(tmp_path / "cine.nhdr")
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        (f'{IN_RAS}\nspace units: "inch" "inch" "inch"', "millimeters"),
+        (f'{IN_RAS}\nspace units: "mm" "mm" "cm"', "millimeters"),
+        (IN_RAS.replace("(0,0,8)", "(8,8,0.01)"), "impossible"),
+        (IN_RAS.replace("30", "1e308"), "damaged"),
+    ],
+)
+def test_a_grid_that_cannot_be_placed_is_refused(tmp_path, fields, message):
+    (tmp_path / "cine.nrrd").write_bytes(nrrd_header(fields) + VOXELS.tobytes())
+    with pytest.raises(InputError, match=message):
+        read_image(tmp_path / "cine.nrrd")
+
+
+@pytest.mark.parametrize(("old", "new"), [(b"24 20 4", b"24 20 0"), (b"Matrix = 1 0 0 0 0", b"Matrix = 1 0 0 0 1e308")])
+def test_a_metaimage_with_impossible_numbers_is_refused(tmp_path, old, new):
+    path = saved(tmp_path / "cine.mha")
+    path.write_bytes(path.read_bytes().replace(old, new))
+    with pytest.raises(InputError, match="damaged"):
+        read_image(path)
+
+
+@pytest.mark.parametrize(("unit_code", "mm"), [(2, 1), (1, 1000), (3, 0.001)])
+@pytest.mark.parametrize(("qform_code", "sform_code", "shear"), [(1, 0, 0), (0, 1, 0), (0, 2, 2), (1, 1, 2)])
+def test_a_nifti_keeps_its_units_and_its_shear(tmp_path, capfd, unit_code, mm, qform_code, sform_code, shear):
+    content = bytearray(saved(tmp_path / "cine.nii").read_bytes())
+    content[123], content[252:256] = unit_code, struct.pack("<hh", qform_code, sform_code)
+    pixdim, qoffset, srow = (np.frombuffer(content, "<f4", count, at) for at, count in ((80, 3), (268, 3), (280, 12)))
+    srow[2] = -shear
+    for lengths in (pixdim, qoffset, srow):
+        lengths /= mm
+    (tmp_path / "cine.nii").write_bytes(content)
+    expected = INDEX_TO_LPS.copy()
+    expected[0, 2] = shear
+    assert_is_the_image(tmp_path / "cine.nii", expected)
+    assert capfd.readouterr() == ("", "")

@@ -99,6 +99,14 @@ def test_a_left_handed_volume_keeps_its_place(tmp_path):
         read_image(tmp_path / "v.nrrd", most_voxels=23)
 
 
+@pytest.mark.parametrize("name", ["v.nrrd", "v.nii", "v.nii.gz", "v.mha"])
+def test_a_volume_that_does_not_fit_on_the_disk_leaves_nothing(tmp_path, small_disk, name):
+    volume = Volume(np.random.default_rng(0).random((30, 30, 30)), np.eye(4))
+    with small_disk(), pytest.raises(OSError, match="room"):
+        write_volume(tmp_path / name, volume)
+    assert not list(tmp_path.iterdir())
+
+
 def test_lossless_jpeg_gives_the_stored_values(tmp_path):
     plain, packed = (
         pydicom.dcmread(pydicom.data.get_testdata_file(name, download=False))

@@ -82,6 +82,23 @@ def test_a_thousands_separator_is_not_taken_for_a_decimal_mark(tmp_path, late):
     assert read_table(tmp_path / "frames.csv", ["time_ms"]).numbers("time_ms").tolist() == [1.84, 120.5, 985]
 
 
+@pytest.mark.parametrize("footer", ["Total,40,3,4,5", ",,,,\nMean:,40,3,4,5\nSD,#DIV/0!,,,\nmax,1,1,1,1", ",Sum,3,4,5"])
+def test_a_spreadsheets_summary_is_no_row(tmp_path, footer):
+    assert read(tmp_path, f"label,time_ms,l,p,s\na,40,3,4,5\n{footer}\n")[0] == ["a"]
+
+
+@pytest.mark.parametrize("labels", [["a", "max"], ["mean", "a"], ["mean", "mean"]])
+def test_labels_that_only_resemble_a_summary_are_kept(tmp_path, labels):
+    assert read(tmp_path, "label,l,p,s\n" + "".join(f"{label},1,2,3\n" for label in labels))[0] == labels
+
+
+@pytest.mark.parametrize("error", ["#DIV/0!", "#N/A", "#NAME?", "#NV", "#¡VALOR!"])
+def test_a_spreadsheets_error_is_no_comment(tmp_path, error):
+    (tmp_path / "peaks.csv").write_text(f"time_ms\n# checked\n120\n{error}\n", encoding="utf-8")
+    with pytest.raises(InputError, match="line 4"):
+        read_table(tmp_path / "peaks.csv", ["time_ms"]).numbers("time_ms")
+
+
 def test_points_that_slicer_exports_as_undefined_are_left_out(tmp_path):
     (tmp_path / "points.csv").write_text("label,r,a,s,defined,selected\nF-1,1,2,3,1,1\nF-2,0,0,0,0,1\n")
     assert read_table(tmp_path / "points.csv", ["label"]).points().tolist() == [[-1, -2, 3]]

@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 import SimpleITK
 from PIL import Image
-from pydicom import uid
+from pydicom import Dataset, dcmread, uid
+from pydicom.data import get_testdata_file
 from pydicom.encaps import encapsulate
 from scipy.ndimage import gaussian_filter
 from scipy.spatial.transform import Rotation
 
 from LVCommon.errors import InputError
-from LVDeformationLib.files import cine_images
 from LVDeformationLib.files.cine import read_cine
 from LVDeformationLib.images.plane import ImagePlane
 from LVDeformationLib.images.series import CineSeries
@@ -77,6 +77,7 @@ def read_datasets(folder, datasets):
         {"InstanceNumber": None, "SeriesNumber": None},
         {"TriggerTime": None},
         {"TriggerTime": 0},
+        {"TriggerTime": None, "InstanceNumber": None, "TemporalPositionIdentifier": lambda n: n % FRAMES + 1},
         {"TriggerTime": None, "NominalInterval": None, "HeartRate": 75},
         {"NominalInterval": None, "HeartRate": 60},
         {"NominalInterval": 0},
@@ -121,9 +122,24 @@ def test_a_repeated_slice_replaces_the_first_attempt_unless_it_was_cut_short(tmp
     assert "more than once" in study.warnings[0]
 
 
-def test_copies_of_the_files_change_nothing(tmp_path):
-    datasets = classic_datasets(STACK)
+def test_a_slice_repeated_within_an_untimed_series_is_split_by_its_stated_frame_count(tmp_path):
+    datasets = classic_datasets([replace(STACK[1], frames=STACK[1].frames // 2), *STACK])
+    one_series = {"SeriesInstanceUID": "1.9", "SeriesNumber": 1, "CardiacNumberOfImages": FRAMES}
+    assert_same(read_datasets(tmp_path, changed(datasets, TriggerTime=None, **one_series)))
+
+
+@pytest.mark.parametrize("attributes", [{}, {"TriggerTime": None}])
+def test_copies_of_the_files_change_nothing(tmp_path, attributes):
+    datasets = changed(classic_datasets(STACK), **attributes)
     assert_same(read_datasets(tmp_path, datasets + copy.deepcopy(datasets[3:15])))
+
+
+def test_linked_folders_are_followed(tmp_path):
+    write_datasets(tmp_path / "archive", classic_datasets(STACK[1:], 2))
+    study = write_cine_dicom(tmp_path / "study", STACK[:1])
+    (study / "more").symlink_to(tmp_path / "archive")
+    (study / "again").symlink_to(study)
+    assert_same(read_cine([study]))
 
 
 def test_a_tagged_loop_does_not_replace_the_plain_one_in_its_plane(tmp_path):
@@ -138,13 +154,37 @@ def test_localisers_and_other_series_are_left_out(tmp_path):
     perfusion = changed(classic_datasets([loop(1, frames=15)], 20), TriggerTime=lambda n: 400 + n % 3)
     velocity = changed(classic_datasets([loop(2)], 30), ImageType=["DERIVED", "PRIMARY", "P"])
     screenshot = changed(classic_datasets([loop(7)], 40), ImagePositionPatient=None)
+    gated_pet = changed(
+        classic_datasets([loop(4)], 50), Modality="PT", SOPClassUID=uid.PositronEmissionTomographyImageStorage
+    )
+    (tmp_path / "LOCKFILE").touch()
     (tmp_path / "notes.txt").write_text("not an image")
     (tmp_path / "labels.nii.gz").write_text("not for us")
-    assert_same(read_datasets(tmp_path, classic_datasets(STACK) + localiser + perfusion + velocity + screenshot))
+    assert_same(
+        read_datasets(tmp_path, classic_datasets(STACK) + localiser + perfusion + velocity + screenshot + gated_pet)
+    )
 
 
 def test_enhanced_mr(tmp_path):
     assert_same(read_datasets(tmp_path, [enhanced_dataset(STACK)]))
+
+
+def test_classic_files_converted_to_an_enhanced_one_keep_their_times(tmp_path):
+    dataset, shared = enhanced_dataset(STACK), Dataset()
+    dataset.SOPClassUID, shared.NominalInterval = uid.LegacyConvertedEnhancedMRImageStorage, int(RR_MS)
+    dataset.SharedFunctionalGroupsSequence[0].UnassignedSharedConvertedAttributesSequence = [shared]
+    for groups in dataset.PerFrameFunctionalGroupsSequence:
+        own = Dataset()
+        own.TriggerTime = groups.pop(0x00189118)[0].NominalCardiacTriggerDelayTime
+        groups.UnassignedPerFrameConvertedAttributesSequence = [own]
+    assert_same(read_datasets(tmp_path, [dataset]))
+
+
+def test_an_enhanced_file_of_flow_does_not_replace_the_cine(tmp_path):
+    flow, kind = enhanced_dataset([replace(STACK[0], frames=STACK[0].frames // 2)]), Dataset()
+    flow.SeriesInstanceUID, flow.SeriesNumber, kind.AcquisitionContrast = "1.9", 9, "FLOW_ENCODED"
+    flow.SharedFunctionalGroupsSequence[0].MRImageFrameTypeSequence = [kind]
+    assert_same(read_datasets(tmp_path, [enhanced_dataset(STACK), flow]))
 
 
 def test_rescaled_pixels(tmp_path):
@@ -152,19 +192,72 @@ def test_rescaled_pixels(tmp_path):
     assert_same(read_datasets(tmp_path, changed(classic_datasets(stored), RescaleSlope=0.5, RescaleIntercept=-10)))
 
 
-def as_jpeg_2000(dataset):
-    stream = io.BytesIO()
-    Image.fromarray(dataset.pixel_array).save(stream, "JPEG2000", no_jp2=True)
-    dataset.PixelData, dataset.file_meta.TransferSyntaxUID = encapsulate([stream.getvalue()]), uid.JPEG2000Lossless
+def packed(dataset, syntax, stream):
+    dataset.PixelData, dataset.file_meta.TransferSyntaxUID = encapsulate([stream]), syntax
     dataset["PixelData"].VR = "OB"
 
 
-@pytest.mark.parametrize("compress", [as_jpeg_2000, lambda dataset: dataset.compress(uid.RLELossless)])
-def test_compressed_pixels(tmp_path, compress):
-    datasets = classic_datasets(STACK)
+def with_pillow(pixels, *kind, **options):
+    stream = io.BytesIO()
+    Image.fromarray(pixels).save(stream, *kind, **options)
+    return stream.getvalue()
+
+
+def as_jpeg_2000(dataset, _):
+    packed(dataset, uid.JPEG2000Lossless, with_pillow(dataset.pixel_array, "JPEG2000", no_jp2=True))
+
+
+def as_lossless_jpeg(dataset, scratch):
+    SimpleITK.WriteImage(SimpleITK.GetImageFromArray(dataset.pixel_array), scratch, True, compressor="JPEG")
+    written = dcmread(scratch)
+    assert written.file_meta.TransferSyntaxUID == uid.JPEGLosslessSV1
+    dataset["PixelData"], dataset.file_meta.TransferSyntaxUID = written["PixelData"], uid.JPEGLosslessSV1
+
+
+def as_rle(dataset, _):
+    dataset.compress(uid.RLELossless)
+
+
+def as_syntax(syntax):
+    return lambda dataset, _: setattr(dataset.file_meta, "TransferSyntaxUID", syntax)
+
+
+@pytest.mark.parametrize(
+    "compress",
+    [
+        as_jpeg_2000,
+        as_lossless_jpeg,
+        as_rle,
+        *map(as_syntax, [uid.DeflatedExplicitVRLittleEndian, uid.ImplicitVRLittleEndian]),
+    ],
+)
+def test_compressed_pixels_are_the_same_unless_they_are_cut(tmp_path, compress):
+    datasets = classic_datasets(STACK[:1])
     for dataset in datasets:
-        compress(dataset)
-    assert_same(read_datasets(tmp_path, datasets))
+        compress(dataset, tmp_path / "scratch.dcm")
+    assert_same(read_datasets(tmp_path / "cine", datasets), STACK[:1])
+    (tmp_path / "cine/IM7").write_bytes((tmp_path / "cine/IM7").read_bytes()[:-200])
+    with pytest.raises(InputError, match=r"IM7 .*truncated"):
+        read_cine([tmp_path / "cine"])
+
+
+def test_baseline_jpeg_is_near_its_original(tmp_path):
+    datasets, frames = classic_datasets(STACK[:1]), (STACK[0].frames // 8).astype(np.uint8)
+    for dataset, frame in zip(datasets, frames, strict=True):
+        dataset.set_pixel_data(frame, "MONOCHROME2", 8)
+        packed(dataset, uid.JPEGBaseline8Bit, with_pillow(frame, "JPEG", quality=98))
+    np.testing.assert_allclose(read_datasets(tmp_path, datasets).series[0].frames, frames, atol=4)
+
+
+def test_jpeg_ls_cine(tmp_path):
+    plain, sample = (
+        dcmread(get_testdata_file(f"MR_small{kind}.dcm", download=False)) for kind in ("", "_jpeg_ls_lossless")
+    )
+    still = replace(STACK[0], frames=np.stack([plain.pixel_array] * FRAMES))
+    datasets = classic_datasets([still])
+    for dataset in datasets:
+        dataset["PixelData"], dataset.file_meta.TransferSyntaxUID = sample["PixelData"], uid.JPEGLSLossless
+    assert_same(read_datasets(tmp_path, datasets), [still])
 
 
 def test_thin_even_slices_timed_in_percent_become_a_volume_sequence(tmp_path):
@@ -249,10 +342,8 @@ def test_colors_are_not_taken_for_frames(tmp_path):
 
 def test_a_derived_copy_does_not_replace_the_original(tmp_path):
     drawn = classic_datasets([replace(STACK[1], frames=STACK[1].frames // 2)], 20)
-    (tmp_path / "unfinished").touch()
     study = read_datasets(tmp_path, classic_datasets(STACK) + changed(drawn, ImageType=["DERIVED", "SECONDARY"]))
     assert_same(study)
-    assert "empty" in study.warnings[-1]
 
 
 def test_time_loaded_as_the_third_axis(tmp_path):
@@ -274,6 +365,7 @@ def test_a_single_volume_is_refused(tmp_path):
         ({"ImageOrientationPatient": [1, 0, 0, 1, 0, 0]}, "impossible"),
         ({"ImagePositionPatient": None}, "No MR or CT slices"),
         ({"ImagePositionPatient": lambda n: [0, 0, n]}, "None of the images is a cine loop"),
+        ({"TriggerTime": None, "InstanceNumber": None}, "trigger times or instance numbers"),
         ({"Rows": 30_000, "Columns": 30_000}, "pixels; the limit"),
         ({"NumberOfFrames": 1_000_000}, "more than 100,000 images"),
     ],
@@ -283,7 +375,7 @@ def test_bad_dicom_is_refused_with_its_cause(tmp_path, attributes, message):
         read_datasets(tmp_path, changed(classic_datasets(STACK), **attributes))
 
 
-@pytest.mark.parametrize("length", [200, 600, 900, 2500])
+@pytest.mark.parametrize("length", [0, 100, 131, 132, 200, 600, 900, 2500])
 def test_a_truncated_file_is_named(tmp_path, length):
     path = write_cine_dicom(tmp_path, STACK) / "IM7"
     path.write_bytes(path.read_bytes()[:length])
@@ -305,12 +397,21 @@ def test_damaged_headers_give_loops_or_a_message_but_no_traceback(tmp_path):
     assert 0 < refused < 100
 
 
-def test_image_files_with_nan_or_too_many_voxels_or_no_existence_are_refused(tmp_path, monkeypatch):
+def test_image_files_with_nan_or_no_existence_are_refused(tmp_path):
     path = saved(volume_of(np.moveaxis(np.where(VOXELS > 1300, np.nan, VOXELS), 0, -1), True), tmp_path / "a.nrrd")
     with pytest.raises(InputError, match="NaN"):
         read_cine([path])
-    monkeypatch.setattr(cine_images, "MOST_PIXELS", VOXELS.size - 1)
-    with pytest.raises(InputError, match="the limit"):
-        read_cine([path])
     with pytest.raises(InputError, match="no file or folder"):
         read_cine([tmp_path / "missing"])
+
+
+@pytest.mark.parametrize(
+    ("sizes", "files", "message"),
+    [("9 9 9 1001", 1, "1,001 frames"), ("9 9 1001", 1, "1,001 frames"), ("1000 1000 1000", 3, "pixels; the limit")],
+)
+def test_limits_of_image_files_are_checked_from_their_headers(tmp_path, sizes, files, message):
+    for number in range(files):
+        header = f"NRRD0004\ntype: uchar\ndimension: {len(sizes.split())}\nsizes: {sizes}\nencoding: raw\n\n"
+        (tmp_path / f"{number}.nrrd").write_text(header)
+    with pytest.raises(InputError, match=message):
+        read_cine([tmp_path])

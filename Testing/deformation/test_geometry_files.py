@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 
 import numpy as np
 import pytest
@@ -9,6 +10,8 @@ import SimpleITK
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from vtkmodules.vtkIOGeometry import vtkSTLWriter
+from vtkmodules.vtkIOLegacy import vtkPolyDataWriter
+from vtkmodules.vtkIOPLY import vtkPLYWriter
 
 from LVCommon.errors import InputError
 from LVCommon.files.images import write_volume
@@ -19,8 +22,9 @@ from LVCommon.volume import Volume
 from LVDeformationLib.files.geometry import read_geometry
 from LVDeformationLib.files.markers import read_markers, write_markers
 from LVDeformationLib.files.markups import read_markups
+from LVDeformationLib.files.surfaces import read_surface
 from LVDeformationLib.ventricle.fit import fit_ventricle
-from LVDeformationLib.ventricle.geometry import kind_in
+from LVDeformationLib.ventricle.geometry import kind_in, side_in
 from Testing.deformation.studies import markers
 from Testing.deformation.test_geometry_fit import EXACT, TRUTH, assert_is_truth, masks
 
@@ -98,12 +102,28 @@ def test_guide_points_are_one_frame_whose_septum_counts_only_in_views_of_the_lv(
         ("RV insertion", "rv"),
         ("epi-apex", "epi"),
         ("Mitral 2", "base"),
+        ("MV insertion", "base"),
+        ("RVOT", None),
         ("curve", None),
         ("baseline", None),
     ],
 )
 def test_names_say_their_kind(name, kind):
     assert kind_in(name) == kind
+
+
+@pytest.mark.parametrize(
+    ("name", "side"),
+    [
+        ("RVAnt", "anterior"),
+        ("posterior insertion", "inferior"),
+        ("LVOT", "anterior"),
+        ("ant-inf", None),
+        ("infarct", None),
+    ],
+)
+def test_names_say_their_side(name, side):
+    assert side_in(name) == side
 
 
 @pytest.mark.parametrize(
@@ -118,7 +138,6 @@ def test_names_say_their_kind(name, kind):
         ("endo.mrk.json", MRK.replace("-1.5", "NaN"), "NaN"),
         ("endo.mrk.json", markups_json([]), "no placed points"),
         ("endo.fcsv", FCSV.replace("RAS", "2"), "coordinate system"),
-        ("GPFile.txt", GUIDE_POINTS.replace("-40", "40"), "mirrored"),
         ("endo.vtp", "<VTKFile", "told apart by name"),
         ("s.seg.nrrd", "NRRD0004\n", "truncated"),
     ],
@@ -149,23 +168,103 @@ def test_markers_survive_writing_whatever_their_labels(tmp_path):
     assert again.sd_mm.tolist() == [0.4] * 3
 
 
-def test_segments_are_chosen_by_name_or_number_and_never_assumed(tmp_path):
-    cavity, wall, rv = masks(np.array([2.0, 2, 8]))
-    write_volume(
-        tmp_path / "s.nii.gz", Volume((7 * cavity.voxels + wall.voxels + 2 * rv.voxels).astype("u1"), rv.index_to_lps)
-    )
-    by_number = read_geometry([tmp_path / "s.nii.gz"], "7", "1", "2").moments[0]
-    assert_is_truth(fit_ventricle(by_number).ventricle, 2.0, 0.05)
-    layers = SimpleITK.ReadImage(tmp_path / "s.nii.gz")
-    layers = SimpleITK.Compose(layers == 7, (layers == 1) + 5 * (layers == 2))
+def label_map(spacing):
+    cavity, wall, rv = masks(np.array(spacing, float))
+    return Volume((7 * cavity.voxels + wall.voxels + 2 * rv.voxels).astype("u1"), rv.index_to_lps)
+
+
+def write_layers(path, labels):
+    """The label map in the file `labels` as Slicer saves segments that overlap."""
+    image = SimpleITK.ReadImage(labels)
+    layers = SimpleITK.Compose(image == 7, (image == 1) + 5 * (image == 2))
     for number, values in enumerate([("Höhle", 0, 1), ("Wall", 1, 1), ("RV", 1, 5)]):
         for key, value in zip(("Name", "Layer", "LabelValue"), values, strict=True):
             layers.SetMetaData(f"Segment{number}_{key}", str(value))
-    SimpleITK.WriteImage(layers, tmp_path / "s.seg.nrrd")
+    SimpleITK.WriteImage(layers, path)
+
+
+def test_segments_are_chosen_by_name_or_number_and_never_assumed(tmp_path):
+    write_volume(tmp_path / "s.nii.gz", label_map([2, 2, 8]))
+    by_number = read_geometry([tmp_path / "s.nii.gz"], "7", "1", "2").moments[0]
+    assert_is_truth(fit_ventricle(by_number).ventricle, 2.0, 0.05)
+    write_layers(tmp_path / "s.seg.nrrd", tmp_path / "s.nii.gz")
     by_name = read_geometry([tmp_path / "s.seg.nrrd"], "höhle", "wall", "RV").moments[0]
     assert by_name.endo.mean(axis=0) == pytest.approx(by_number.endo.mean(axis=0), abs=1e-3)
     with pytest.raises(InputError, match=r"has 'Höhle', 'Wall', 'RV'.*--cavity-segment"):
         read_geometry([tmp_path / "s.seg.nrrd"])
+
+
+@pytest.fixture(scope="module")
+def coarse(tmp_path_factory):
+    """A folder with a coarse label map, and the same as layers."""
+    folder = tmp_path_factory.mktemp("coarse")
+    write_volume(folder / "s.nrrd", label_map([5, 5, 8]))
+    write_layers(folder / "s.seg.nrrd", folder / "s.nrrd")
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("name", "join"), [("beat.nii.gz", SimpleITK.JoinSeries), ("beat.seq.nrrd", SimpleITK.Compose)]
+)
+def test_a_4d_label_map_gives_borders_on_the_frames_that_have_labels(coarse, name, join):
+    labels = SimpleITK.ReadImage(coarse / "s.nrrd")
+    SimpleITK.WriteImage(join([0 * labels, labels, 0 * labels, labels * (labels != 2)]), coarse / name)
+    (single,), moments = (read_geometry([coarse / each], "7", "1", "2").moments for each in ("s.nrrd", name))
+    assert [(moment.frame, len(moment.rv)) for moment in moments] == [(1, len(single.rv)), (3, 0)]
+    assert moments[1].endo.mean(axis=0) == pytest.approx(single.endo.mean(axis=0), abs=1e-3)
+
+
+@settings(max_examples=60)
+@given(st.floats(0, 1), st.sampled_from([b"", b"0", b"-1", b"9" * 11, b"nan", b"1e308", b"none", b"\xff", b"\n", b"2"]))
+def test_a_damaged_segmentation_header_gives_finite_points_or_one_message(coarse, place, junk):
+    content = (coarse / "s.seg.nrrd").read_bytes()
+    words = list(re.compile(rb"[\w.+-]+").finditer(content, content.index(b"type:"), content.index(b"\n\n")))
+    start, end = words[int(place * (len(words) - 1))].span()
+    (coarse / "bad.seg.nrrd").write_bytes(content[:start] + junk + content[end:])
+    with contextlib.suppress(InputError):
+        assert np.isfinite(read_geometry([coarse / "bad.seg.nrrd"], "Höhle", "Wall").moments[0].endo).all()
+
+
+def write_surface(path, vertices, faces, comment, binary):
+    if path.suffix == ".obj":
+        rows = [
+            f"# {comment}",
+            *("v {} {} {}".format(*row) for row in vertices),
+            *("f {} {} {}".format(*row) for row in faces + 1),
+        ]
+        path.write_text("\n".join(rows))
+        return
+    writer = {".vtk": vtkPolyDataWriter, ".stl": vtkSTLWriter, ".ply": vtkPLYWriter}[path.suffix](file_name=str(path))
+    (writer.AddComment if path.suffix == ".ply" else writer.SetHeader)(comment)
+    (writer.SetFileTypeToBinary if binary else writer.SetFileTypeToASCII)()
+    writer.SetInputData(to_polydata(vertices, faces))
+    writer.Write()
+
+
+@pytest.mark.parametrize(
+    ("suffix", "binary"),
+    [(".obj", False), *((each, binary) for each in (".vtk", ".stl", ".ply") for binary in (False, True))],
+)
+def test_each_surface_format_comes_in_lps_or_is_refused_if_cut(tmp_path, capfd, suffix, binary):
+    (vertices, faces), path = TRUTH.surface(0.0), tmp_path / f"endo{suffix}"
+    for comment, stored in (("Mine", vertices), ("3D Slicer output. SPACE=RAS", flip_lps_ras(vertices))):
+        write_surface(path, stored, faces, comment, binary)
+        points, triangles = read_surface(path)
+        np.testing.assert_allclose(points[triangles].mean(axis=(0, 1)), vertices[faces].mean(axis=(0, 1)), atol=0.2)
+    content = path.read_bytes()
+    for length in (30, len(content) // 3, len(content) * 9 // 10):
+        path.write_bytes(content[:length].rstrip())
+        with pytest.raises(InputError, match="truncated"):
+            read_surface(path)
+    assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("face", ["3 0 1 7", "4 0 1 2 -9", "2 0 1"])
+def test_a_surface_with_impossible_faces_is_refused(tmp_path, face):
+    vertices = "element vertex 3\n" + "".join(f"property float {axis}\n" for axis in "xyz")
+    header = f"ply\nformat ascii 1.0\n{vertices}element face 1\nproperty list uchar int vertex_indices\nend_header\n"
+    with pytest.raises(InputError, match="not a surface"):
+        read_surface(saved(tmp_path, "endo.ply", f"{header}0 0 0\n1 0 0\n0 1 0\n{face}\n"))
 
 
 def test_surface_models_are_lps_unless_they_say_ras(tmp_path):

@@ -13,7 +13,7 @@ from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
 from LVCommon.files.images import index_to_lps, read_image, read_shape, voxels_of
 from LVCommon.volume import Volume
-from LVDeformationLib.images.assembly import frame_times_ms, study_of, time_as_depth
+from LVDeformationLib.images.assembly import PLAUSIBLE_LOOP_MS, frame_times_ms, study_of, time_as_depth
 from LVDeformationLib.images.grouping import check_size
 from LVDeformationLib.images.series import CineStudy, VolumeSequence
 
@@ -89,6 +89,6 @@ def _times(image: SimpleITK.Image, count: int) -> FloatArray | None:
         except ValueError:  # A sequence may be indexed by text.
             return None
         return frame_times_ms(labels) if len(labels) == count else None
-    if image.GetDimension() == 4:
+    if image.GetDimension() == 4 and image.GetSpacing()[3] < PLAUSIBLE_LOOP_MS[1]:
         return frame_times_ms(np.arange(count) * image.GetSpacing()[3])
     return None

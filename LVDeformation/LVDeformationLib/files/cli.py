@@ -13,7 +13,7 @@ from LVCommon.files.command import (
     positive_number,
     run_command,
 )
-from LVDeformationLib.analysis.settings import METHODS
+from LVDeformationLib.methods import METHODS
 
 
 def main(argv: Sequence[str] | None = None) -> int:

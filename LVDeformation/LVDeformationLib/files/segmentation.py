@@ -61,7 +61,7 @@ def _masks(layers: IntArray, grid: FloatArray, roles: Mapping[str, Segment]) -> 
 
 def _named_segments(path: Path, image: SimpleITK.Image) -> list[Segment]:
     """Before Slicer 4.11 each segment had a layer of its own, and value 1."""
-    header = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys()}
+    header = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys() if key.isascii()}
     numbers = sorted(
         int(match[1]) for key in header if (match := re.fullmatch(r"Segment(0|[1-9][0-9]{0,8})_Name", key))
     )

@@ -37,6 +37,8 @@ def frame_times_ms(labels: FloatArray) -> FloatArray | None:
 
     Files rarely state this unit, and often state it wrongly.
     """
+    if not np.isfinite(labels).all():
+        return None
     steps = np.diff(labels)
     if not (steps > 0).all() or np.allclose(steps, 1):
         return None
