@@ -31,7 +31,7 @@ def pipeline(simulated):
 
 @pytest.fixture(scope="module")
 def true_outlines(simulated):
-    return extract_silhouettes(simulated.truth.mesh, simulated.matrices, simulated.truth.at(simulated.phases)).pixels
+    return simulated.true_outlines().pixels
 
 
 def search(pipeline, views, detector, true_outlines):

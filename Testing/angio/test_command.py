@@ -14,7 +14,6 @@ from LVAngioModelLib.files.simulated import write_simulated_xa
 from LVAngioModelLib.files.sweep import read_sweep
 from LVAngioModelLib.measures.quality import disagreement
 from LVAngioModelLib.mesh.outlines import offsets_to_polygon
-from LVAngioModelLib.mesh.silhouette import extract_silhouettes
 from LVAngioModelLib.overlay.outline import model_outlines
 from LVAngioModelLib.pipeline import AngioPipeline
 from LVAngioModelLib.simulation.cases import typical_sweep
@@ -53,10 +52,6 @@ def lvangio(*arguments):
     return main([str(argument) for argument in arguments])
 
 
-def true_outlines(simulated):
-    return extract_silhouettes(simulated.truth.mesh, simulated.matrices, simulated.truth.at(simulated.phases))
-
-
 def outside_truth_mm(truth, view, polygon):
     return np.nanmean(offsets_to_polygon(truth.pixels[view], truth.normals[view], polygon)) * truth.mm_per_pixel[view]
 
@@ -88,7 +83,7 @@ def test_a_reopened_result_gives_the_same_numbers(result):
 
 def test_overlay_on_the_sweep_lies_on_the_true_border(result, sweep_file, simulated, pipeline, tmp_path):
     assert lvangio("overlay", result, sweep_file, "--own-sweep", "--out", tmp_path / "drawn") == 0
-    outlines, truth = read_outlines(tmp_path / "drawn" / "outlines.csv", pipeline.sweep), true_outlines(simulated)
+    outlines, truth = read_outlines(tmp_path / "drawn" / "outlines.csv", pipeline.sweep), simulated.true_outlines()
     assert len(list((tmp_path / "drawn").glob("*.png"))) == len(outlines) == 133
     assert np.mean([abs(outside_truth_mm(truth, *item)) for item in outlines.items()]) < 0.7
 
@@ -116,7 +111,7 @@ def test_chen_runs_on_the_same_borders_and_gives_no_intervals(pipeline):
 
 
 def test_a_drawn_outline_pulls_the_model_against_the_detected_borders(pipeline, simulated):
-    truth, view = true_outlines(simulated), 60
+    truth, view = simulated.true_outlines(), 60
     pipeline.analyze(read_detector())
     drawn = {view: truth.shifted(np.full(truth.fractions.shape, 3.0))[view]}
     analysis = pipeline.analyze(read_detector(), outlines=drawn, quick=True)
@@ -151,7 +146,7 @@ def test_a_segmentation_on_the_scanners_volume_in_table_coordinates_starts_the_f
 
 def test_a_detector_trained_on_the_users_outlines_can_analyze_a_sweep(simulated, sweep_file, tmp_path):
     outlines, detector = tmp_path / "outlines.csv", tmp_path / "detector.npz"
-    write_outlines(outlines, dict(list(enumerate(true_outlines(simulated).pixels))[3::20]))
+    write_outlines(outlines, dict(list(enumerate(simulated.true_outlines().pixels))[3::20]))
     assert lvangio("detector", "train", "--outlined", sweep_file, outlines, "--simulated", 0, "--out", detector) == 0
     assert lvangio("analyze", sweep_file, "--detector", detector, "--out", tmp_path / "result") == 0
     analysis = read_result(tmp_path / "result")
@@ -179,6 +174,16 @@ def test_outlines_that_cannot_belong_to_the_sweep_are_refused(pipeline, tmp_path
     write_outlines(tmp_path / "outlines.csv", {view: polygon})
     with pytest.raises(InputError, match=message):
         read_outlines(tmp_path / "outlines.csv", pipeline.sweep)
+
+
+def test_outline_rows_must_run_round_the_outline(clean, tmp_path):
+    angles = np.arange(24) * np.pi / 12
+    polygon = 30 + 20 * np.column_stack([np.cos(angles), np.sin(angles)])
+    write_outlines(tmp_path / "outlines.csv", {3: polygon})
+    assert read_outlines(tmp_path / "outlines.csv", clean)[3] == pytest.approx(polygon, abs=0.01)
+    write_outlines(tmp_path / "outlines.csv", {3: polygon[polygon[:, 0].argsort()]})
+    with pytest.raises(InputError, match="in order"):
+        read_outlines(tmp_path / "outlines.csv", clean)
 
 
 def test_bad_input_ends_with_status_2_and_writes_nothing(result, sweep_file, tmp_path, capsys):

@@ -2,9 +2,12 @@
 
 import numpy as np
 import pytest
+from PIL import Image
 from scipy.ndimage import distance_transform_edt, map_coordinates
 
 from LVAngioModelLib.files.fluoroscopy import read_fluoroscopy
+from LVAngioModelLib.files.overlay import write_overlay
+from LVAngioModelLib.files.sweep_options import SweepOptions
 from LVAngioModelLib.files.xa_writer import write_xa
 from LVAngioModelLib.mesh.ventricle import BeatingMesh
 from LVAngioModelLib.overlay.outline import fluoroscopy_outlines
@@ -53,3 +56,22 @@ def test_a_run_without_an_ecg_needs_a_phase(tmp_path):
     with pytest.raises(InputError, match="no ECG"):
         fluoroscopy_outlines(HEART, circle(), run, SHIFT_MM)
     assert farthest_from_edge(run.frames[5], fluoroscopy_outlines(HEART, circle(), run, SHIFT_MM, 3 / 8)[5]) < 1.5
+
+
+def test_text_burned_in_away_from_the_heart_is_blacked_out(tmp_path):
+    run = record(tmp_path / "run.dcm", [200, 1000])
+    frames, outlines = run.frames.copy(), fluoroscopy_outlines(HEART, circle(), run, SHIFT_MM)
+    frames[:, :10, :60:2] = 0
+    write_overlay(tmp_path / "drawn", frames, outlines)
+    drawn = np.asarray(Image.open(tmp_path / "drawn" / "frame_000.png"))
+    assert drawn.shape == (*SHAPE, 3)
+    assert not drawn[:10].any()
+    assert len(np.unique(drawn[..., 2])) > 100
+
+
+def test_the_users_word_on_a_run_is_followed_or_refused(tmp_path):
+    dark = record(tmp_path / "run.dcm", None).frames
+    bright = read_fluoroscopy(tmp_path / "run.dcm", SweepOptions(polarity="bright")).frames
+    assert bright.argmax() == dark.argmin()
+    with pytest.raises(InputError, match="own C-arm angles"):
+        read_fluoroscopy(tmp_path / "run.dcm", SweepOptions(geometry=tmp_path / "matrices.txt"))

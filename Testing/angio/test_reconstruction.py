@@ -11,6 +11,7 @@ from LVAngioModelLib.mesh.ventricle import BeatingMesh
 from LVAngioModelLib.reconstruction.compensated import reconstruct_at_phase
 from LVAngioModelLib.reconstruction.fdk import filtered_views, reconstruct
 from LVAngioModelLib.reconstruction.grid import cubic_grid
+from LVAngioModelLib.reconstruction.rectification import rectified
 from LVAngioModelLib.reconstruction.weights import redundancy_weights
 from LVAngioModelLib.sweep.projection import c_arm_angles, c_arm_matrices, homogeneous, normalize, project, resampled
 from LVAngioModelLib.sweep.sweep import Sweep
@@ -82,6 +83,14 @@ def test_the_sparse_back_projector_agrees_with_a_plain_one():
     assert np.std(volume.voxels.ravel()[::7] - plain) < 0.003 * plain.mean()
 
 
+def test_a_view_shifted_by_half_a_pixel_keeps_its_sharpness():
+    rows, columns = np.mgrid[:40, :50]
+    shift = np.array([[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]])
+    moved = rectified((np.sin(0.8 * rows) * np.sin(0.8 * columns)).astype(np.float32), shift, (40, 50))
+    # Linear interpolation alone loses 15% of these waves.
+    assert np.abs(moved - np.sin(0.8 * rows + 0.4) * np.sin(0.8 * columns + 0.4))[2:-2, 2:-2].max() < 0.03
+
+
 def test_each_line_is_counted_once_and_the_end_views_count():
     angles = np.radians(np.arange(201.0))
     fan = np.radians([-6.0, 0, 5])
@@ -89,6 +98,13 @@ def test_each_line_is_counted_once_and_the_end_views_count():
         both = redundancy_weights(angles, 3, fan)[ray] + redundancy_weights(angles, opposite, -fan)[ray]
         assert both == pytest.approx(1)
     assert redundancy_weights(angles, 0, fan).min() > 0
+
+
+def test_a_heart_beyond_the_grid_leaves_the_ungated_volume():
+    sweep, mesh = ellipsoid_sweep(circle(31)), template_mesh(HeartFrame(np.array([150.0, 0, 0]), np.eye(3)))
+    beats, grid = Beats(np.arange(31) / 9 % 1, np.arange(31) // 9, None), cubic_grid(sweep, 16, 4.0)
+    sharp = reconstruct_at_phase(sweep, beats, BeatingMesh(mesh, mesh.vertices + np.eye(3)[:, None]), 0, grid)
+    assert np.array_equal(sharp.voxels, reconstruct(sweep, grid).voxels)
 
 
 def test_size_and_voxel_options():

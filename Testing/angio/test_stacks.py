@@ -110,6 +110,16 @@ def test_rtk_geometry_of_a_patient_lying_head_first(read, tmp_path, origin):
     assert project(sweep.matrices, POINTS) == pytest.approx([79, 59] - project(TRUTH.matrices, POINTS))
 
 
+@pytest.mark.parametrize("name", ["views.tif", "views.nrrd"])
+def test_rtk_geometry_needs_the_pixel_size_of_a_stack_that_stores_none(read, tmp_path, name):
+    SimpleITK.WriteImage(SimpleITK.GetImageFromArray(TRUTH.projections[:, ::-1, ::-1]), tmp_path / name)
+    geometry = rtk_xml(np.linspace(80, 280, VIEWS))
+    with pytest.raises(InputError, match="--pixel-mm"):
+        read(geometry, tmp_path / name, patient_axes=None)
+    sweep = read(geometry, tmp_path / name, patient_axes=None, pixel_mm=4.8)
+    assert project(sweep.matrices, POINTS) == pytest.approx([79, 59] - project(TRUTH.matrices, POINTS))
+
+
 BEAM = np.random.default_rng(0).poisson(5e4 * np.exp(-TRUTH.projections))
 
 
@@ -154,6 +164,9 @@ GANTRY = np.linspace(0, 200, VIEWS)
         (rows_of(TRUTH.matrices * [1000, 1000, 1000, 1]), {}, "in mm"),
         (rows_of(TRUTH.matrices * [[1], [1], [0]]), {}, "no X-ray source"),
         ("NaN " + PLAIN.partition(" ")[2], {}, "NaN"),
+        (PLAIN + "\n#DIV/0!" + " 1" * 11, {}, "matrix 42 is not 12 numbers"),
+        ("#N/A " * 12 + "\n" + PLAIN, {}, "matrix 1 is not 12 numbers"),
+        ("1 " * 4_100_000, {}, "limit"),
         (PLAIN[:-40], {}, "truncated"),
         ("", {}, "0 matrices"),
         (conrad_table(TRUTH.matrices, 7), {}, "newer version"),
@@ -176,9 +189,12 @@ def test_bad_stacks_are_refused(read, tmp_path):
         read_sweep(write_stack(tmp_path / "alone.nrrd"))
     with pytest.raises(InputError, match="NaN"):
         read(PLAIN, write_stack(tmp_path / "nan.nrrd", np.where(TRUTH.projections > 3.2, np.nan, TRUTH.projections)))
-    (tmp_path / "huge.nrrd").write_text(
-        "NRRD0004\ntype: float\ndimension: 3\nsizes: 4000 4000 4000\nencoding: raw\nendian: little\n\n"
-    )
+
+
+@pytest.mark.parametrize("sizes", ["4000 4000 4000", "64 64 5000", "5000 64 64"])
+def test_a_stack_past_the_limits_is_refused_from_its_header(read, tmp_path, sizes):
+    header = f"NRRD0004\ntype: float\ndimension: 3\nsizes: {sizes}\nencoding: raw\nendian: little\n\n"
+    (tmp_path / "huge.nrrd").write_text(header)
     with pytest.raises(InputError, match="limit"):
         read(PLAIN, tmp_path / "huge.nrrd")
 

@@ -14,6 +14,7 @@ from LVAngioModelLib.simulation.chest import procedural_chest
 from LVAngioModelLib.simulation.heart import procedural_ventricle, with_late_wall, with_scar
 from LVAngioModelLib.simulation.scanner import Protocol, ideal_matrices, primary_angles, simulate_sweep
 from LVCommon.errors import InputError
+from Testing.validation.markdown import heading, row
 
 SHAPE = (240, 310)
 PHOTONS = 8000
@@ -77,19 +78,18 @@ def simulate(stress, seed):
 
 
 def main():
-    print("| Sweep | EF error, points | EDV error, % | Dyssynchrony, % (truth) | Wall motion error, mm | Warnings |")
-    print("|---|---|---|---|---|---|")
+    heading("Sweep", "EF error, points", "EDV error, %", "Dyssynchrony, % (truth)", "Wall motion error, mm", "Warnings")
     covered = {}
     for number, stress in enumerate(STRESSES):
         sweep, heart = simulate(stress, 500 + number)
         try:
             analysis = AngioPipeline(sweep).analyze(read_detector())
         except InputError as error:
-            print(f"| {stress.name} | | | | | Refused: {str(error).partition('. ')[0]} |", flush=True)
+            row(stress.name, *[""] * 4, f"Refused: {str(error).partition('. ')[0]}")
             continue
         found, true = analysis.measures.values, measure(heart, analysis.beats.rr_ms).values
         error = {key: found[key] - true[key] for key in found if key != "volume_ml"}
-        cells = (
+        row(
             stress.name,
             f"{error['ef_percent']:+.1f}",
             f"{100 * error['edv_ml'] / true['edv_ml']:+.1f}",
@@ -97,13 +97,12 @@ def main():
             f"{np.abs(error['segment_wall_motion_mm']).mean():.2f}",
             "; ".join(" ".join(warning.split()[:7]) + " ..." for warning in analysis.warnings),
         )
-        print(f"| {' | '.join(cells)} |", flush=True)
         for key in () if analysis.warnings else error:
             low, high = analysis.measures.intervals[key].T
             covered.setdefault(key, []).extend(np.ravel((low <= true[key]) & (true[key] <= high)))
-    print("\n| Measure, on the sweeps without a warning | Truth inside the 95% interval |\n|---|---|")
+    heading("Measure, on the sweeps without a warning", "Truth inside the 95% interval")
     for key, inside in covered.items():
-        print(f"| `{key}` | {sum(inside)} of {len(inside)} |")
+        row(f"`{key}`", f"{sum(inside)} of {len(inside)}")
 
 
 if __name__ == "__main__":

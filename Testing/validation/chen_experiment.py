@@ -13,11 +13,13 @@ from LVAngioModelLib.motion.joint import iterate_joint
 from LVAngioModelLib.motion.values import PHASE_COUNT, PhasedViews
 from LVCommon.surfaces import distance_to_surface
 from Testing.validation.ct_sweeps import artis_matrices
+from Testing.validation.markdown import heading, row
 from Testing.validation.real_ventricles import MESA_SUBJECTS, bivme_ventricle, mesa_ventricle, placed
 
 VIEW_COUNT = 133
 OUTLINE_POINTS = 300
 SUBJECT_COUNT = 12
+TITLES = ("Point to mesh, mm", "Volume, ml", "EF, points")
 FITS = {"chen": iterate_chen, "joint": iterate_joint}
 
 
@@ -59,14 +61,14 @@ def main():
     views = calibrated_views(data)
     subjects = np.random.default_rng(2011).choice(MESA_SUBJECTS, SUBJECT_COUNT, replace=False)
     results = [errors_by_iteration(mesa_ventricle(data, subject), views) for subject in subjects]
-    print("| Method | Iteration | Point to mesh, mm | Volume, ml | EF, points | Worst EF |\n|---|---|---|---|---|---|")
+    heading("Method", "Iteration", *TITLES, "Worst EF")
     for name in FITS:
         for iteration, rows in enumerate(np.abs([result[name] for result in results]).transpose(1, 0, 2)):
             cells = [f"{column.mean():.2f} ± {column.std(ddof=1):.2f}" for column in rows.T]
-            print(f"| `{name}` | {iteration} | {' | '.join(cells)} | {rows[:, 2].max():.1f} |")
-    print("\n| `cine-mr-bivme` | Point to mesh, mm | Volume, ml | EF, points |\n|---|---|---|---|")
+            row(f"`{name}`", iteration, *cells, f"{rows[:, 2].max():.1f}")
+    heading("`cine-mr-bivme`", *TITLES)
     for name, rows in errors_by_iteration(bivme_ventricle(data), views).items():
-        print("| `{}` | {:.2f} | {:.2f} | {:+.1f} |".format(name, *rows[-1]))
+        row(f"`{name}`", *rows[-1][:2], f"{rows[-1][2]:+.1f}")
 
 
 if __name__ == "__main__":

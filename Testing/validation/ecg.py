@@ -7,6 +7,7 @@ import numpy as np
 
 from LVAngioModelLib.beats.ecg import find_r_peaks
 from LVAngioModelLib.beats.rhythm import beats_from_peaks
+from Testing.validation.markdown import heading, row
 
 SAMPLE_MS = 1000 / 360
 NORMAL, VENTRICULAR, ATRIAL, SKIP, TEXT = 1, 5, 8, 59, 63
@@ -45,14 +46,13 @@ def is_left_out(peaks_ms, beat_ms):
 def main():
     times_ms, leads, beats_ms, kinds = read_mitbih(Path(os.environ["LVMOTION_DATA"]))
     undisturbed = np.convolve(kinds != NORMAL, np.ones(3), "same") == 0
-    print("| Lead | Beats | Missed | False | Error (ms) | Ectopic beats left out | Undisturbed beats left out |")
-    print("|---|---|---|---|---|---|---|")
+    heading("Lead", "Beats", "Missed", "False", "Error (ms)", "Ectopic beats left out", "Undisturbed beats left out")
     for name, lead in zip(("MLII", "V5"), leads, strict=True):
         peaks_ms = find_r_peaks(times_ms, lead)
         missed, false, error_ms = score(peaks_ms, beats_ms)
         out = np.array([is_left_out(peaks_ms, beat_ms) for beat_ms in beats_ms])
-        shares = " | ".join(f"{out[part].sum()} of {part.sum()}" for part in (kinds != NORMAL, undisturbed))
-        print(f"| {name} | {len(beats_ms)} | {missed} | {false} | {error_ms:.1f} | {shares} |")
+        shares = (f"{out[part].sum()} of {part.sum()}" for part in (kinds != NORMAL, undisturbed))
+        row(name, len(beats_ms), missed, false, f"{error_ms:.1f}", *shares)
 
 
 if __name__ == "__main__":

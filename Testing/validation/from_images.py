@@ -29,13 +29,11 @@ TITLES = ("Detector, mm", "Outline, mm", "Surface, mm", "EDV, %", "EF, points")
 def scores(analysis, simulated):
     """The errors named in `TITLES`. Distances in the views are to the true outline, in mm at the ventricle."""
     truth, heart, views = simulated.truth, analysis.heart, analysis.outlines.views
-    true = extract_silhouettes(
-        truth.mesh, simulated.matrices[views], truth.at(simulated.phases[views]), point_count=2000
-    )
+    true = simulated.true_outlines(2000)
     model = extract_silhouettes(heart.mesh, analysis.heart_matrices[views], heart.at(analysis.beats.phases[views]))
     detected, outline = (
-        np.array([KDTree(one).query(other)[0] for one, other in zip(true.pixels, pixels, strict=True)])
-        * true.mm_per_pixel[:, None]
+        np.array([KDTree(one).query(other)[0] for one, other in zip(true.pixels[views], pixels, strict=True)])
+        * true.mm_per_pixel[views, None]
         for pixels in (analysis.outlines.pixels, model.pixels)
     )
     surface, _, ef = errors(heart, truth)

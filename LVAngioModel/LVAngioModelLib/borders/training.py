@@ -11,7 +11,7 @@ from LVAngioModelLib.borders.search import on_detector
 from LVAngioModelLib.borders.tree import LEAST_SAMPLES, BoostingTree, train_tree
 from LVAngioModelLib.borders.views import BorderViews, prepare_views
 from LVAngioModelLib.mesh.outlines import offsets_to_polygon
-from LVAngioModelLib.mesh.silhouette import POINT_COUNT, extract_silhouettes
+from LVAngioModelLib.mesh.silhouette import POINT_COUNT
 from LVAngioModelLib.mesh.ventricle import AORTIC, VentricleMesh
 from LVAngioModelLib.reconstruction.fdk import reconstruct
 from LVAngioModelLib.reconstruction.grid import cubic_grid
@@ -48,11 +48,8 @@ def simulated_sweeps(seed: int, count: int = SIMULATED_SWEEPS) -> Iterator[Outli
     """Procedural patients with their true outlines."""
     for number in range(count):
         simulated = varied_sweep(10_000 * (seed + 1) + number, SIMULATED_SHAPE)
-        truth = simulated.truth
-        silhouettes = extract_silhouettes(truth.mesh, simulated.matrices, truth.at(simulated.phases), point_count=200)
-        yield OutlinedSweep(
-            simulated.sweep, dict(enumerate(silhouettes.pixels)), truth.mesh.moved_to(truth.vertices.mean(axis=0))
-        )
+        outlines, truth = dict(enumerate(simulated.true_outlines(200).pixels)), simulated.truth
+        yield OutlinedSweep(simulated.sweep, outlines, truth.mesh.moved_to(truth.vertices.mean(axis=0)))
 
 
 def train_detector(

@@ -12,14 +12,16 @@ from LVAngioModelLib.sweep.projection import normalize
 from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
 from LVCommon.files.folders import new_file
-from LVCommon.files.tables import read_text
+from LVCommon.files.tables import is_comment, read_text
 
 RTK_VERSIONS = ("2", "3")
 RTK_AXES = "LSA"
 """IEC 61217 for a patient lying head first on the back."""
 CONRAD_VERSIONS = range(3, 7)
 WORST_CONDITION = 1e9
-_NUMBER = re.compile(r"[-+]?\.?\d[-+.\deE]*")
+MOST_CHARACTERS = 2000 * MOST_VIEWS
+_VALUE = re.compile(r"[-+]?(\.?\d[-+.\de]*|nan|inf)|#.*", re.IGNORECASE)
+"""A number, or what a program writes in place of one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +36,8 @@ class MatrixFile:
 def read_matrices(path: Path) -> MatrixFile:
     """Read RTK XML, a CONRAD projection table or configuration, or 12 numbers a view, row by row."""
     text = read_text(path).strip()
+    if len(text) > MOST_CHARACTERS:
+        raise InputError(f"{path.name} is too long for the limit of {MOST_VIEWS:,} matrices. Check the file.")
     is_rtk = False
     if text.startswith("<"):
         root = _parse_xml(path.name, text)
@@ -79,10 +83,15 @@ def _matrix(name: str, view: int, cells: list[str]) -> FloatArray:
     return matrix
 
 
+def _without_comment(line: str) -> str:
+    start = line.find("#")
+    return line[:start] if start >= 0 and is_comment(line[start:]) else line
+
+
 def _plain_blocks(name: str, text: str) -> list[list[str]]:
-    lines = [line for line in (line.partition("#")[0] for line in text.splitlines()) if _cells(line)]
+    lines = [line for line in map(_without_comment, text.splitlines()) if _cells(line)]
     # Lines above the first that is mostly numbers are a title or a header.
-    shares = (np.mean([bool(_NUMBER.fullmatch(cell)) for cell in _cells(line)]) for line in lines)
+    shares = (np.mean([bool(_VALUE.fullmatch(cell)) for cell in _cells(line)]) for line in lines)
     first = next((number for number, share in enumerate(shares) if share > 0.7), len(lines))
     cells = _cells("\n".join(lines[first:]))
     widths = {len(_cells(line)) for line in lines[first:]}

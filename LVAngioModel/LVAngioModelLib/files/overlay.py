@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw
 from LVAngioModelLib.files.outlines import write_outlines
 from LVCommon.arrays import FloatArray
 from LVCommon.files.folders import new_result_folder
-from LVCommon.files.report.pictures import OUTLINE_COLORS, WINDOW_PERCENTILES
+from LVCommon.files.report.pictures import MARGIN, OUTLINE_COLORS, WINDOW_PERCENTILES
 from LVCommon.progress import Progress, silent
 
 PIXELS_PER_LINE_WIDTH = 400
@@ -23,16 +23,26 @@ def write_overlay(
 ) -> None:
     """Write ``frame_000.png``, ... and ``outlines.csv`` for (F, rows, columns) frames and (F, N, 2) outlines on them.
 
-    `first_pixel` is where the frames begin in the image file, to which the table refers.
+    `first_pixel` is where the frames begin in the image file, to which the table refers. Away from the heart the
+    frames are black, because text may be burned in there.
     """
     with new_result_folder(folder) as staging:
         write_outlines(staging / "outlines.csv", dict(enumerate(outlines + first_pixel)))
         for number, (frame, outline) in enumerate(zip(frames, outlines, strict=True)):
             progress(number / len(frames), "Drawing the outlines")
-            grey = np.interp(frame, np.percentile(frame[::4, ::4], WINDOW_PERCENTILES), [0, 255]).astype(np.uint8)
+            grey, shown = np.zeros(frame.shape, np.uint8), _round_heart(outline)
+            if grey[shown].size:
+                grey[shown] = np.interp(frame[shown], np.percentile(frame[shown], WINDOW_PERCENTILES), [0, 255])
             image = Image.fromarray(grey).convert("RGB")
             width = 1 + max(image.size) // PIXELS_PER_LINE_WIDTH
             ImageDraw.Draw(image).line(
                 np.vstack([outline, outline[:1]]).round().ravel().tolist(), OUTLINE_COLORS[0], width
             )
             image.save(staging / f"frame_{number:03d}.png", compress_level=1)
+
+
+def _round_heart(outline: FloatArray) -> tuple[slice, slice]:
+    """The rows and columns of the square that a picture in the report would show of an (N, 2) outline."""
+    middle, half = (outline.min(axis=0) + outline.max(axis=0)) / 2, MARGIN / 2 * np.ptp(outline, axis=0).max()
+    (left, top), (right, bottom) = np.array([middle - half, middle + half + 1]).clip(0).astype(int)
+    return slice(top, bottom), slice(left, right)

@@ -1,6 +1,5 @@
 """A sweep from an XA DICOM file, or from an image stack and its projection matrices."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -8,9 +7,11 @@ from pydicom import Dataset
 
 from LVAngioModelLib.files.ecg import read_r_peaks
 from LVAngioModelLib.files.matrices import RTK_AXES, read_matrices
+from LVAngioModelLib.files.stack import Stack, read_stack
 from LVAngioModelLib.files.sweep_options import INTENSITIES, POLARITIES, SweepOptions
+from LVAngioModelLib.files.xa_angles import check_run_rotates
 from LVAngioModelLib.files.xa_folder import X_RAY_MODALITIES, find_run
-from LVAngioModelLib.files.xa_geometry import isocenter_offsets_mm, pixel_spacing_mm, read_c_arm, viewing_directions
+from LVAngioModelLib.files.xa_geometry import geometry_warnings, pixel_spacing_mm, read_c_arm
 from LVAngioModelLib.files.xa_pixels import read_exposed, read_values
 from LVAngioModelLib.files.xa_timing import read_embedded_r_peaks, read_times
 from LVAngioModelLib.sweep import checks
@@ -25,19 +26,7 @@ from LVCommon.errors import InputError
 from LVCommon.files.dicom import frame_count, read_header, reading
 
 NO_OPTIONS = SweepOptions()
-OFF_CENTER_MM = 2.0
 ASSUMED_POSE = "The patient was taken to lie head first on the back. If not, give --patient-axes; LSA confirms it."
-
-
-@dataclass(frozen=True, eq=False)
-class Stack:
-    """Views that come without a DICOM header."""
-
-    pixels: FloatArray
-    """(views, rows, columns)"""
-    pixel_to_mm: FloatArray
-    """(3, 3) from (column, row, 1) to the detector, as RTK understands an image's origin, spacing and direction."""
-    times_ms: FloatArray | None = None
 
 
 def read_sweep(path: Path, options: SweepOptions = NO_OPTIONS) -> Sweep:
@@ -46,15 +35,16 @@ def read_sweep(path: Path, options: SweepOptions = NO_OPTIONS) -> Sweep:
         raise InputError(f"There is no file {path}. Check the path.")
     files, header = find_run(path) if path.is_dir() else ([path], read_xa_header(path))
     if header is None:
-        return sweep_of_stack(_read_stack(path), options)
+        return sweep_of_stack(read_stack(path), options)
     with reading(path):
         shape = frame_count(header), header.Rows, header.Columns
         if options.geometry is None:
             if shape[0] == 1:
                 raise InputError(f"{path.name} holds a single view. If each view has its own file, give their folder.")
-            checks.check_rotates(viewing_directions(header))
-            matrices = to_patient(read_c_arm(header, options), options.patient_axes or "LPS")
-            warnings = checks.check_orbit(matrices, shape[1:]) + _off_center_warnings(header)
+            check_run_rotates(header)
+            matrices = read_c_arm(header, options)
+            warnings = checks.check_orbit(matrices, shape[1:]) + geometry_warnings(header, fit_orbit(matrices).axis)
+            matrices = to_patient(matrices, options.patient_axes or "LPS")
         else:
             spacing = pixel_spacing_mm(header, options)
             detector = None if spacing is None else np.diag([spacing[1], spacing[0], 1])
@@ -62,7 +52,7 @@ def read_sweep(path: Path, options: SweepOptions = NO_OPTIONS) -> Sweep:
         times_ms, r_peaks_ms = read_clock(header, options)
         pixels, encoding = read_values(files, header)
         recording = Recording(pixels, matrices, times_ms, r_peaks_ms, read_exposed(header), encoding, warnings)
-    return develop(recording, _chosen_encoding(options))
+    return develop(recording, chosen_encoding(options))
 
 
 def sweep_of_stack(stack: Stack, options: SweepOptions) -> Sweep:
@@ -70,11 +60,11 @@ def sweep_of_stack(stack: Stack, options: SweepOptions) -> Sweep:
     checks.check_size(*stack.pixels.shape)
     if options.geometry is None:
         raise InputError("These images are not XA DICOM, so they carry no geometry. Give their matrices (--geometry).")
-    detector = stack.pixel_to_mm if options.pixel_mm is None else np.diag([options.pixel_mm, options.pixel_mm, 1])
+    detector = stack.detector(options.pixel_mm)
     matrices, warnings = _given_geometry(options.geometry, stack.pixels.shape, detector, options)
     times_ms, r_peaks_ms = _given_clock(len(matrices), stack.times_ms, options)
     recording = Recording(stack.pixels, matrices, times_ms, r_peaks_ms, warnings=warnings)
-    return develop(recording, _chosen_encoding(options))
+    return develop(recording, chosen_encoding(options))
 
 
 def read_xa_header(path: Path) -> Dataset | None:
@@ -82,8 +72,9 @@ def read_xa_header(path: Path) -> Dataset | None:
     header = read_header(path)
     if header is not None:
         with reading(path):
-            if header.get("Modality") not in X_RAY_MODALITIES and "Rows" in header:
-                raise InputError(f"{path.name} is not X-ray angiography (XA). Choose the run's projection images.")
+            is_whole = any(keyword in header for keyword in ("Rows", "SeriesInstanceUID", "DirectoryRecordSequence"))
+            if header.get("Modality") not in X_RAY_MODALITIES and is_whole:
+                raise InputError(f"{path.name} is not X-ray angiography (XA). Choose the run's file or folder.")
             checks.check_size(frame_count(header), header.Rows, header.Columns)
     return header
 
@@ -103,16 +94,8 @@ def read_clock(header: Dataset, options: SweepOptions) -> tuple[FloatArray | Non
     return times_ms, r_peaks_ms
 
 
-def _off_center_warnings(header: Dataset) -> tuple[str, ...]:
-    offset_mm = np.linalg.norm(isocenter_offsets_mm(header), axis=1).max()
-    warning = (
-        f"The header puts the isocenter {offset_mm:.0f} mm from the middle of the views. "
-        "If the volume shows double edges, give calibrated matrices (--geometry)."
-    )
-    return (warning,) if offset_mm > OFF_CENTER_MM else ()
-
-
-def _chosen_encoding(options: SweepOptions) -> Encoding:
+def chosen_encoding(options: SweepOptions) -> Encoding:
+    """What the user says that the stored values mean."""
     for value, choices in ((options.intensity, INTENSITIES), (options.polarity, POLARITIES)):
         if value is not None and value not in choices:
             raise InputError(f"'{value}' is not known. Choose from {', '.join(choices)}.")
@@ -168,26 +151,3 @@ def _rtk_to_pixels(matrices: FloatArray, shape: tuple[int, ...], pixel_to_mm: Fl
         if np.linalg.norm(isocenter_mm) < np.linalg.norm(isocenter_mm - middle_mm):
             pixel_to_mm = np.c_[pixel_to_mm[:, :2], [*-middle_mm, 1]]
     return np.linalg.inv(pixel_to_mm) @ matrices
-
-
-def _read_stack(path: Path) -> Stack:
-    # SimpleITK takes a while to import, and DICOM input does not need it.
-    import SimpleITK
-
-    from LVCommon.files.images import read_image
-
-    image = read_image(path, checks.MOST_PIXELS)
-    pixels = SimpleITK.GetArrayFromImage(image)
-    components = image.GetNumberOfComponentsPerPixel()
-    if components > 4:
-        # A Slicer sequence file keeps its frames as components.
-        pixels = np.moveaxis(pixels, -1, 0)
-    elif components > 1:
-        pixels = pixels[..., 0]
-    pixels = pixels.squeeze()
-    if pixels.ndim != 3 or pixels.dtype.kind not in "iuf":
-        raise InputError(f"{path.name} is not a stack of views. Save the run as one 3D image, a view to each slice.")
-    pixel_to_mm = np.eye(3)
-    directions = np.reshape(image.GetDirection(), (image.GetDimension(), -1))
-    pixel_to_mm[:2] = np.c_[directions[:2, :2] * image.GetSpacing()[:2], image.GetOrigin()[:2]]
-    return Stack(pixels, pixel_to_mm)

@@ -7,10 +7,13 @@ import numpy as np
 from pydicom import Dataset
 from pydicom.valuerep import TM
 
-from LVAngioModelLib.files.xa_geometry import numbers, viewing_directions
+from LVAngioModelLib.files.xa_angles import NAMES, viewing_directions
+from LVAngioModelLib.files.xa_header import is_enhanced, numbers
 from LVAngioModelLib.sweep import checks
 from LVCommon.errors import InputError
 from LVCommon.files.dicom import frame_count, read_header, reading
+from LVCommon.files.folders import files_under
+from LVCommon.units import MS_PER_S
 
 X_RAY_MODALITIES = ("XA", "RF", "OT")
 MOST_FILES = 100_000
@@ -41,15 +44,14 @@ def find_run(folder: Path) -> tuple[list[Path], Dataset]:
                 f"{folder.name} holds {len(runs)} X-ray runs of {checks.FEWEST_VIEWS} views or more, of which "
                 f"{len(rotating)} rotate. Name the ventriculogram's file, or a folder with its views alone."
             )
-        header = _joined(rotating[0])
-        checks.check_size(frame_count(header), header.Rows, header.Columns)
-    return [path for path, _ in rotating[0]], header
+        _check_size(rotating[0])
+        return [path for path, _ in rotating[0]], _joined(rotating[0])
 
 
 def _runs(folder: Path) -> list[Run]:
     runs: dict[object, Run] = defaultdict(list)
     patients = set()
-    for count, path in enumerate(folder.rglob("*")):
+    for count, path in enumerate(files_under(folder), 1):
         if count > MOST_FILES:
             raise InputError(f"{folder.name} holds more than {MOST_FILES:,} files. Give the run alone.")
         header = read_header(path) if path.is_file() else None
@@ -63,8 +65,14 @@ def _runs(folder: Path) -> list[Run]:
         return [sorted(run, key=lambda view: int(view[1].get("InstanceNumber") or 0)) for run in runs.values()]
 
 
+def _check_size(run: Run) -> None:
+    checks.check_size(sum(frame_count(header) for _, header in run), run[0][1].Rows, run[0][1].Columns)
+
+
 def _rotates(run: Run) -> bool:
+    """Whether a run rotates; one past the limits is not looked into."""
     try:
+        _check_size(run)
         checks.check_rotates(np.vstack([viewing_directions(header) for _, header in run]))
     except InputError:
         return False
@@ -83,7 +91,7 @@ def _joined(run: Run) -> Dataset:
         values = [numbers(header.get(keyword)) for header in headers]
         if any(len(each) != len(values[0]) or not np.allclose(each, values[0], rtol=1 / ALIKE) for each in values):
             raise InputError(f"The files of the views differ in {keyword}. Export the run as one multi-frame file.")
-    if "PerFrameFunctionalGroupsSequence" in first:
+    if is_enhanced(first):
         first.PerFrameFunctionalGroupsSequence = [header.PerFrameFunctionalGroupsSequence[0] for header in headers]
     else:
         _list_angles(headers)
@@ -94,7 +102,7 @@ def _joined(run: Run) -> Dataset:
 
 def _list_angles(headers: list[Dataset]) -> None:
     """Files that were split from one run may instead all repeat its start and increments, which then stand."""
-    keywords = [f"Positioner{name}Angle" for name in ("Primary", "Secondary")]
+    keywords = [f"Positioner{name}Angle" for name in NAMES]
     angles = np.array([[numbers(header.get(keyword)).sum() for header in headers] for keyword in keywords])
     if np.ptp(angles, axis=1).any():
         for keyword, values in zip(keywords, angles, strict=True):
@@ -106,5 +114,6 @@ def _list_times(headers: list[Dataset]) -> None:
         stamps = [TM(str(header.get(keyword))) for header in headers if header.get(keyword)]
         seconds = [(each.hour * 60 + each.minute) * 60 + each.second + each.microsecond / 1e6 for each in stamps]
         if len(set(seconds)) == len(headers) and not headers[0].get("FrameTime"):
-            headers[0].FrameTimeVector = (np.diff(seconds, prepend=seconds[0]) * 1000 % MS_PER_DAY).round(3).tolist()
+            gaps_ms = np.diff(seconds, prepend=seconds[0]) * MS_PER_S % MS_PER_DAY
+            headers[0].FrameTimeVector = gaps_ms.round(3).tolist()
             return

@@ -1,19 +1,19 @@
 """Projection matrices from the header of a classic or enhanced X-ray angiography file."""
 
-from typing import Any
-
 import numpy as np
 from pydicom import Dataset
 
 from LVAngioModelLib.files.sweep_options import SweepOptions
-from LVAngioModelLib.sweep.patient import DIRECTIONS
+from LVAngioModelLib.files.xa_angles import read_angles
+from LVAngioModelLib.files.xa_detector import imager_spacing_mm, isocenter_offsets_mm, stored_orientation
+from LVAngioModelLib.files.xa_header import PIXEL_PROPERTIES, by_frame, numbers
 from LVAngioModelLib.sweep.projection import c_arm_matrices
-from LVCommon.arrays import FloatArray, unit
+from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
-from LVCommon.files.dicom import frame_count, frame_value
+from LVCommon.files.dicom import frame_value
 
-ALIGNED = 0.7
-"""The cosine above which an image axis counts as running in a named direction of the patient."""
+OFF_CENTER_MM = 2.0
+OBLIQUE_DEG = 3.0
 # For what must stand still: its functional group, its keywords, and how far it may stray in mm or degrees.
 TABLE_POSES = (
     ("TablePositionSequence", [f"TableTop{axis}Position" for axis in ("Vertical", "Longitudinal", "Lateral")], 1.0),
@@ -24,70 +24,11 @@ TABLE_POSES = (
         for group in ("TablePositionSequence", "IsocenterReferenceSystemSequence")
     ),
 )
-SQUARE_DETECTOR_DEG = 1.0
-
-
-def numbers(value: Any) -> FloatArray:
-    """An attribute's values as a flat array; empty if it is absent or empty."""
-    values = np.array([] if value is None or value == "" else value, dtype=float).ravel()
-    if not np.isfinite(values).all():
-        raise ValueError("a number is not finite")
-    return values
-
-
-def by_frame(header: Dataset, group: str, keyword: str) -> FloatArray | None:
-    """An attribute (frames, values) from the functional groups or the top level; None if any frame lacks it."""
-    frames = frame_count(header)
-    differing = frames if "PerFrameFunctionalGroupsSequence" in header else 1
-    values = [numbers(frame_value(header, frame, group, keyword)) for frame in range(differing)]
-    return np.broadcast_to(values, (frames, len(values[0]))) if all(map(len, values)) else None
-
-
-def read_angles(header: Dataset) -> tuple[FloatArray, FloatArray]:
-    """The primary and secondary angle (frames,) in degrees."""
-    primary, secondary = (
-        by_frame(header, "PositionerPositionSequence", f"Positioner{name}Angle") for name in ("Primary", "Secondary")
-    )
-    if primary is None:
-        raise InputError("The file does not give the C-arm's angles. Give its projection matrices (--geometry).")
-    starts = primary[:, 0], np.zeros(len(primary)) if secondary is None else secondary[:, 0]
-    if np.ptp(starts, axis=1).any():
-        return starts
-    return (
-        _incremented(starts[0], numbers(header.get("PositionerPrimaryAngleIncrement"))),
-        _incremented(starts[1], numbers(header.get("PositionerSecondaryAngleIncrement"))),
-    )
-
-
-def viewing_directions(header: Dataset) -> FloatArray:
-    """Unit vectors (frames, 3) in LPS from the source to the detector."""
-    return c_arm_matrices(*read_angles(header), 1, 1, 1, (1, 1))[:, 2, :3]
-
-
-def _incremented(start: FloatArray, increments: FloatArray) -> FloatArray:
-    """PS3.3 C.8.7.5.1.3: one value is the mean step; a value for each frame is its offset from the start."""
-    if len(increments) <= 1:
-        return start + np.arange(len(start)) * increments.sum()
-    if len(increments) != len(start):
-        raise InputError(
-            f"The file has {len(increments)} angle increments for {len(start)} frames. "
-            "Export it again, or give its projection matrices (--geometry)."
-        )
-    if np.ptp(increments) < 10 and abs(increments.sum()) > 90 and np.ptp(increments[1:]) < abs(np.median(increments)):
-        raise InputError(
-            "The angle increments are all nearly equal, so by the DICOM standard the C-arm does not rotate; they may "
-            "be steps rather than offsets from the first angle. Give the run's projection matrices (--geometry)."
-        )
-    # The first frame has no offset from itself, so a list that begins with the start angle holds the angles.
-    return increments if np.isclose(increments[0], start[0], atol=0.05) else start + increments
 
 
 def pixel_spacing_mm(header: Dataset, options: SweepOptions) -> tuple[float, float] | None:
-    """The spacing of rows and of columns at the detector. PixelSpacing is not used: it may be at the patient."""
-    if options.pixel_mm is not None:
-        return options.pixel_mm, options.pixel_mm
-    spacing = numbers(frame_value(header, 0, "FramePixelDataPropertiesSequence", "ImagerPixelSpacing"))
-    return (float(spacing[0]), float(spacing[-1])) if len(spacing) and spacing.min() > 0 else None
+    """The spacing of rows and of columns at the detector, as the user or else the file gives it."""
+    return imager_spacing_mm(header) if options.pixel_mm is None else (options.pixel_mm, options.pixel_mm)
 
 
 def read_c_arm(header: Dataset, options: SweepOptions) -> FloatArray:
@@ -96,6 +37,9 @@ def read_c_arm(header: Dataset, options: SweepOptions) -> FloatArray:
     primary, secondary = read_angles(header)
     isocenter = _distance(header, options.source_isocenter_mm, "DistanceSourceToIsocenter", "DistanceSourceToPatient")
     detector = _distance(header, options.source_detector_mm, "DistanceSourceToDetector")
+    magnification = numbers(header.get("EstimatedRadiographicMagnificationFactor")).sum()
+    if isocenter is None and detector is not None and magnification > 1:
+        isocenter = detector / magnification
     spacing = pixel_spacing_mm(header, options)
     if isocenter is None or detector is None or spacing is None:
         needs = (
@@ -112,7 +56,7 @@ def read_c_arm(header: Dataset, options: SweepOptions) -> FloatArray:
         )
     shape = header.Rows, header.Columns
     matrices = c_arm_matrices(primary, secondary, isocenter, detector, spacing, shape)
-    turn = _stored_orientation(header, primary[0], secondary[0])
+    turn = stored_orientation(header, primary[0], secondary[0])
     if turn[0, 0] == 0:
         matrices = c_arm_matrices(primary, secondary, isocenter, detector, spacing[::-1], shape[::-1])
     change = np.eye(3)
@@ -121,23 +65,6 @@ def read_c_arm(header: Dataset, options: SweepOptions) -> FloatArray:
     matrices = change @ matrices
     matrices[:, :2] += (isocenter_offsets_mm(header) / spacing[::-1])[:, :, None] * matrices[:, 2:]
     return matrices
-
-
-def isocenter_offsets_mm(header: Dataset) -> FloatArray:
-    """How far (frames, 2) the isocenter's shadow lies to the right of and below the middle of the stored image."""
-    position, element = (
-        numbers(header.get(key)) for key in ("PositionOfIsocenterProjection", "DetectorElementSpacing")
-    )
-    origins = by_frame(header, "FieldOfViewSequence", "FieldOfViewOrigin")
-    spacing = pixel_spacing_mm(header, SweepOptions())
-    if origins is None or spacing is None or not len(position) or not len(element):
-        return np.zeros((frame_count(header), 2))
-    # PS3.3 C.8.19.5: in detector elements, row first; the position counts from an element's center, the origin from
-    # its corner, and both before the field of view is turned or flipped.
-    from_corner_mm = ((position + 0.5 - origins) * element)[:, ::-1]
-    turn = _field_of_view_turn(header)
-    size_mm = np.abs(turn.T) @ (np.array([header.Columns, header.Rows]) * spacing[::-1])
-    return (from_corner_mm - size_mm / 2) @ turn.T
 
 
 def _check_table_is_still(header: Dataset) -> None:
@@ -158,31 +85,17 @@ def _distance(header: Dataset, given: float | None, *keywords: str) -> FloatArra
     return next((values[:, 0] for values in found if values is not None and values.min() > 0), None)
 
 
-def _stored_orientation(header: Dataset, primary_deg: float, secondary_deg: float) -> FloatArray:
-    """The (2, 2) signed permutation from the (column, row) axes of a head-up image to the stored ones."""
-    named = frame_value(header, 0, "PatientOrientationInFrameSequence", "PatientOrientation") or ()
-    rolls = by_frame(header, "IsocenterReferenceSystemSequence", "PositionerIsocenterDetectorRotationAngle")
-    quarters = 0 if rolls is None else round(rolls[0, 0] / 90)
-    turned = InputError(
-        "The detector is turned about the beam, and the file does not show how the patient lies in the images. "
-        "Choose a run with the detector square to the table, or for a sweep give its matrices (--geometry)."
-    )
-    if rolls is not None and np.abs((rolls - 90 * quarters + 180) % 360 - 180).max() > SQUARE_DETECTOR_DEG:
-        raise turned
-    if len(named) == 2 and all(direction[:1] in DIRECTIONS for direction in named):
-        head_up = unit(c_arm_matrices(primary_deg, secondary_deg, 1, 1, 1, (1, 1))[:2, :3])
-        cosines = np.array([DIRECTIONS[direction[0]] for direction in named]) @ head_up.T
-        turn = np.sign(cosines) * (np.abs(cosines) > ALIGNED)
-        if np.linalg.det(turn) != 0:
-            return turn
-    if quarters % 4:
-        raise turned
-    return _field_of_view_turn(header) if "PerFrameFunctionalGroupsSequence" in header else np.eye(2)
-
-
-def _field_of_view_turn(header: Dataset) -> FloatArray:
-    """The (2, 2) signed permutation from the detector's (column, row) axes to the stored ones."""
-    rotation_deg = numbers(frame_value(header, 0, "FieldOfViewSequence", "FieldOfViewRotation")).sum()
-    clockwise = np.linalg.matrix_power([[0, -1], [1, 0]], round(rotation_deg / 90) % 4)
-    flipped = frame_value(header, 0, "FieldOfViewSequence", "FieldOfViewHorizontalFlip") == "YES"
-    return np.diag([-1 if flipped else 1, 1]) @ clockwise
+def geometry_warnings(header: Dataset, axis: FloatArray) -> tuple[str, ...]:
+    """Why the ideal C-arm may not describe a sweep that turns about the unit `axis` (3,)."""
+    offset_mm = np.linalg.norm(isocenter_offsets_mm(header), axis=1).max()
+    tilt_deg = np.degrees(np.arccos(min(abs(axis[2]), 1)))
+    doubts = {
+        f"The header puts the isocenter {offset_mm:.0f} mm from the middle of the views.": offset_mm > OFF_CENTER_MM,
+        f"The sweep's axis is {tilt_deg:.0f} degrees off the patient's, and the header does not say how that turns "
+        "the views.": tilt_deg > OBLIQUE_DEG,
+        "The header says that the views are distorted, as by an image intensifier.": (
+            frame_value(header, 0, PIXEL_PROPERTIES, "GeometricalProperties") == "NON_UNIFORM"
+        ),
+    }
+    cure = "If the volume shows double edges, give calibrated matrices (--geometry)."
+    return tuple(f"{doubt} {cure}" for doubt, applies in doubts.items() if applies)

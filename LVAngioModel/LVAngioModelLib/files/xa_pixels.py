@@ -7,7 +7,8 @@ import numpy as np
 from PIL import Image, ImageDraw
 from pydicom import Dataset
 
-from LVAngioModelLib.files.xa_geometry import numbers
+from LVAngioModelLib.files.xa_detector import imager_spacing_mm
+from LVAngioModelLib.files.xa_header import PIXEL_PROPERTIES, numbers
 from LVAngioModelLib.sweep.intensity import Encoding
 from LVCommon.arrays import BoolArray, FloatArray
 from LVCommon.files.dicom import frame_value, read_pixels
@@ -38,9 +39,9 @@ def read_values(paths: Sequence[Path], header: Dataset) -> tuple[FloatArray, Enc
         first, values = table
         linear = np.stack([values.take(frame.astype(np.intp) - first, mode="clip") for frame in pixels])
         return linear, Encoding("linear", dense_is_high=False)
-    properties = "FramePixelDataPropertiesSequence"
-    intensity = RELATIONSHIPS.get(str(frame_value(header, 0, properties, "PixelIntensityRelationship")), "display")
-    sign = frame_value(header, 0, properties, "PixelIntensityRelationshipSign")
+    relationship = frame_value(header, 0, PIXEL_PROPERTIES, "PixelIntensityRelationship")
+    intensity = RELATIONSHIPS.get(str(relationship), "display")
+    sign = frame_value(header, 0, PIXEL_PROPERTIES, "PixelIntensityRelationshipSign")
     slope, intercept = numbers(header.get("RescaleSlope")), numbers(header.get("RescaleIntercept"))
     if intensity == "linear" and intercept.any() and slope.all():
         linear = pixels * np.float32(slope.prod()) + np.float32(intercept[0])
@@ -60,7 +61,10 @@ def _table_to_linear(header: Dataset) -> tuple[int, FloatArray] | None:
         return None
     data = tables[0].LUTData
     values = np.frombuffer(data, "<u2") if isinstance(data, bytes) else np.array(data, np.uint16).ravel()
-    return int(tables[0].LUTDescriptor[1]), values
+    count, first, bits = tables[0].LUTDescriptor
+    # PS3.3 C.11.1.1.1: entries of 8 bits lie two to a word, though some writers give each its own.
+    is_packed = bits == 8 and len(values) < count
+    return int(first), values.view(np.uint8)[:count] if is_packed else values
 
 
 def read_exposed(header: Dataset) -> BoolArray:
@@ -73,10 +77,14 @@ def read_exposed(header: Dataset) -> BoolArray:
         keywords = [prefix + edge for edge in _EDGES] + ["Center" + circle, "Radius" + circle, polygon]
         *edges, center, radius, vertices = (numbers(frame_value(header, 0, group, keyword)) for keyword in keywords)
         if "RECTANGULAR" in shapes and all(map(len, edges)):
-            left, right, upper, lower = (edge[0] for edge in edges)
+            # PS3.3 C.8.7.3.1.1: a collimator's edge is the first pixel that it hides.
+            inset = np.array([1, -1, 1, -1]) * (prefix == "Collimator")
+            left, right, upper, lower = inset + [edge[0] for edge in edges]
             exposed &= (columns >= left) & (columns <= right) & (rows >= upper) & (rows <= lower)
         if "CIRCULAR" in shapes and len(center) == 2 and len(radius):
-            exposed &= np.hypot(rows - center[0], columns - center[1]) <= radius[0]
+            # The radius counts pixels along a row.
+            row_mm, column_mm = imager_spacing_mm(header) or (1, 1)
+            exposed &= np.hypot((rows - center[0]) * row_mm / column_mm, columns - center[1]) <= radius[0]
         if "POLYGONAL" in shapes and len(vertices) >= 6:
             inside = Image.new("1", (header.Columns, header.Rows))
             corners = vertices.reshape(-1, 2)[:, ::-1].clip(-(2**15), 2**15) - 1

@@ -6,10 +6,11 @@ from pydicom.tag import Tag
 from pydicom.valuerep import DT
 
 from LVAngioModelLib.beats.ecg import find_r_peaks
-from LVAngioModelLib.files.xa_geometry import by_frame, numbers
+from LVAngioModelLib.files.xa_header import by_frame, numbers
 from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
 from LVCommon.files.dicom import frame_count, frame_value
+from LVCommon.units import MS_PER_S
 
 CURVE_GROUPS = range(0x5000, 0x5020, 2)
 CURVE_POINTS, CURVE_TYPE, CURVE_NUMBER_TYPE, CURVE_DATA = 0x10, 0x20, 0x0103, 0x3000
@@ -24,7 +25,7 @@ def read_times(header: Dataset) -> FloatArray | None:
         stamps = [frame_value(header, frame, "FrameContentSequence", keyword) for frame in range(frames)]
         if all(stamps) and len(set(stamps)) == frames:
             moments = [DT(str(stamp)) for stamp in stamps]
-            return np.array([(moment - moments[0]).total_seconds() * 1000 for moment in moments])
+            return np.array([(moment - moments[0]).total_seconds() * MS_PER_S for moment in moments])
     gaps, step = numbers(header.get("FrameTimeVector")), numbers(header.get("FrameTime"))
     has_step = step.sum() > 0
     if len(gaps) == frames and not (has_step and header.get("FrameIncrementPointer") == Tag("FrameTime")):
@@ -33,7 +34,7 @@ def read_times(header: Dataset) -> FloatArray | None:
     if has_step:
         return np.arange(frames) * step[0]
     rate = numbers(header.get("CineRate")).sum()
-    return np.arange(frames) * 1000 / rate if rate > 0 else None
+    return np.arange(frames) * MS_PER_S / rate if rate > 0 else None
 
 
 def read_embedded_r_peaks(header: Dataset, times_ms: FloatArray) -> FloatArray | None:

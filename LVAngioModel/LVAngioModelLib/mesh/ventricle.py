@@ -71,10 +71,7 @@ class VentricleMesh:
     @property
     def frame(self) -> HeartFrame:
         """The heart frame, with its origin in the mitral valve, turned so that the outflow tract is anteroseptal."""
-        base, apex = self.center_of(MITRAL), self.apex
-        to_outflow = HeartFrame.from_landmarks(base, apex, self.center_of(AORTIC))
-        septum = to_outflow.to_patient([0, np.cos(OUTFLOW_ANGLE), -np.sin(OUTFLOW_ANGLE)])
-        return HeartFrame.from_landmarks(base, apex, septum)
+        return frame_by_outflow(self.center_of(MITRAL), self.apex, self.center_of(AORTIC))
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,6 +101,13 @@ class BeatingMesh:
 
     def mesh_at(self, phase: float) -> VentricleMesh:
         return self.mesh.moved_to(self.at(phase))
+
+
+def frame_by_outflow(base: FloatArray, apex: FloatArray, aortic_valve: FloatArray) -> HeartFrame:
+    """The heart frame of three (3,) LPS points, turned so that the aortic valve is anteroseptal."""
+    to_outflow = HeartFrame.from_landmarks(base, apex, aortic_valve)
+    septum = to_outflow.to_patient([0, np.cos(OUTFLOW_ANGLE), -np.sin(OUTFLOW_ANGLE)])
+    return HeartFrame.from_landmarks(base, apex, septum)
 
 
 def interpolation_weights(count: int, phases: ArrayLike) -> FloatArray:

@@ -7,6 +7,8 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 from scipy.special import expit
 
+from LVAngioModelLib.mesh.outlines import Silhouettes
+from LVAngioModelLib.mesh.silhouette import POINT_COUNT, extract_silhouettes
 from LVAngioModelLib.mesh.ventricle import BeatingMesh, interpolation_weights
 from LVAngioModelLib.simulation import anatomy
 from LVAngioModelLib.simulation.chest import LUNG, MUSCLE, Chest
@@ -74,6 +76,10 @@ class SimulatedSweep:
         """The views as line integrals, with the true exposures."""
         projections = np.log(self.exposures.astype(np.float32)[:, None, None] / self.intensities)
         return Sweep(projections, self.matrices, self.times_ms, self.r_peaks_ms)
+
+    def true_outlines(self, point_count: int = POINT_COUNT) -> Silhouettes:
+        """The ventricle's outline in every view."""
+        return extract_silhouettes(self.truth.mesh, self.matrices, self.truth.at(self.phases), point_count=point_count)
 
 
 def primary_angles(view_count: int, reverse: bool = False) -> FloatArray:

@@ -7,7 +7,7 @@ from scipy.sparse import coo_array, diags_array, eye_array
 from scipy.sparse.linalg import spsolve
 
 from LVAngioModelLib.mesh.template import template_mesh
-from LVAngioModelLib.mesh.ventricle import AORTIC, MITRAL, OUTFLOW_ANGLE, WALL, VentricleMesh
+from LVAngioModelLib.mesh.ventricle import AORTIC, MITRAL, WALL, VentricleMesh, frame_by_outflow
 from LVAngioModelLib.static import pool
 from LVAngioModelLib.static.valves import Valve, exits
 from LVCommon.arrays import FloatArray, unit
@@ -44,10 +44,7 @@ def fit_template(inside: Volume, aortic: Valve | None) -> VentricleMesh:
     if aortic is None:
         frame = HeartFrame.from_landmarks(base, apex, base + USUAL_SEPTUM)
     else:
-        to_outflow = HeartFrame.from_landmarks(base, apex, aortic.center)
-        frame = HeartFrame.from_landmarks(
-            base, apex, to_outflow.to_patient([0, np.cos(OUTFLOW_ANGLE), -np.sin(OUTFLOW_ANGLE)])
-        )
+        frame = frame_by_outflow(base, apex, aortic.center)
     radius_mm = float(np.percentile(np.linalg.norm(frame.to_heart(points)[:, 1:], axis=1), 93))
     length_mm = float(frame.to_heart(points)[:, 0].max())
     template = template_mesh(frame, length_mm, radius_mm)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from LVAngioModelLib.sweep.orbit import Orbit, fit_orbit
 from LVAngioModelLib.sweep.projection import pixel_size_at, resampled
-from LVCommon.arrays import BoolArray, FloatArray, IntArray
+from LVCommon.arrays import BoolArray, FloatArray
 from LVCommon.threads import thread_pool
 
 Images = NDArray[np.float32]
@@ -55,11 +55,6 @@ class Sweep:
     def pixel_mm(self) -> float:
         """The size of a pixel at the isocenter."""
         return float(pixel_size_at(self.matrices, self.orbit.center).mean())
-
-    def select(self, views: IntArray | BoolArray | slice) -> "Sweep":
-        """Some of the views, on the unchanged clock."""
-        times_ms = None if self.times_ms is None else self.times_ms[views]
-        return replace(self, projections=self.projections[views], matrices=self.matrices[views], times_ms=times_ms)
 
     def binned(self, factor: int) -> "Sweep":
         """The sweep with ``factor`` x ``factor`` pixels averaged into one."""
