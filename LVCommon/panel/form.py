@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,6 +12,7 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 
+from LVCommon.errors import InputError
 from LVCommon.panel.jobs import askForFile
 
 if TYPE_CHECKING:
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
 
 Action = Callable[[], object]
 Condition = Callable[[], object]
+Limits = tuple[float, float]
 
 LABEL_WIDTH = 110
 
@@ -128,42 +131,67 @@ class Form:
         self._panel.updaters.append(lambda: box.setChecked(bool(self._state[key])))
 
     def number(
+        self, label: str, tooltip: str, key: str, limits: Limits, unit: str, decimals: int, changed: Action
+    ) -> None:
+        """A number in a spin box."""
+        box = qt.QDoubleSpinBox()
+        box.decimals = decimals
+        box.singleStep = 10.0**-decimals
+        box.setRange(*map(float, limits))
+        box.suffix = f" {unit}"
+        box.keyboardTracking = False
+        box.connect("valueChanged(double)", lambda value: self._store(key, value, changed))
+        self._addField(label, tooltip, box)
+        self._panel.updaters.append(lambda: box.setValue(float(self._state[key])))
+
+    def optionalNumber(
+        self, label: str, tooltip: str, key: str, limits: Limits, unit: str, unset: str, changed: Action | None = None
+    ) -> None:
+        """A number, or None while the field is empty and shows the text `unset`.
+
+        Not a spin box, in which scrolling the panel would silently overrule what a file says.
+        """
+
+        def parse(text: str) -> float:
+            with suppress(ValueError):
+                if limits[0] <= (number := float(text.removesuffix(unit).replace(",", "."))) <= limits[1]:
+                    return number
+            advice = _("{label} takes a number from {low:g} to {high}. Leave it empty for: {unset}.")
+            high = f"{limits[1]:g} {unit}".strip()
+            raise InputError(advice.format(label=label, low=limits[0], high=high, unset=unset))
+
+        self._line(label, tooltip, key, unset, changed, parse, lambda number: f"{number:g} {unit}".strip())
+
+    def text(self, label: str, tooltip: str, key: str, placeholder: str = "", changed: Action | None = None) -> None:
+        """One line of text, or None while it is empty."""
+        self._line(label, tooltip, key, placeholder, changed, str, str)
+
+    def _line(
         self,
         label: str,
         tooltip: str,
         key: str,
-        limits: tuple[float, float],
-        unit: str = "",
-        decimals: int = 0,
-        unset: str = "",
-        changed: Action | None = None,
+        placeholder: str,
+        changed: Action | None,
+        parse: Callable[[str], Any],
+        show: Callable[[Any], str],
     ) -> None:
-        """A number, an int if it has no decimals. With the text `unset`, one step below the limits stands for None."""
-        box, step = qt.QDoubleSpinBox(), 10.0**-decimals
-        box.decimals = decimals
-        box.singleStep = step
-        box.setRange(float(limits[0] - step if unset else limits[0]), float(limits[1]))
-        box.suffix = f" {unit}" if unit else ""
-        box.specialValueText = unset
-        box.keyboardTracking = False
-
-        def store(value: float) -> None:
-            number = value if decimals else round(value)
-            self._store(key, None if unset and value == box.minimum else number, changed)
-
-        box.connect("valueChanged(double)", store)
-        self._addField(label, tooltip, box)
-        self._panel.updaters.append(
-            lambda: box.setValue(box.minimum if self._state[key] is None else float(self._state[key]))
-        )
-
-    def text(self, label: str, tooltip: str, key: str, placeholder: str = "", changed: Action | None = None) -> None:
-        """One line of text."""
         line = qt.QLineEdit()
         line.placeholderText = placeholder
-        line.connect("editingFinished()", lambda: self._store(key, line.text, changed))
+
+        def store() -> None:
+            # The signal also comes whenever the focus leaves.
+            if line.modified:
+                line.modified, text = False, line.text.strip()
+                self._edit(lambda: self._state.update({key: parse(text) if text else None}), changed)
+
+        def update() -> None:
+            if not line.modified:
+                line.text = "" if self._state[key] is None else show(self._state[key])
+
+        line.connect("editingFinished()", store)
         self._addField(label, tooltip, line)
-        self._panel.updaters.append(lambda: None if line.hasFocus() else line.setText(self._state[key] or ""))
+        self._panel.updaters.append(update)
 
     def file(self, label: str, tooltip: str, key: str, nameFilter: str, changed: Action | None = None) -> None:
         """The path of an optional file: one button that chooses it, or forgets it if it is chosen."""
@@ -228,7 +256,13 @@ class Form:
         # Not "currentNodeChanged", which also fires when the selector jumps to a neighbor of a deleted node.
         selector.connect("nodeActivated(vtkMRMLNode*)", store)
         self._addField(label, tooltip, selector)
-        self._panel.updaters.append(lambda: selector.setCurrentNode(self._state.node(role)))
+
+        def update() -> None:
+            outputs = self._state.nodes_under(*self._panel.outputRoles)
+            selector.sortFilterProxyModel().hiddenNodeIDs = [node.GetID() for node in outputs]
+            selector.setCurrentNode(self._state.node(role))
+
+        self._panel.updaters.append(update)
 
     def player(self, browser: Callable[[], Any]) -> None:
         """Play controls and a frame slider for a sequence browser, which may be None."""
@@ -264,7 +298,7 @@ class Form:
 
     def _store(self, key: str, value: Any, changed: Action | None) -> None:
         if value != self._state[key]:
-            self._edit(lambda: self._state.__setitem__(key, value), changed)
+            self._edit(lambda: self._state.update({key: value}), changed)
 
     def _edit(self, store: Action, changed: Action | None) -> None:
         def edit() -> None:

@@ -12,6 +12,7 @@ import slicer
 from slicer.i18n import tr as _
 
 from LVCommon.errors import Cancelled, InputError
+from LVCommon.files.command import message_of
 from LVCommon.progress import Progress
 
 PUMP_SECONDS = 0.05
@@ -25,7 +26,7 @@ def showingErrors() -> Iterator[None]:
     except Cancelled:
         pass
     except (InputError, OSError) as error:
-        slicer.util.errorDisplay(str(error))
+        slicer.util.errorDisplay(message_of(error))
     except Exception as error:  # noqa: BLE001 - Slicer would only print it, and the button would seem dead.
         text = _("LVMotion failed unexpectedly: {error}\n\nPlease report this, with the details below.")
         slicer.util.errorDisplay(text.format(error=error), detailedText=traceback.format_exc())

@@ -1,6 +1,6 @@
 """A column of numbered steps that always shows what the scene holds."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import ctk
@@ -16,12 +16,13 @@ from LVCommon.progress import Progress
 class Panel(VTKObservationMixin):
     """Base of both module panels. It keeps no state: every control is redrawn from `logic.state` and the scene.
 
-    A subclass adds its steps in its constructor, and may extend `refresh`, `enter` and `exit`.
+    A subclass adds its steps in its constructor, and may extend `refresh`, `enter` and `exit`. The node selectors do
+    not offer the nodes in `outputRoles`.
     """
 
-    def __init__(self, layout: Any, logic: Any) -> None:
+    def __init__(self, layout: Any, logic: Any, outputRoles: Sequence[str] = ()) -> None:
         VTKObservationMixin.__init__(self)
-        self.logic = logic
+        self.logic, self.outputRoles = logic, outputRoles
         self.updaters: list[Callable[[], None]] = []
         self._busy = self._entered = False
         self._stepBoxes: list[Any] = []

@@ -9,6 +9,8 @@ import vtk
 from numpy.typing import ArrayLike
 from vtkmodules.util.numpy_support import numpy_to_vtk
 
+from LVCommon.aha import APEX_SEGMENT, SEGMENT_NAMES
+from LVCommon.arrays import FloatArray
 from LVCommon.scene.outputs import Outputs
 
 CURVE_COLORS = ((0.0, 0.45, 0.7), (0.84, 0.37, 0.0), (0.0, 0.62, 0.45), (0.8, 0.47, 0.65), (0.9, 0.62, 0.0), (0, 0, 0))
@@ -34,6 +36,13 @@ def publish_table(outputs: Outputs, role: str, name: str, columns: Mapping[str, 
     return table
 
 
+def publish_segments(outputs: Outputs, values: Mapping[str, FloatArray]) -> None:
+    """Fill the table ``result/segments`` with named values (17,) of the AHA segments."""
+    columns: dict[str, Any] = {"segment": np.arange(1, APEX_SEGMENT + 1), "name": SEGMENT_NAMES}
+    columns |= {name: each.round(2) for name, each in values.items()}
+    publish_table(outputs, "result/segments", "Segments", columns)
+
+
 def publish_chart(
     outputs: Outputs, role: str, title: str, x_title: str, x: ArrayLike, y_title: str, curves: Mapping[str, ArrayLike]
 ) -> Any:
@@ -41,7 +50,7 @@ def publish_chart(
     table = publish_table(outputs, f"{role}/table", f"{title} table", {x_title: x, **curves})
     chart = outputs.node(role, "vtkMRMLPlotChartNode", title)
     roles = [f"{role}/curve/{index}" for index in range(len(curves))]
-    outputs.remove(*(held for held in outputs.state.roles() if held.startswith(f"{role}/curve/") and held not in roles))
+    outputs.remove(*(held for held in outputs.state.roles(f"{role}/curve") if held not in roles))
     with slicer.util.NodeModify(chart):
         chart.RemoveAllPlotSeriesNodeIDs()
         for index, name in enumerate(curves):

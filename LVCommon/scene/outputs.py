@@ -39,15 +39,14 @@ class Outputs:
 
     def remove(self, *roles: str) -> None:
         """Remove the nodes in these roles and in those under them: "plot" also removes "plot/table"."""
-        doomed = [held for held in self.state.roles() if any(f"{held}/".startswith(f"{role}/") for role in roles)]
-        for node in [node for role in doomed for node in self.state.nodes(role)]:
+        doomed = self.state.nodes_under(*roles)
+        for node in doomed:
             if node.IsA("vtkMRMLSequenceNode"):
                 for browser in slicer.util.getNodesByClass("vtkMRMLSequenceBrowserNode"):
                     if browser.IsSynchronizedSequenceNode(node, True):
                         browser.RemoveSynchronizedSequenceNode(node.GetID())
-        for role in doomed:
-            for node in self.state.nodes(role):
-                remove_node(node)
+        for node in doomed:
+            remove_node(node)
 
     def folder(self) -> int:
         """The subject-hierarchy item of the folder, created on first use."""

@@ -16,8 +16,8 @@ _VERSION_KEY = "formatVersion"
 class State:
     """The singleton parameter node of one module.
 
-    Settings are JSON values, read and written as ``state[key]``; `defaults` lists every key. Nodes are referred to
-    by role, and a deleted node simply drops out of its role.
+    Settings are read and written as ``state[key]`` and stored as JSON; `defaults` lists every key. Nodes are referred
+    to by role, and a deleted node simply drops out of its role.
     """
 
     def __init__(self, module_name: str, defaults: Mapping[str, Any]) -> None:
@@ -48,7 +48,12 @@ class State:
             raise KeyError(f"{self.module_name} has no setting {key!r}. It has: {', '.join(self._defaults)}")
         with slicer.util.NodeModify(self.parameter_node) as node:
             node.SetParameter(_VERSION_KEY, str(FORMAT_VERSION))
-            node.SetParameter(key, json.dumps(value))
+            node.SetParameter(key, json.dumps(value, default=lambda array: array.tolist()))
+
+    def update(self, settings: Mapping[str, Any]) -> None:
+        """Write several settings."""
+        for key, value in settings.items():
+            self[key] = value
 
     def clear(self) -> None:
         """Restore the defaults and empty every role. No node is removed."""
@@ -78,11 +83,15 @@ class State:
                 owner.AddNodeReferenceID(role, node.GetID())
             owner.Modified()
 
-    def roles(self) -> list[str]:
-        """Every role that holds a node."""
-        owner = self.parameter_node
+    def roles(self, *under: str) -> list[str]:
+        """Every role that holds a node; or of those, the given ones and those under them, as "plot/table" is."""
+        owner, starts = self.parameter_node, tuple(f"{role}/" for role in under) or ""
         every = map(owner.GetNthNodeReferenceRole, range(owner.GetNumberOfNodeReferenceRoles()))
-        return [role for role in every if self.nodes(role)]
+        return [role for role in every if f"{role}/".startswith(starts) and self.nodes(role)]
+
+    def nodes_under(self, *roles: str) -> list[Any]:
+        """The nodes in these roles and in those under them."""
+        return [node for role in self.roles(*roles) for node in self.nodes(role)] if roles else []
 
     @contextmanager
     def all_or_nothing(self) -> Iterator[None]:

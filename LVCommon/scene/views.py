@@ -58,6 +58,17 @@ def show_plane(view: str, volume: Any, center: ArrayLike, right: ArrayLike, up: 
         node.UpdateMatrices()
 
 
+def set_window(volume: Any, low: float, high: float) -> None:
+    """Show a volume's values from `low` to `high`.
+
+    Call it before the voxels are set. Slicer's automatic window takes seconds on a large volume, fails on values far
+    below 1, and makes a loop flicker.
+    """
+    with slicer.util.NodeModify(volume.GetDisplayNode()) as display:
+        display.SetAutoWindowLevel(False)
+        display.SetWindowLevelMinMax(float(low), float(high))
+
+
 def slice_view_of(volume: Any) -> str | None:
     """The name of a slice view that shows this volume, or None."""
     for layers in slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode"):

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import slicer
 import vtk
-from vtkmodules.util.numpy_support import vtk_to_numpy
+from vtkmodules.util.numpy_support import create_vtk_array, get_vtk_array_type, vtk_to_numpy
 
 from LVCommon.arrays import FloatArray, IntArray, apply_affine
 from LVCommon.errors import InputError
@@ -97,29 +97,20 @@ def segment_masks(segmentation: Any, segment_ids: list[str]) -> list[Volume]:
     ]
 
 
-def set_volume(node: Any, volume: Volume) -> Any:
-    """Copy a volume into a volume node, and return the node."""
+def set_volume(node: Any, volume: Volume, copy: bool = True) -> Any:
+    """Put a volume into a volume node, and return the node. Without `copy` the two share their voxels."""
+    voxels = np.array(volume.voxels, order="C", copy=copy or None).ravel()
+    scalars, image = create_vtk_array(get_vtk_array_type(voxels.dtype)), vtk.vtkImageData()
+    scalars.SetVoidArray(voxels, voxels.size, 1)
+    # VTK does not own this memory, so the observer keeps it for just as long as the array lives.
+    scalars.AddObserver("DeleteEvent", lambda *event: voxels)
+    image.SetDimensions(volume.voxels.shape[::-1])
+    image.GetPointData().SetScalars(scalars)
     node.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(LPS_RAS_MATRIX @ volume.index_to_lps))
-    slicer.util.updateVolumeFromArray(node, volume.voxels)
+    node.SetAndObserveImageData(image)
     return node
 
 
-def sequence_of(node: Any) -> Any:
-    """The sequence that a proxy node shows, the node itself if it is a sequence, or None."""
-    if node.IsA("vtkMRMLSequenceNode"):
-        return node
-    browser = slicer.modules.sequences.logic().GetFirstBrowserNodeForProxyNode(node)
-    return browser.GetSequenceNode(node) if browser else None
-
-
-def sequence_items(sequence: Any) -> list[Any]:
-    """The data nodes of a sequence, read without moving its browser."""
-    return [sequence.GetNthDataNode(index) for index in range(sequence.GetNumberOfDataNodes())]
-
-
-def dicom_files(volume: Any) -> list[str]:
-    """The files that a volume came from; empty unless Slicer's DICOM database still has them all."""
-    uids = (volume.GetAttribute("DICOM.instanceUIDs") or "").split()
-    database = getattr(slicer, "dicomDatabase", None)
-    files = [database.fileForInstance(uid) for uid in uids] if database else []
-    return files if all(files) else []
+def volume_item(volume: Volume) -> Any:
+    """A volume node outside the scene, for `Timeline.publish` to copy."""
+    return set_volume(slicer.vtkMRMLScalarVolumeNode(), volume, copy=False)

@@ -63,7 +63,7 @@ def angio_logic():
     timed("LVAngioModel logic: load the sweep", lambda: logic.loadSweep("sweep.dcm"))
     timed("LVAngioModel logic: analyze", logic.analyze)
     timed("LVAngioModel logic: sharp ED and ES volumes", logic.sharpVolumes)
-    timed("LVAngioModel logic: export", lambda: logic.export("exported"))
+    timed("LVAngioModel logic: export", lambda: logic.exportResults("exported"))
 
 
 def angio_panel():

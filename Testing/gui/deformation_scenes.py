@@ -14,6 +14,7 @@ from LVDeformationLib.phantom.cine import Scan, cine_phantom, phantom_heart
 from LVDeformationLib.ventricle.geometry import KINDS
 from LVDeformationLib.ventricle.ideal import borders_of
 from LVDeformationLib.ventricle.mesh import ENDO, EPI
+from Testing.deformation.cine_dicom import write_cine_dicom
 
 HEART = phantom_heart()
 BORDERS = borders_of(HEART.ventricle, around=8, along=4)
@@ -27,6 +28,11 @@ def small_study():
     """Four short-axis slices and two long-axis views, each with its own RR interval."""
     scan = Scan(frames=FRAMES, pixel_mm=2.0, slice_step_mm=26.0, long_axis_degrees=(0.0, 90.0), rr_spread=0.05)
     return cine_phantom(HEART, scan)
+
+
+def files_of(folder, series):
+    """Write loops as DICOM, and list the files in no meaningful order."""
+    return sorted(write_cine_dicom(folder, series).iterdir())
 
 
 def add_guide_points(logic):

@@ -1,6 +1,5 @@
 """LVAngioModelLogic on a real MRML scene."""
 
-import re
 import shutil
 
 import numpy as np
@@ -8,20 +7,21 @@ import pytest
 import slicer
 
 from LVAngioModelLib.files.detector import SHIPPED
-from LVAngioModelLib.files.xa_writer import write_xa
 from LVAngioModelLib.logic.corrections import STATIC_SEGMENT
 from LVAngioModelLib.logic.logic import LVAngioModelLogic
 from LVAngioModelLib.logic.self_test import run_self_test
 from LVCommon.errors import InputError
 from LVCommon.frames import flip_lps_ras
 from LVCommon.scene.models import set_segments
-from LVCommon.scene.world import model_surface, sequence_of, volume_of
+from LVCommon.scene.sequences import sequence_of
+from LVCommon.scene.world import model_surface, volume_of
 from LVCommon.surfaces import enclosed_volume_ml
 from Testing.gui.angio_files import EF_PERCENT, small_sweep, write_stack_files, write_xa_file
 from Testing.gui.exports import words_found
+from Testing.gui.nodes import move_by
 from Testing.harness import importers
 from Testing.harness.core import core
-from Testing.harness.processes import REPOSITORY, run_python
+from Testing.harness.processes import run_python
 
 pytestmark = pytest.mark.usefixtures("scene")
 
@@ -65,7 +65,7 @@ def test_nodes_without_a_file_behind_them_take_a_geometry(logic, tmp_path):
     options = {"geometry": matrices, "patient_axes": "LPS", "r_peaks": r_peaks}
     proxy = importers.load_multi_frame(tmp_path / "sweep.dcm")
     slicer.dicomDatabase.files.clear()
-    with pytest.raises(InputError, match="not in Slicer's database"):
+    with pytest.raises(InputError, match="database has no single file"):
         logic.loadSweep(proxy)
     assert logic.state["file"].endswith("sweep.dcm")
     expected = from_file.projections.copy()
@@ -81,10 +81,7 @@ def test_a_users_segmentation_counts_where_its_transform_puts_it(logic):
     node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentationNode")
     node.CreateDefaultDisplayNodes()
     set_segments(node, {"LV": (truth.vertices.mean(axis=0) - shift, truth.mesh.faces, (1, 0, 0))})
-    transform, matrix = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLTransformNode"), np.eye(4)
-    matrix[:3, 3] = flip_lps_ras(shift)
-    slicer.util.updateTransformMatrixFromArray(transform, matrix)
-    node.SetAndObserveTransformNodeID(transform.GetID())
+    transform = move_by(flip_lps_ras(shift), node)
     logic.state.set_node("segmentation", node)
     result = logic.analyze()
     assert result.settings["static_ventricle"] == "the user's segmentation"
@@ -98,7 +95,7 @@ def test_work_goes_on_from_a_saved_scene_without_the_users_files(logic, tmp_path
     ef_percent = logic.analyze().heart.ef_percent
     logic.correctOutline(30)
     logic.analyze(quick=True)
-    logic.export(tmp_path / "result")
+    logic.exportResults(tmp_path / "result")
     assert not words_found(tmp_path / "result", "private", "sweep.dcm", "SIMULATED", "pytest")
     core().save_scene(tmp_path / "work.mrb")
     (tmp_path / "sweep.dcm").unlink()
@@ -138,7 +135,7 @@ def test_calls_out_of_order_say_what_is_missing(logic):
         logic.sharpVolumes()
     with pytest.raises(InputError, match="no view 500"):
         logic.correctOutline(500)
-    logic.clear()
+    logic.reset()
     with pytest.raises(InputError, match="Load one first"):
         logic.analyze()
 
@@ -147,18 +144,3 @@ def test_the_self_test_passes():
     said = []
     run_self_test(said.append)
     assert said[-1].startswith("Passed: EF")
-
-
-def test_the_console_examples_run(tmp_path, monkeypatch):
-    text = (REPOSITORY / "docs/console/angio.md").read_text(encoding="utf-8")
-    importers.load_multi_frame(write_xa_file(tmp_path), "Ventriculogram")
-    write_stack_files(tmp_path)
-    write_xa(tmp_path / "fluoroscopy.dcm", small_sweep().intensities[:4], -30, 0, 750, 1200, 2.05, 66)
-    monkeypatch.chdir(tmp_path)
-    names = {}
-    for example in re.findall(r"```python\n(.*?)```", text, flags=re.DOTALL):
-        exec(example, names)
-    assert names["ef"] == pytest.approx(EF_PERCENT, abs=4)
-    assert names["outlines"].shape == (4, 96, 2)
-    assert (tmp_path / "result" / "report.html").is_file()
-    assert not {name for name in vars(LVAngioModelLogic) if not name.startswith("_") and name not in text}

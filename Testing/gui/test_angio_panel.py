@@ -4,6 +4,7 @@ import json
 import re
 
 import numpy as np
+import pydicom
 import pytest
 import slicer
 
@@ -69,11 +70,11 @@ def test_sample_data_to_export(user, logic, tmp_path):
     assert (logic.updateOverlay() - unshifted).mean(axis=(0, 1)) == pytest.approx([0, -15 * 1.6 / 1.232], abs=1.5)
     user.screenshot("angio-5-overlay")
 
-    user.click("Export...", choosing=tmp_path)
+    user.click("Export results...", choosing=tmp_path)
     results = json.loads((tmp_path / "LVAngioModel-1" / "results.json").read_text())
     assert results["ef_percent"] == pytest.approx(shown_ef(user), abs=0.06)
     assert dialogs.opened_urls.pop().endswith("report.html")
-    user.click("Clear")
+    user.click("Start over")
     assert "Discard" in user.read_message()
 
 
@@ -98,7 +99,7 @@ def test_a_stack_is_completed_field_by_field(user, logic, tmp_path):
     assert logic.state["patient_axes"] == "LPS"
     user.click("Open folder...", choosing=write_xa_file(tmp_path).parent)
     assert (logic.state["patient_axes"], logic.state["r_peaks"]) == (None, None)
-    user.click("Clear")
+    user.click("Start over")
     assert not slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode")
 
 
@@ -124,13 +125,27 @@ def test_an_imported_run_with_cancelling_drawing_and_closing(user, logic, tmp_pa
     slicer.mrmlScene.RemoveNode(run)
     user.click("Analyze")
     assert logic.analysis.outlines.drawn == (view,)
+    assert user.control("Loaded run").findText("Sweep views") < 0, "the module's own volumes should not be on offer"
+
+    dataset = pydicom.dcmread(tmp_path / "sweep.dcm")
+    distance_mm = dataset.DistanceSourceToPatient
+    del dataset.DistanceSourceToPatient
+    dataset.save_as(tmp_path / "run.dcm")
+    user.click("Open run...", choosing=tmp_path / "run.dcm")
+    assert "Source to axis&quot;" in user.text()
+    assert not user.can_use("Show overlay")
+    with user.within("What the run lacks"):
+        user.type("Source to axis", distance_mm)
+    assert logic.stored.run.matrices == pytest.approx(logic.sweep.matrices)
+    logic.viewer.showView(view)
+
     user.click("Remove")
     assert "Press Refit" in user.text()
     slicer.mrmlScene.RemoveNode(logic.state.node("sweep"))
     assert not user.can_use("Analyze")
-    assert user.can_use("Export...")
+    assert user.can_use("Export results...")
     slicer.mrmlScene.Clear(False)
-    assert not user.can_use("Export...")
+    assert not user.can_use("Export results...")
 
 
 def test_a_real_ventricle_in_a_real_chest_without_its_ecg(user, logic, outside_data, tmp_path):
@@ -146,5 +161,5 @@ def test_a_real_ventricle_in_a_real_chest_without_its_ecg(user, logic, outside_d
         user.click("Sharp ED")
     assert logic.state.node("result/sharp/ED") is None
     user.click("Open run...", choosing=outside_data / "xa-coronary" / "sample_1.DCM")
-    assert "lacks part of its geometry" in user.read_message()
+    assert "lacks part of its geometry" in user.text()
     assert not user.can_use("Show overlay")

@@ -158,13 +158,18 @@ def test_guided_clicks_on_imported_series_then_markers_by_hand(user, logic, scen
     assert "Too few border points" in user.text()
 
 
-def test_the_frame_of_the_first_click_becomes_ed(user, logic, tmp_path):
+def test_the_frame_of_the_first_click_becomes_ed_and_other_frames_are_refused(user, logic, tmp_path):
     write_cine_dicom(tmp_path, scenes.small_study().series)
     user.click("DICOM folder...", choosing=tmp_path)
     user.go_to_frame(9)
     user.click("Apex")
     user.click_in("Green", on_wall(0, 1, EPI))
     assert logic.state["ed_ms"] == logic.session.timeline.ticks()[9]
+    user.click("Apex")
+    user.go_to_frame(3)
+    user.click_in("Green", on_wall(0, 1, ENDO))
+    assert "belong on the ED frame" in user.read_message()
+    assert flip_lps_ras(logic.session.geometry.guide_points("apex")[0]) == pytest.approx(on_wall(0, 1, EPI), abs=1)
 
 
 def test_segments_are_chosen_and_never_assumed(user, logic, scene):

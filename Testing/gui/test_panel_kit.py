@@ -43,8 +43,8 @@ def state(user):
     inputs.player(lambda: None)
     inputs.picture(lambda: SQUARE)
     advanced = inputs.folded()
-    advanced.number("Size", "", "size", (0, 9), "mm", decimals=1, unset="automatic")
-    advanced.number("Limit", "", "limit", (0, 9), changed=refuse)
+    advanced.optionalNumber("Size", "", "size", (0, 9), "mm", "automatic")
+    advanced.number("Limit", "", "limit", (0, 9), "mm", 0, refuse)
     advanced.check("Loud", "", "loud")
     advanced.text("Note", "", "note")
     panel.addStep("Run", lambda: "" if state.node("points") else "Choose points.").buttons(
@@ -73,7 +73,16 @@ def test_controls_write_the_state_and_follow_it(user, state):
     assert [state[key] for key in ("shape", "size", "loud", "note")] == ["flat", 2.5, True, "hello"]
     core().close_scene()
     assert user.control("Shape").currentText() == "Round"
-    assert user.control("Size").text() == "automatic"
+    assert user.control("Size").text() == ""
+
+
+def test_an_optional_number_takes_a_comma_and_its_unit_and_can_be_emptied(user, state):
+    user.type("Size", "2,5 mm")
+    user.type("Size", "90")
+    assert "from 0 to 9 mm" in user.read_message()
+    assert (state["size"], user.control("Size").text()) == (2.5, "2.5 mm")
+    user.type("Size", "")
+    assert state["size"] is None
 
 
 def test_a_step_waits_for_its_input_and_never_takes_a_neighbor_instead(user, scene, state, points):

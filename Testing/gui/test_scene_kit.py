@@ -1,5 +1,7 @@
 """The shared bridge between MRML and plain values."""
 
+import weakref
+
 import numpy as np
 import pytest
 import slicer
@@ -12,6 +14,7 @@ from LVCommon.scene.state import State
 from LVCommon.scene.timeline import Timeline
 from LVCommon.surfaces import enclosed_volume_ml, from_polydata
 from LVCommon.volume import Volume
+from Testing.gui.nodes import move_by
 from Testing.harness.core import core
 
 
@@ -43,15 +46,6 @@ def publish_everything(outputs, ticks=(0, 100, 200)):
 
 def radius_of(model):
     return np.ptp(world.model_surface(model)[0][:, 2]) / 2
-
-
-def shifted(scene, node, ras_shift):
-    transform = scene.AddNewNodeByClass("vtkMRMLLinearTransformNode")
-    matrix = np.eye(4)
-    matrix[:3, 3] = ras_shift
-    slicer.util.updateTransformMatrixFromArray(transform, matrix)
-    node.SetAndObserveTransformNodeID(transform.GetID())
-    return node
 
 
 def test_publishing_again_updates_the_same_nodes(scene, outputs):
@@ -136,7 +130,8 @@ def test_a_scene_from_a_newer_version_is_refused(outputs):
 
 
 def test_points_are_read_in_world_lps_without_unplaced_ones(scene):
-    points = shifted(scene, scene.AddNewNodeByClass("vtkMRMLMarkupsFiducialNode"), (10, 20, 30))
+    points = scene.AddNewNodeByClass("vtkMRMLMarkupsFiducialNode")
+    move_by((10, 20, 30), points)
     points.AddControlPoint(1, 2, 3)
     points.UnsetNthControlPointPosition(points.AddControlPoint(0, 0, 0))
     assert world.markups_points(points).tolist() == [[-11, -22, 33]]
@@ -146,9 +141,19 @@ def test_a_volume_keeps_its_place_and_follows_its_parent(scene):
     index_to_lps = np.array([[0, 2, 0, 5], [1, 0, 0, 6], [0, 0, 3, 7], [0, 0, 0, 1.0]])
     voxels = np.arange(24, dtype=np.int16).reshape(2, 3, 4)
     node = world.set_volume(scene.AddNewNodeByClass("vtkMRMLScalarVolumeNode"), Volume(voxels, index_to_lps))
-    read = world.volume_of(shifted(scene, node, (10, 0, 0)))
+    move_by((10, 0, 0), node)
+    read = world.volume_of(node)
     assert read.to_patient([1, 1, 1]) == pytest.approx([-3, 7, 10])
     assert np.array_equal(read.voxels, voxels)
+
+
+def test_shared_voxels_live_for_just_as_long_as_their_node():
+    voxels = np.arange(24, dtype=np.float32)
+    kept, node = weakref.ref(voxels), world.volume_item(Volume(voxels.reshape(2, 3, 4), np.eye(4)))
+    del voxels
+    assert np.shares_memory(world.volume_of(node).voxels, kept())
+    del node
+    assert kept() is None
 
 
 def test_a_segment_is_read_where_it_is_and_left_unchanged(scene):
@@ -156,7 +161,8 @@ def test_a_segment_is_read_where_it_is_and_left_unchanged(scene):
     node = models.set_segments(
         scene.AddNewNodeByClass("vtkMRMLSegmentationNode"), {"Ball": (vertices, faces, (1, 0, 0))}
     )
-    mask = world.segment_mask(shifted(scene, node, (0, 0, 8)), "Ball")
+    move_by((0, 0, 8), node)
+    mask = world.segment_mask(node, "Ball")
     assert mask.to_patient(np.argwhere(mask.voxels)[:, ::-1]).mean(axis=0) == pytest.approx([5, 0, 8], abs=0.1)
     volume_ml = mask.voxels.sum() * mask.spacing_mm.prod() / 1000
     assert volume_ml == pytest.approx(enclosed_volume_ml(vertices, faces), rel=0.02)

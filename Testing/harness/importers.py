@@ -5,6 +5,7 @@ import pydicom
 import slicer
 
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+CINE_TR_MS = 35.0
 
 
 def _read(paths):
@@ -28,7 +29,19 @@ def _volume(voxels, index_to_ras, datasets):
     node = slicer.vtkMRMLVectorVolumeNode() if voxels.ndim == 4 else slicer.vtkMRMLScalarVolumeNode()
     slicer.util.updateVolumeFromArray(node, voxels)
     node.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(index_to_ras))
-    node.SetAttribute("DICOM.instanceUIDs", " ".join(dataset.SOPInstanceUID for dataset in datasets))
+    if datasets:
+        node.SetAttribute("DICOM.instanceUIDs", _uids(datasets))
+    return node
+
+
+def _uids(datasets):
+    return " ".join(dataset.SOPInstanceUID for dataset in datasets)
+
+
+def _as_series(node, datasets):
+    """Every importer ends by marking the node's item in the subject hierarchy."""
+    hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
+    hierarchy.SetItemUID(hierarchy.CreateItem(hierarchy.GetSceneItemID(), node), "DICOMInstanceUID", _uids(datasets))
     return node
 
 
@@ -45,7 +58,7 @@ def _sequence(name, index_name, index_unit, items):
 
 
 def load_multi_frame(path, name="Multi-frame"):
-    """XA or ultrasound: one item a frame, outside patient space, timed only if the file has `FrameTime`."""
+    """XA or ultrasound: one item a frame, outside patient space, with no attributes, timed only by `FrameTime`."""
     (dataset,) = _read([path])
     row_mm, column_mm = map(float, dataset.get("ImagerPixelSpacing", (1, 1)))
     regions = dataset.get("SequenceOfUltrasoundRegions", ())
@@ -54,27 +67,27 @@ def load_multi_frame(path, name="Multi-frame"):
     frame_ms = dataset.get("FrameTime") if dataset.Modality != "US" else None
     items = {
         f"{number * frame_ms / 1000:.3f}" if frame_ms else str(number): _volume(
-            frame[None], np.diag([-column_mm, -row_mm, 1, 1]), [dataset]
+            frame[None], np.diag([-column_mm, -row_mm, 1, 1]), []
         )
         for number, frame in enumerate(dataset.pixel_array)
     }
     sequence, browser = _sequence(name, *(("time", "s") if frame_ms else ("frame", "")), items)
-    return browser.GetProxyNode(sequence)
+    return _as_series(browser.GetProxyNode(sequence), [dataset])
 
 
 def load_image_sequence(paths, name="Image sequence"):
     """Cine MR through "Image sequence": one item a file, slices and phases interleaved."""
-    items = {}
-    for number, dataset in enumerate(_read(paths), start=1):
+    items, datasets = {}, _read(paths)
+    for number, dataset in enumerate(datasets, start=1):
         items[str(number)] = _volume(dataset.pixel_array[None], _index_to_ras(dataset), [dataset])
         if "TriggerTime" in dataset:
             items[str(number)].SetAttribute("DICOM.triggerTime", str(dataset.TriggerTime))
     sequence, browser = _sequence(name, "instance number", "", items)
-    return browser.GetProxyNode(sequence)
+    return _as_series(browser.GetProxyNode(sequence), datasets)
 
 
 def load_multi_volume(paths, name="Multi-volume"):
-    """Cine MR through the multi-volume importer: one item a phase, holding all the parallel slices."""
+    """Cine MR through the multi-volume importer: one item a phase, holding all the slices, evenly spaced."""
     datasets = _read(paths)
     normal = (LPS_TO_RAS @ _index_to_ras(datasets[0]))[:3, 2]
     slices = {}
@@ -82,23 +95,28 @@ def load_multi_volume(paths, name="Multi-volume"):
         slices.setdefault(round(normal @ np.array(dataset.ImagePositionPatient, float), 2), []).append(dataset)
     phases = list(zip(*(slices[height] for height in sorted(slices)), strict=True))
     positions = np.array([dataset.ImagePositionPatient for dataset in phases[0]], float)
-    index_to_ras = _index_to_ras(phases[0][0], positions[1] - positions[0] if len(positions) > 1 else None)
+    index_to_ras = _index_to_ras(phases[0][0], np.diff(positions, axis=0).mean(axis=0) if len(positions) > 1 else None)
     items = {
         str(number): _volume(np.stack([dataset.pixel_array for dataset in phase]), index_to_ras, phase)
         for number, phase in enumerate(phases)
     }
     sequence, browser = _sequence(name, "", "", items)
-    sequence.SetAttribute("MultiVolume.FrameLabels", ",".join(str(phase[0].TriggerTime) for phase in phases))
-    sequence.SetAttribute("MultiVolume.FrameIdentifyingDICOMTagName", "TriggerTime")
+    by_trigger = all(len({dataset.TriggerTime for dataset in phase}) == 1 for phase in phases)
+    labels = [phase[0].TriggerTime if by_trigger else number * CINE_TR_MS for number, phase in enumerate(phases)]
+    sequence.SetAttribute("MultiVolume.FrameLabels", ",".join(map(str, labels)))
+    sequence.SetAttribute("MultiVolume.FrameIdentifyingDICOMTagName", "TriggerTime" if by_trigger else "Time")
     sequence.SetAttribute("MultiVolume.FrameIdentifyingDICOMTagUnits", "ms")
     sequence.SetAttribute("MultiVolume.FrameFileList", ",".join(str(d.filename) for phase in phases for d in phase))
     browser.SetSaveChanges(sequence, True)
-    return browser.GetProxyNode(sequence)
+    return _as_series(browser.GetProxyNode(sequence), datasets)
 
 
 def load_time_as_depth(paths, name="Scalar volume"):
-    """A single-slice cine through the scalar volume importer: a plain volume whose third axis is time."""
+    """A single-slice cine through the scalar volume importer: time as the third axis, under a grid transform."""
     datasets = sorted(_read(paths), key=lambda dataset: float(dataset.TriggerTime))
     volume = _volume(np.stack([dataset.pixel_array for dataset in datasets]), _index_to_ras(datasets[0]), datasets)
     volume.SetName(name)
-    return slicer.mrmlScene.AddNode(volume)
+    slicer.mrmlScene.AddNode(volume)
+    folding = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLGridTransformNode", f"{name} acquisition transform")
+    volume.SetAndObserveTransformNodeID(folding.GetID())
+    return _as_series(volume, datasets)

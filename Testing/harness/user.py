@@ -18,6 +18,7 @@ class User:
     def __init__(self, application):
         self.application = application
         self.window = application.window
+        self._scope = self.window.panel
 
     def open(self, module_name):
         """Switch to a module and return its widget."""
@@ -34,7 +35,15 @@ class User:
         assert self.application.qt.render_pauses == 0
 
     def _all(self, cls):
-        return [widget for widget in self.window.panel.findChildren(cls) if widget.isVisible()]
+        return [widget for widget in self._scope.findChildren(cls) if widget.isVisible()]
+
+    @contextlib.contextmanager
+    def within(self, title):
+        """Look only at the controls under this heading."""
+        self.wait()
+        (self._scope,) = [box for box in self._all(widgets.Collapsible) if box.text() == title]
+        yield
+        self._scope = self.window.panel
 
     def control(self, text):
         """The visible button or check box with this text, or the field with this label."""
@@ -92,6 +101,7 @@ class User:
     def type(self, label, value):
         field = self._reach(label)
         field.selectAll()
+        QTest.keyClick(field, Qt.Key_Delete)
         QTest.keyClicks(field, str(value))
         QTest.keyClick(field, Qt.Key_Return)
         self.wait()

@@ -28,12 +28,6 @@ class Observing:
         return tag
 
 
-@stand_in
-@stored(mRMLScene=None)
-class qMRMLWidget(QtWidgets.QWidget):
-    pass
-
-
 class Collapsible(QtWidgets.QWidget):
     """A header that hides and shows whatever the layout holds."""
 
@@ -91,14 +85,18 @@ class ctkComboBox(QtWidgets.QComboBox):
 
 
 @stand_in
+@stored(hiddenNodeIDs=())
+class qMRMLSortFilterProxyModel(QtCore.QObject):
+    pass
+
+
+@stand_in
 @stored(
     nodeTypes=(),
     noneEnabled=False,
     noneDisplay="None",
     addEnabled=True,
     removeEnabled=True,
-    renameEnabled=False,
-    showHidden=False,
 )
 class qMRMLNodeComboBox(Observing, QtWidgets.QComboBox):
     """Like the real one, it moves to a neighbor when the current node is removed."""
@@ -109,6 +107,7 @@ class qMRMLNodeComboBox(Observing, QtWidgets.QComboBox):
     def __init__(self, parent=None):
         super().__init__(parent)
         self._scene = self._announced = None
+        self._filter = qMRMLSortFilterProxyModel(self)
         self.setEnabled(False)
         self.setSizeAdjustPolicy(self.AdjustToMinimumContentsLength)
         self.activated.connect(self._on_activated)
@@ -120,6 +119,9 @@ class qMRMLNodeComboBox(Observing, QtWidgets.QComboBox):
             self.observe(scene, event, self.list_nodes)
         self.list_nodes()
 
+    def sortFilterProxyModel(self):
+        return self._filter
+
     def list_nodes(self):
         if self._scene.IsBatchProcessing():
             return
@@ -129,7 +131,7 @@ class qMRMLNodeComboBox(Observing, QtWidgets.QComboBox):
             self.addItem(self.noneDisplay(), "")
         for class_name in self.nodeTypes():
             for node in slicer.util.getNodesByClass(class_name):
-                if self.showHidden() or not node.GetHideFromEditors():
+                if not node.GetHideFromEditors() and node.GetID() not in self._filter.hiddenNodeIDs():
                     self.addItem(node.GetName(), node.GetID())
         found = self.findData(node_id)
         self.setCurrentIndex(found if found >= 0 else min(max(index, 0), self.count() - 1))
@@ -151,18 +153,6 @@ class qMRMLNodeComboBox(Observing, QtWidgets.QComboBox):
         if self.currentNode() is not self._announced:
             self._announced = self.currentNode()
             self.currentNodeChanged.emit(self._announced)
-
-
-@stand_in
-@stored(filters=0, nameFilters=(), showHistoryButton=True)
-class ctkPathLineEdit(QtWidgets.QLineEdit):
-    Dirs, Files, Readable, Writable = 0x001, 0x002, 0x010, 0x020
-    currentPathChanged = QtCore.pyqtSignal(str)
-    currentPath, setCurrentPath = QtWidgets.QLineEdit.text, QtWidgets.QLineEdit.setText
-
-    def __init__(self, parent=None):
-        super().__init__(parent)
-        self.textChanged.connect(self.currentPathChanged)
 
 
 @stored(mRMLScene=None)

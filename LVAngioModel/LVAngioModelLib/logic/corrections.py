@@ -36,7 +36,7 @@ class Corrections:
 
     def curves(self) -> dict[int, Any]:
         """The curve nodes by view, in order."""
-        views = (int(role.partition("/")[2]) for role in self._state.roles() if role.startswith("corrections/"))
+        views = (int(role.partition("/")[2]) for role in self._state.roles("corrections"))
         return {view: self._state.node(f"corrections/{view}") for view in sorted(views)}
 
     def start(self, view: int, outline: FloatArray | None) -> Any:

@@ -5,19 +5,20 @@ from typing import Any
 import numpy as np
 
 from LVAngioModelLib.files.report import HEADLINES
-from LVAngioModelLib.logic.film import BORDER_COLOR, MODEL_COLOR, Film, set_window
+from LVAngioModelLib.logic.film import BORDER_COLOR, MODEL_COLOR, Film
 from LVAngioModelLib.measures.analysis import Analysis
 from LVAngioModelLib.measures.regional import wall_motion_mm
 from LVAngioModelLib.mesh.ventricle import VentricleMesh
 from LVAngioModelLib.overlay.outline import model_outlines
-from LVCommon.aha import APEX_SEGMENT, SEGMENT_NAMES
-from LVCommon.scene.charts import publish_chart, publish_table
+from LVCommon.files.report.page import Headline
+from LVCommon.scene.charts import publish_chart, publish_segments, publish_table
 from LVCommon.scene.models import color_by, model_item, style_model
 from LVCommon.scene.outputs import Outputs
 from LVCommon.scene.timeline import Timeline
-from LVCommon.scene.views import look_at, show_plane
+from LVCommon.scene.views import look_at, set_window, show_plane
 from LVCommon.scene.world import set_volume
 from LVCommon.surfaces import vertex_normals
+from LVCommon.units import MS_PER_S
 from LVCommon.volume import Volume
 
 WALL_MOTION_LIMITS_MM = (-15.0, 15.0)
@@ -26,21 +27,17 @@ FIELD_MM = 150.0
 USUAL_RR_MS = 1000.0
 
 
-def summary_rows(analysis: Analysis) -> list[tuple[Any, ...]]:
-    """Name, unit, value and 95% interval (NaN if there is none) of each headline that could be measured."""
+def summary_rows(analysis: Analysis) -> list[tuple[Headline, list[float]]]:
+    """Each headline that could be measured, with its value and its 95% interval, which may be NaN."""
     values, intervals = analysis.measures.values, analysis.measures.intervals
-    rows = []
-    for line in HEADLINES:
-        numbers = np.round([values[line.key], *intervals.get(line.key, (np.nan, np.nan))], line.decimals)
-        if np.isfinite(numbers[0]):
-            rows.append((line.name, line.unit, *numbers.tolist()))
-    return rows
+    measured = (line for line in HEADLINES if np.isfinite(values[line.key]))
+    return [(line, [float(values[line.key]), *intervals.get(line.key, (np.nan, np.nan))]) for line in measured]
 
 
 def publish_result(outputs: Outputs, timeline: Timeline, views: Film, analysis: Analysis) -> None:
     """The beating model, the outlines on each view, the volume curve and the tables, under the role "result"."""
     heart, measures, beats, found = analysis.heart, analysis.measures, analysis.beats, analysis.outlines
-    timeline.set_clock(heart.phases, len(heart.phases) * 1000 / (beats.rr_ms or USUAL_RR_MS))
+    timeline.set_clock(heart.phases, len(heart.phases) * MS_PER_S / (beats.rr_ms or USUAL_RR_MS))
     motion = wall_motion_mm(heart.vertices, vertex_normals(heart.vertices, heart.mesh.faces), measures.ed_index)
     items = [
         model_item(vertices, heart.mesh.faces, {"wall_motion_mm": travel, "segment": measures.segments})
@@ -58,24 +55,22 @@ def publish_result(outputs: Outputs, timeline: Timeline, views: Film, analysis: 
     x_title, scale = ("Time since the R wave (ms)", beats.rr_ms) if beats.rr_ms else ("Phase", 1.0)
     curves = {"Volume": measures.values["volume_ml"]}
     publish_chart(outputs, "result/chart", "Cavity volume", x_title, heart.phases * scale, "Volume (ml)", curves)
-    columns = zip(*summary_rows(analysis), strict=True)
+    rows = [(line.name, line.unit, *np.round(numbers, line.decimals)) for line, numbers in summary_rows(analysis)]
     titles = ("Measure", "Unit", "Value", "Low", "High")
-    publish_table(outputs, "result/summary", "Summary", dict(zip(titles, columns, strict=True)))
-    segments: dict[str, Any] = {"segment": np.arange(1, APEX_SEGMENT + 1), "name": SEGMENT_NAMES}
-    for key, values in measures.values.items():
-        if key.startswith("segment_") and np.isfinite(values).all():
-            segments[key.removeprefix("segment_")] = values.round(2)
-    publish_table(outputs, "result/segments", "Segments", segments)
+    publish_table(outputs, "result/summary", "Summary", dict(zip(titles, zip(*rows, strict=True), strict=True)))
+    regional = {key: each for key, each in measures.values.items() if key.startswith("segment_")}
+    publish_segments(
+        outputs, {key.removeprefix("segment_"): each for key, each in regional.items() if np.isfinite(each).all()}
+    )
 
 
 def publish_volume(outputs: Outputs, role: str, name: str, volume: Volume) -> Any:
     """A reconstruction, in a window from lung to blood."""
-    node = set_volume(outputs.node(role, "vtkMRMLScalarVolumeNode", name), volume)
-    values = volume.voxels[::2, ::2, ::2]
+    node, values = outputs.node(role, "vtkMRMLScalarVolumeNode", name), volume.voxels[::2, ::2, ::2]
     if values.any():
         low, high = np.percentile(values[values != 0], [5, 99.7])
         set_window(node, low, high + 0.15 * (high - low))
-    return node
+    return set_volume(node, volume)
 
 
 def show_heart_planes(volume: Any, mesh: VentricleMesh, views: tuple[str, ...]) -> None:

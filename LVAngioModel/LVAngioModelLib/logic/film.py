@@ -10,7 +10,7 @@ from LVCommon.arrays import BoolArray, FloatArray, IntArray
 from LVCommon.frames import flip_lps_ras
 from LVCommon.scene.models import Color, ribbons, scene_surface, style_ribbons
 from LVCommon.scene.outputs import Outputs
-from LVCommon.scene.views import show_image, slice_view_of
+from LVCommon.scene.views import set_window, show_image, slice_view_of
 from LVCommon.scene.world import set_volume, volume_of
 from LVCommon.volume import Volume
 
@@ -45,12 +45,13 @@ class Film:
         return self._outputs.arrays(f"{self._role}/data") or {}
 
     def publish(self, frames: FloatArray, pixel_mm: float, data: Mapping[str, Any], inverted: bool = False) -> Any:
-        """Store frames and the arrays in ``data`` that are not None; returns the volume node."""
+        """Take over the frames, and store the arrays in ``data`` that are not None; returns the volume node."""
         index_to_lps = np.diag([pixel_mm, pixel_mm, FRAME_SPACING_MM, 1])
         index_to_lps[[0, 2], 3] = self._place_mm, self._place_mm
         node = self._outputs.node(self._role, "vtkMRMLScalarVolumeNode", self._name)
-        set_volume(node, Volume(frames, index_to_lps))
+        _fit_window(node, frames[len(frames) // 2])
         node.GetDisplayNode().SetAndObserveColorNodeID(f"vtkMRMLColorTableNode{'Inverted' * inverted}Grey")
+        set_volume(node, Volume(frames, index_to_lps), copy=False)
         known = {name: np.asarray(value) for name, value in data.items() if value is not None}
         self._outputs.store_arrays(f"{self._role}/data", known)
         return node
@@ -83,8 +84,7 @@ class Film:
             middle, width = around.mean(axis=0).clip(0, size - 1), 1.7 * np.ptp(around, axis=0).max()
         show_image(VIEW, self.node, self.placed.to_patient([*middle, frame]), width * self.placed.spacing_mm[0])
         (left, top), (right, bottom) = (middle + np.array([[-0.35], [0.35]]) * width).clip(0).astype(int)
-        low, high = np.percentile(image[top : bottom + 1, left : right + 1], [0.5, 99.5])
-        set_window(self.node, low - 0.2 * (high - low), high + 0.2 * (high - low))
+        _fit_window(self.node, image[top : bottom + 1, left : right + 1])
 
     @property
     def slice_node(self) -> Any:
@@ -110,8 +110,6 @@ class Film:
         self.slice_node.JumpSliceByOffsetting(*flip_lps_ras(target))
 
 
-def set_window(volume: Any, low: float, high: float) -> None:
-    """Show values from ``low`` to ``high``. Slicer's automatic window fails on values far below 1."""
-    with slicer.util.NodeModify(volume.GetDisplayNode()) as display:
-        display.SetAutoWindowLevel(False)
-        display.SetWindowLevelMinMax(float(low), float(high))
+def _fit_window(volume: Any, pixels: FloatArray) -> None:
+    low, high = np.percentile(pixels, [0.5, 99.5])
+    set_window(volume, low - 0.2 * (high - low), high + 0.2 * (high - low))

@@ -5,34 +5,31 @@ from typing import Any
 
 import numpy as np
 
-from LVAngioModelLib.files.sweep import Stack, read_sweep, sweep_of_stack
+from LVAngioModelLib.files.fluoroscopy import read_fluoroscopy
+from LVAngioModelLib.files.stack import Stack
+from LVAngioModelLib.files.sweep import read_sweep, sweep_of_stack
 from LVAngioModelLib.files.sweep_options import SweepOptions
+from LVAngioModelLib.overlay.outline import Fluoroscopy
 from LVAngioModelLib.sweep.sweep import Sweep
+from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
-from LVCommon.scene.world import dicom_files, sequence_items, sequence_of, volume_of
+from LVCommon.scene.sequences import dicom_files, dicom_uids, frame_labels, frame_nodes
+from LVCommon.scene.world import volume_of
+from LVCommon.units import MS_PER_S
 
-MS_PER_UNIT = {"s": 1000.0, "ms": 1.0}
-
-
-def file_of(source: Any) -> Path | None:
-    """A path itself, or the one DICOM file behind a node: Slicer's importer leaves the C-arm's geometry in there."""
-    if isinstance(source, str | Path):
-        return Path(source)
-    files = set(dicom_files(_frames_of(source)[0]))
-    return Path(files.pop()) if len(files) == 1 else None
+MS_PER_UNIT = {"s": MS_PER_S, "ms": 1.0}
 
 
 def import_sweep(source: Any, options: SweepOptions) -> Sweep:
     """The sweep of a path, a sequence of frames, its proxy, or a volume with a view in each slice."""
-    if path := file_of(source):
+    if path := _file_of(source):
         return read_sweep(path, options)
-    frames = _frames_of(source)
-    if options.geometry is None and frames[0].GetAttribute("DICOM.instanceUIDs"):
+    if options.geometry is None and dicom_uids(source):
         raise InputError(
-            f"The C-arm angles of {source.GetName()} are in its DICOM file, which is not in Slicer's database. "
-            "Open that file, or give the projection matrices (--geometry)."
+            f"The C-arm angles of {source.GetName()} are in DICOM, and Slicer's database has no single file for it. "
+            "Open its file or folder, or give the projection matrices (--geometry)."
         )
-    volumes = [volume_of(frame, in_world=False) for frame in frames]
+    volumes = [volume_of(frame, in_world=False) for frame in frame_nodes(source)]
     if len({volume.voxels.shape for volume in volumes}) > 1 or (len(volumes) > 1 and len(volumes[0].voxels) > 1):
         raise InputError(f"{source.GetName()} is not a run of X-ray views of one size. Choose the rotational run.")
     pixels = np.concatenate([volume.voxels for volume in volumes])
@@ -42,17 +39,21 @@ def import_sweep(source: Any, options: SweepOptions) -> Sweep:
     )
 
 
-def _frames_of(node: Any) -> list[Any]:
-    sequence = sequence_of(node)
-    frames = sequence_items(sequence) if sequence else [node]
-    if not frames or not frames[0].IsA("vtkMRMLVolumeNode"):
-        raise InputError(f"{node.GetName()} holds no images. Choose an X-ray run.")
-    return frames
+def import_run(source: Any, options: SweepOptions) -> Fluoroscopy:
+    """The fluoroscopy run of an XA file or of its node."""
+    if path := _file_of(source):
+        return read_fluoroscopy(path, options)
+    raise InputError(f"Slicer's DICOM database has no single file for {source.GetName()}. Open the run's XA file.")
 
 
-def _times_ms(node: Any) -> Any:
-    sequence = sequence_of(node)
-    if not sequence or sequence.GetIndexUnit() not in MS_PER_UNIT or sequence.GetIndexType() != sequence.NumericIndex:
-        return None
-    index = np.array([float(sequence.GetNthIndexValue(item)) for item in range(sequence.GetNumberOfDataNodes())])
-    return (index - index[0]) * MS_PER_UNIT[sequence.GetIndexUnit()]
+def _file_of(source: Any) -> Path | None:
+    """A path itself, or the one DICOM file behind a node: Slicer's importer leaves the C-arm's geometry in there."""
+    if isinstance(source, str | Path):
+        return Path(source)
+    files = dicom_files(source)
+    return files[0] if len(files) == 1 else None
+
+
+def _times_ms(node: Any) -> FloatArray | None:
+    labels, unit = frame_labels(node) or (np.zeros(1), "")
+    return (labels - labels[0]) * MS_PER_UNIT[unit] if unit in MS_PER_UNIT else None

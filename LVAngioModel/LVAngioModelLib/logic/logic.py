@@ -9,23 +9,21 @@ import slicer
 
 from LVAngioModelLib.borders.tree import BoostingTree
 from LVAngioModelLib.files.detector import read_detector
-from LVAngioModelLib.files.fluoroscopy import read_fluoroscopy
 from LVAngioModelLib.files.outlines import write_outlines
 from LVAngioModelLib.files.results import write_result
-from LVAngioModelLib.files.sweep_options import SweepOptions
 from LVAngioModelLib.logic.corrections import Corrections, checksum, mask_checksum
 from LVAngioModelLib.logic.display import publish_result, publish_volume
 from LVAngioModelLib.logic.film import MODEL_COLOR
-from LVAngioModelLib.logic.importing import file_of, import_sweep
+from LVAngioModelLib.logic.importing import import_run, import_sweep
 from LVAngioModelLib.logic.sample import write_samples
-from LVAngioModelLib.logic.settings import DEFAULTS, MODULE, RUN_DEFAULTS, SHIFT_KEYS, SWEEP_DEFAULTS, sweep_options
+from LVAngioModelLib.logic.settings import DEFAULTS, MODULE, RUN, SHIFT_KEYS, SWEEP, Choice
 from LVAngioModelLib.logic.stored import Stored
 from LVAngioModelLib.logic.viewing import Viewer
 from LVAngioModelLib.measures.analysis import Analysis
 from LVAngioModelLib.mesh.ventricle import BeatingMesh
 from LVAngioModelLib.overlay.outline import fluoroscopy_outlines, model_outlines
 from LVAngioModelLib.pipeline import AngioPipeline
-from LVAngioModelLib.reconstruction.compensated import STILL_MM, reconstruct_at_phase
+from LVAngioModelLib.reconstruction.compensated import reconstruct_at_phase
 from LVAngioModelLib.reconstruction.grid import cubic_grid
 from LVAngioModelLib.sweep.sweep import Sweep
 from LVCommon.errors import InputError
@@ -34,9 +32,11 @@ from LVCommon.scene.outputs import Outputs
 from LVCommon.scene.state import State
 from LVCommon.scene.timeline import Timeline
 from LVCommon.scene.world import volume_of
+from LVCommon.threads import one_blas_thread
 
 COMPUTED = ("volume", "static", "result", "beat")
 """The roles that follow from the sweep."""
+SHARP_MARGIN_MM = 28.0
 
 
 class LVAngioModelLogic:
@@ -48,6 +48,7 @@ class LVAngioModelLogic:
     def __init__(self) -> None:
         self.state = State(MODULE, DEFAULTS)
         self.outputs = Outputs(self.state)
+        self.chosenSweep, self.chosenRun = Choice(self.state, SWEEP), Choice(self.state, RUN)
         self.timeline = Timeline(self.outputs, "beat", "Heartbeat", "phase", "", decimals=3)
         self.stored = Stored(self.outputs)
         self.corrections = Corrections(self.outputs, self.stored.views)
@@ -64,18 +65,17 @@ class LVAngioModelLogic:
         """The last result."""
         return self.stored.analysis
 
-    def chooseSweep(self, source: Any, **options: Any) -> None:
-        """Name a path or node, and `SweepOptions` by keyword, without reading it. See `loadSweep`."""
-        given = {key: str(value) if isinstance(value, Path) else value for key, value in options.items()}
-        is_path = isinstance(source, str | Path)
-        for key, value in (SWEEP_DEFAULTS | {"file": str(source) if is_path else None} | given).items():
-            self.state[key] = value
-        self.state.set_node("input", None if is_path else source)
+    def getParameterNode(self) -> Any:
+        """The node that holds the module's settings and references."""
+        return self.state.parameter_node
 
     def loadSweep(self, source: Any, progress: Progress = silent, **options: Any) -> Sweep:
-        """Start on an XA file, an image stack or a loaded node, dropping all that belonged to the last sweep."""
+        """Start on an XA file, an image stack or a loaded node, dropping all that belonged to the last sweep.
+
+        Keywords are `SweepOptions`.
+        """
         with self.state.all_or_nothing():
-            self.chooseSweep(source, **options)
+            self.chosenSweep.set(source, **options)
             sweep = self._read(progress)
         self._forgetPatient()
         return self._install(sweep)
@@ -84,6 +84,7 @@ class LVAngioModelLogic:
         """Read the chosen sweep with the options now in `state`. Results go; drawn outlines stay."""
         return self._install(self._read(progress))
 
+    @one_blas_thread()
     def loadSampleData(self, progress: Progress = silent) -> BeatingMesh:
         """Simulate and load a sweep and a fluoroscopy run; returns the true ventricle."""
         folder = Path(slicer.modules.volumes.logic().GetMRMLApplicationLogic().GetTemporaryPath()) / MODULE
@@ -92,24 +93,25 @@ class LVAngioModelLogic:
         self.loadFluoroscopy(run)
         return truth
 
-    def clear(self) -> None:
+    def reset(self) -> None:
         """Remove the sweep and everything that came from it. The user's own nodes stay."""
-        self.chooseSweep(None)
+        self.chosenSweep.set(None)
         self._forgetPatient()
         self.outputs.remove("sweep", *COMPUTED)
 
     def _forgetPatient(self) -> None:
-        self.outputs.remove("corrections", "run")
+        self.outputs.remove("corrections")
+        self.removeFluoroscopy()
         self.state["segment"] = None
-        for role in ("segmentation", "scanner volume", "run input"):
+        for role in ("segmentation", "scanner volume"):
             self.state.set_node(role, None)
 
     def _read(self, progress: Progress) -> Sweep:
-        source = self.state["file"] or self.state.node("input")
+        source = self.chosenSweep.source
         if source is None:
             raise InputError("No sweep is chosen, or its node was deleted. Choose a sweep.")
         progress(0, "Reading the sweep")
-        sweep = import_sweep(source, sweep_options(self.state))
+        sweep = import_sweep(source, self.chosenSweep.options)
         progress(1, "Reading the sweep")
         return sweep
 
@@ -137,6 +139,7 @@ class LVAngioModelLogic:
         volume = self._pipeline().volume(progress)
         return self.state.node("volume") or publish_volume(self.outputs, "volume", "Ungated volume", volume)
 
+    @one_blas_thread()
     def analyze(self, progress: Progress = silent, quick: bool = False) -> Analysis:
         """Run every step, with the user's outlines and segmentation. ``quick`` goes on from the last fit."""
         pipeline, cavity, node = self._pipeline(), self.corrections.cavity(), self.state.node("scanner volume")
@@ -182,8 +185,8 @@ class LVAngioModelLogic:
     def _settingsChecksum(self) -> str:
         chosen = [self.state["method"], self.corrections.cavity_checksum()]
         chosen += [node.GetText() for node in self.state.nodes("detector")]
-        named = [node.GetName() for node in self.state.nodes("scanner volume")]
-        return checksum(chosen, named, *(indices.round(1) + 0.0 for indices in self.corrections.polygons().values()))
+        chosen += [node.GetName() for node in self.state.nodes("scanner volume")]
+        return checksum(chosen, *(indices.round(1) + 0.0 for indices in self.corrections.polygons().values()))
 
     def isOutdated(self) -> bool:
         """Whether an outline, the segmentation or a setting has changed since the result was computed."""
@@ -213,7 +216,7 @@ class LVAngioModelLogic:
         sweep = replace(self._pipeline().sweep, matrices=result.heart_matrices)
         low, high = result.heart.vertices.min(axis=(0, 1)), result.heart.vertices.max(axis=(0, 1))
         voxel_mm = float(self.state["sharp_voxel_mm"])
-        grid = cubic_grid(sweep, int(((high - low).max() + 2 * STILL_MM) / voxel_mm), voxel_mm, (low + high) / 2)
+        grid = cubic_grid(sweep, int(((high - low).max() + 2 * SHARP_MARGIN_MM) / voxel_mm), voxel_mm, (low + high) / 2)
         phases = result.measures.phases[[result.measures.ed_index, result.measures.es_index]]
         diastole, systole = (
             reconstruct_at_phase(sweep, result.beats, result.heart, phase, grid, part(progress, start, start + 0.5))
@@ -226,16 +229,25 @@ class LVAngioModelLogic:
 
     def loadFluoroscopy(self, source: Any, **options: Any) -> None:
         """Load a run from an XA file or its node, and draw the model on it. Keywords are `SweepOptions`."""
-        path = file_of(source)
-        if path is None:
-            raise InputError(f"{source.GetName()} has no file in Slicer's DICOM database. Open the run's XA file.")
-        run = read_fluoroscopy(path, SweepOptions(**options))
-        for key, value in RUN_DEFAULTS.items():
-            self.state[key] = value
-        self.state.set_node("run input", None if isinstance(source, str | Path) else source)
-        self.state["run_phase"] = None if run.has_ecg else 0.0
+        with self.state.all_or_nothing():
+            self.chosenRun.set(source, **options)
+            self.state.update(dict.fromkeys(SHIFT_KEYS, 0))
+            self.rereadFluoroscopy()
+
+    def rereadFluoroscopy(self) -> None:
+        """Read the chosen run with the options now in `state`, and draw the model on it."""
+        if self.chosenRun.source is None:
+            raise InputError("No fluoroscopy run is chosen, or its node was deleted. Choose a run.")
+        run = import_run(self.chosenRun.source, self.chosenRun.options)
+        self.state.update({"run_phase": None if run.has_ecg else 0.0, "run_problem": ""})
         self.stored.store_run(run)
         self.updateOverlay()
+
+    def removeFluoroscopy(self) -> None:
+        """Remove the run and its overlay."""
+        self.chosenRun.set(None)
+        self.state.update(dict.fromkeys(SHIFT_KEYS, 0))
+        self.outputs.remove("run", "result/overlay")
 
     def updateOverlay(self) -> np.ndarray | None:
         """Draw the model on the run with the shift and phase in `state`; returns the outlines (frames, n, 2)."""
@@ -248,6 +260,7 @@ class LVAngioModelLogic:
         self.stored.frames.draw("result/overlay", "Overlay", MODEL_COLOR, np.arange(len(outlines)), outlines)
         return outlines
 
-    def export(self, folder: str | Path) -> None:
+    def exportResults(self, folder: str | Path) -> Path:
         """Write the result folder of ``lvangio analyze``."""
         write_result(Path(folder), self._result(), self.sweep)
+        return Path(folder)

@@ -23,7 +23,7 @@ def run_self_test(say: Callable[[str], object]) -> None:
     logic.analyze()
     logic.viewer.showResult()
     with tempfile.TemporaryDirectory() as folder:
-        logic.export(Path(folder) / "result")
+        logic.exportResults(Path(folder) / "result")
         heart = read_result(Path(folder) / "result").heart
     edv_ml, true_edv_ml = heart.volumes_ml.max(), truth.volumes_ml.max()
     found = f"EF {heart.ef_percent:.1f}% (true {truth.ef_percent:.1f}), EDV {edv_ml:.0f} ml (true {true_edv_ml:.0f})"

@@ -1,24 +1,26 @@
 """What the module keeps in the scene's parameter node."""
 
-from dataclasses import asdict, fields
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from LVAngioModelLib.files.sweep_options import SweepOptions
 from LVAngioModelLib.methods import METHODS
+from LVCommon.errors import InputError
 from LVCommon.scene.state import State
 
 MODULE = "LVAngioModel"
+SWEEP, RUN = "", "run_"
+"""What the settings of the sweep and of the fluoroscopy run start with."""
 
-SWEEP_DEFAULTS: dict[str, Any] = {"file": None, "problem": "", **asdict(SweepOptions())}
-"""These describe one sweep, and never carry over to the next."""
-
-RUN_DEFAULTS: dict[str, Any] = {"shift_left_mm": 0, "shift_posterior_mm": 0, "shift_superior_mm": 0, "run_phase": None}
+OPTIONS = asdict(SweepOptions())
+SOURCE_DEFAULTS: dict[str, Any] = {"file": None, "problem": "", **OPTIONS}
 SHIFT_KEYS = ("shift_left_mm", "shift_posterior_mm", "shift_superior_mm")
 
 DEFAULTS: dict[str, Any] = {
-    **SWEEP_DEFAULTS,
-    **RUN_DEFAULTS,
+    **{prefix + key: value for prefix in (SWEEP, RUN) for key, value in SOURCE_DEFAULTS.items()},
+    **dict.fromkeys(SHIFT_KEYS, 0),
+    "run_phase": None,
     "method": METHODS[0],
     "detector": None,
     "segment": None,
@@ -29,8 +31,30 @@ DEFAULTS: dict[str, Any] = {
 }
 
 
-def sweep_options(state: State) -> SweepOptions:
-    """The options as the readers take them; an empty text counts as not given."""
-    values: dict[str, Any] = {field.name: state[field.name] or field.default for field in fields(SweepOptions)}
-    paths: dict[str, Any] = {key: Path(values[key]) for key in ("geometry", "r_peaks") if values[key]}
-    return SweepOptions(**values | paths)
+@dataclass(frozen=True)
+class Choice:
+    """The file or node that is chosen as the sweep or as the run, and the options that supply what it lacks."""
+
+    state: State
+    prefix: str
+
+    def set(self, source: Any, **options: Any) -> None:
+        """Choose a path, a node or None. Options describe one source, and never carry over to the next."""
+        if unknown := options.keys() - OPTIONS.keys():
+            raise InputError(f"There is no option '{min(unknown)}'. There are: {', '.join(OPTIONS)}.")
+        is_path = isinstance(source, str | Path)
+        for key, value in (SOURCE_DEFAULTS | options | {"file": source if is_path else None}).items():
+            self.state[self.prefix + key] = str(value) if isinstance(value, Path) else value
+        self.state.set_node(f"{self.prefix}input", None if is_path else source)
+
+    @property
+    def source(self) -> Any:
+        """The path or the node; None if there is none, or if the node was deleted."""
+        return self.state[f"{self.prefix}file"] or self.state.node(f"{self.prefix}input")
+
+    @property
+    def options(self) -> SweepOptions:
+        """As the readers take them."""
+        values: dict[str, Any] = {key: self.state[self.prefix + key] for key in OPTIONS}
+        paths: dict[str, Any] = {key: Path(values[key]) for key in ("geometry", "r_peaks") if values[key]}
+        return SweepOptions(**values | paths)

@@ -49,10 +49,10 @@ class Viewer:
         agreement = np.mean(found.confidence * np.exp(-apart / (2 * np.median(apart) + 1e-9)), axis=1)
         return [view for view in found.views[np.argsort(agreement)].tolist() if view not in found.drawn]
 
-    def showVolume(self, volume: Any, with_static: bool = False) -> None:
+    def showVolume(self, volume: Any, withStatic: bool = False) -> None:
         """A volume in three planes: the heart's once it is known, else the patient's."""
         set_layout("FourUp")
-        self._showStatic(with_static)
+        self._showStatic(withStatic)
         if result := self._stored.analysis:
             show_heart_planes(volume, result.heart.mesh, SLICE_VIEWS)
             return

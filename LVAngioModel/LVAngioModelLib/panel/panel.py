@@ -5,9 +5,11 @@ from typing import Any
 
 from slicer.i18n import tr as _
 
-from LVAngioModelLib.logic.logic import LVAngioModelLogic
-from LVAngioModelLib.panel.analysis_steps import AnalysisStep, CorrectionStep
-from LVAngioModelLib.panel.result_steps import OverlayStep, ResultStep
+from LVAngioModelLib.logic.logic import COMPUTED, LVAngioModelLogic
+from LVAngioModelLib.panel.analysis_step import AnalysisStep
+from LVAngioModelLib.panel.correction_step import CorrectionStep
+from LVAngioModelLib.panel.overlay_step import OverlayStep
+from LVAngioModelLib.panel.result_step import ResultStep
 from LVAngioModelLib.panel.sweep_step import SweepStep, confirmDiscarding
 from LVAngioModelLib.panel.wording import withFieldNames
 from LVCommon.errors import InputError
@@ -19,7 +21,7 @@ class LVAngioModelPanel(Panel):
     """Each step builds its own rows and holds its own actions."""
 
     def __init__(self, layout: Any) -> None:
-        Panel.__init__(self, layout, LVAngioModelLogic())
+        Panel.__init__(self, layout, LVAngioModelLogic(), ("sweep", "run", *COMPUTED))
         SweepStep(self, loadSampleData)
         for step in (AnalysisStep, CorrectionStep, ResultStep, OverlayStep):
             step(self)

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 from slicer.i18n import tr as _
 
-from LVAngioModelLib.panel.wording import angleText, optionLabels, warningText
-from LVAngioModelLib.sweep.checks import FRAME_RANGE_MS, SOURCE_DISTANCE_RANGE_MM
+from LVAngioModelLib.panel.options import addSweepOptions
+from LVAngioModelLib.panel.wording import angleText, warningText
 from LVCommon.errors import InputError
-from LVCommon.panel.form import Button, Form
+from LVCommon.panel.form import Button
 from LVCommon.panel.jobs import askForFile, askForFolder, confirm
 from LVCommon.panel.panel import Panel
+from LVCommon.units import MS_PER_S
 
 RUN_CLASSES = ["vtkMRMLScalarVolumeNode"]
 
@@ -25,6 +26,8 @@ def confirmDiscarding(logic: Any) -> None:
 
 
 class SweepStep:
+    """The controls of step 1."""
+
     def __init__(self, panel: Panel, loadSampleData: Callable[[], None]) -> None:
         self.panel, self.logic, self.state = panel, panel.logic, panel.logic.state
         form = panel.addStep(_("Sweep"))
@@ -40,7 +43,7 @@ class SweepStep:
             Button(
                 _("Load sample data"), _("Simulate a patient with an EF of 58% and an EDV of 150 ml."), loadSampleData
             ),
-            Button(_("Clear"), _("Remove the sweep and all that came from it."), self.clear, self.isChosen),
+            Button(_("Start over"), _("Remove the sweep and all that came from it."), self.startOver, self.isChosen),
         )
         tooltip = _("A rotational run that is already loaded, from the DICOM browser for example.")
         form.node(_("Loaded run"), tooltip, "input", RUN_CLASSES, lambda: self.choose(self.state.node("input")))
@@ -48,40 +51,14 @@ class SweepStep:
         form.label(
             lambda: warningText([self.state["problem"], *(self.logic.sweep.warnings if self.logic.sweep else ())])
         )
-        self.addOptions(form.section(self.isChosen).folded(_("What the file lacks")))
-
-    def addOptions(self, form: Form) -> None:
-        labels, fromFile = optionLabels(), _("as in the file")
-        for key, tooltip in (
-            ("geometry", _("Projection matrices: RTK XML, a CONRAD table, or 12 numbers a view.")),
-            ("r_peaks", _("R peaks in ms from the first view, or an ECG trace with the columns time_ms and ecg.")),
-        ):
-            form.file(labels[key], tooltip, key, _("All files (*)"), self.reread)
-        tooltip = _("Find the beats in the images, even if the file has R peaks.")
-        form.check(labels["no_ecg"], tooltip, "no_ecg", self.reread)
-        tooltip = _("Where the x, y and z of the matrices point: one letter each of L/R, P/A and S/I.")
-        form.text(labels["patient_axes"], tooltip, "patient_axes", _("such as LPS"), self.reread)
-        for key, tooltip, limits, unit, decimals in (
-            ("frame_ms", _("From one view to the next, in ms."), FRAME_RANGE_MS, "ms", 2),
-            ("pixel_mm", _("At the detector, in mm."), (0.01, 10), "mm", 4),
-            ("source_isocenter_mm", _("From the X-ray source to the axis, in mm."), SOURCE_DISTANCE_RANGE_MM, "mm", 1),
-            ("source_detector_mm", _("From the X-ray source to the panel, in mm."), SOURCE_DISTANCE_RANGE_MM, "mm", 1),
-        ):
-            form.number(labels[key], tooltip, key, limits, unit, decimals, fromFile, self.reread)
-        automatic = {None: _("Automatic")}
-        kinds = {"linear": _("Linear"), "logarithmic": _("Logarithmic"), "line-integrals": _("Line integrals")}
-        tooltip = _("How the stored values relate to the X-ray beam.")
-        form.choice(labels["intensity"], tooltip, "intensity", automatic | kinds, self.reread)
-        looks = {"dark": _("Contrast is dark"), "bright": _("Contrast is bright")}
-        tooltip = _("How contrast agent and bone look in the stored values.")
-        form.choice(labels["polarity"], tooltip, "polarity", automatic | looks, self.reread)
+        addSweepOptions(form.section(self.isChosen).folded(_("What the file lacks")), self.reread)
 
     def isChosen(self) -> bool:
-        return bool(self.state["file"] or self.state.node("input") or self.logic.sweep)
+        return bool(self.logic.chosenSweep.source or self.logic.sweep)
 
-    def clear(self) -> None:
+    def startOver(self) -> None:
         confirmDiscarding(self.logic)
-        self.logic.clear()
+        self.logic.reset()
 
     def open(self) -> None:
         self.choose(askForFile(_("Open a sweep"), _("All files (*)")))
@@ -99,11 +76,11 @@ class SweepStep:
         except InputError as error:
             if self.logic.sweep:
                 advice = _(
-                    "The loaded sweep was kept. To supply what the new one lacks, press Clear and choose it again."
+                    "The loaded sweep was kept. To supply what the new one lacks, press Start over and choose it again."
                 )
                 raise InputError(f"{error}\n\n{advice}") from error
-            self.logic.clear()
-            self.logic.chooseSweep(source)
+            self.logic.reset()
+            self.logic.chosenSweep.set(source)
             self.state["problem"] = str(error)
         else:
             self.logic.viewer.showView()
@@ -129,8 +106,8 @@ class SweepStep:
         if sweep.times_ms is None:
             lines.append(_("No times: beats will come from the images, and rates are left out"))
         elif sweep.r_peaks_ms is None:
-            lines.append(_("{0:.1f} s, no ECG: beats will come from the images").format(sweep.times_ms[-1] / 1000))
+            lines.append(_("{0:.1f} s, no ECG: beats will come from the images").format(sweep.times_ms[-1] / MS_PER_S))
         else:
-            rate = 60000 / np.median(np.diff(sweep.r_peaks_ms))
-            lines.append(_("{0:.1f} s, ECG at {1:.0f} beats a minute").format(sweep.times_ms[-1] / 1000, rate))
+            rate = 60 * MS_PER_S / np.median(np.diff(sweep.r_peaks_ms))
+            lines.append(_("{0:.1f} s, ECG at {1:.0f} beats a minute").format(sweep.times_ms[-1] / MS_PER_S, rate))
         return "<br>".join([*lines, _("Stored values: {0}").format(sweep.intensity)])

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 import slicer
 
-from LVCommon.aha import APEX_SEGMENT, SEGMENT_NAMES
 from LVCommon.arrays import FloatArray, IntArray
 from LVCommon.frames import flip_lps_ras
 from LVCommon.scene import views
-from LVCommon.scene.charts import publish_chart, publish_table
+from LVCommon.scene.charts import publish_chart, publish_segments, publish_table
 from LVCommon.scene.models import color_by, model_item, scene_surface, style_model, style_ribbons
 from LVCommon.scene.outputs import Outputs
 from LVCommon.scene.timeline import Timeline
@@ -118,9 +117,8 @@ class Display:
         self._set_mesh_visible(True)
 
     def _set_mesh_visible(self, visible: bool) -> None:
-        for layer in LAYERS:
-            for model in (*self._state.nodes(f"mesh/{layer}"), *self._state.nodes(f"mesh/{layer}/outlines")):
-                model.SetDisplayVisibility(visible)
+        for model in self._state.nodes_under("mesh"):
+            model.SetDisplayVisibility(visible)
 
     def preview(self, motion: Motion, study: CineStudy, time_ms: float) -> None:
         """Move the model on the frame that is showing, and nothing else. The next frame change undoes it."""
@@ -151,9 +149,7 @@ class Display:
             curves = {label: measures.curves[name].value for name, label in names.items()}
             x_title = "Time since the R wave (ms)"
             publish_chart(self._outputs, f"result/chart/{key}", title, x_title, measures.time_ms, y_title, curves)
-        columns: dict[str, Any] = {"segment": np.arange(1, APEX_SEGMENT + 1), "name": SEGMENT_NAMES}
-        columns |= {name: quantity.value.round(2) for name, quantity in measures.segment_totals.items()}
-        publish_table(self._outputs, "result/segments", "Segments", columns)
+        publish_segments(self._outputs, {name: each.value for name, each in measures.segment_totals.items()})
 
 
 def _frame(maps: SurfaceMaps, layer: str, frame: int) -> Surface:

@@ -6,16 +6,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import slicer
 
 from LVCommon.errors import InputError
 from LVCommon.scene.outputs import Outputs
+from LVCommon.scene.sequences import dicom_files, frame_nodes, sequence_of
 from LVCommon.scene.timeline import Timeline
-from LVCommon.scene.world import sequence_of, set_volume, volume_of
+from LVCommon.scene.world import volume_item, volume_of
 from LVCommon.volume import Volume
 from LVDeformationLib.echo.loop import EchoLoop, grey_sector
 from LVDeformationLib.files.echo import read_echo_loop
-from LVDeformationLib.logic.importing import frame_times, items_of, source_files
+from LVDeformationLib.logic.examinations import EXAMINATION, examination_of
+from LVDeformationLib.logic.importing import frame_times
 
 CALIBRATION = "LVDeformation.EchoCalibration"
 """A sequence attribute that holds what the file said of times, scale and R waves."""
@@ -31,16 +32,17 @@ def load_echo_file(outputs: Outputs, path: Path) -> Any:
     timeline = Timeline(outputs, f"echo/browser/{number}", f"Echo {number} browser", "frame", "", decimals=0)
     timeline.set_clock(range(len(loop.frames)), PLAYBACK_RATE)
     grid = np.diag([*(np.ones(2) if loop.spacing_mm is None else loop.spacing_mm[::-1]), 1, 1])
-    items = [set_volume(slicer.vtkMRMLScalarVolumeNode(), Volume(frame[None], grid)) for frame in loop.frames]
+    items = [volume_item(Volume(frame[None], grid)) for frame in loop.frames]
     proxy = timeline.publish(f"echo/file/{number}", f"Echo {number}", items)
     stated = [None if values is None else np.asarray(values).tolist() for values in (loop.time_ms, loop.spacing_mm)]
     sequence_of(proxy).SetAttribute(CALIBRATION, json.dumps([*stated, loop.r_waves_ms]))
+    sequence_of(proxy).SetAttribute(EXAMINATION, examination_of([path]))
     return proxy
 
 
 def echo_loop_of(node: Any) -> EchoLoop:
     """The loop behind a proxy. Slicer's importer drops the timing and R waves, so its file is read if it is there."""
-    sequence, volumes = sequence_of(node), [volume_of(item, in_world=False) for item in items_of(node)]
+    sequence, volumes = sequence_of(node), [volume_of(item, in_world=False) for item in frame_nodes(node)]
     if sequence is None or len(volumes[0].voxels) > 1:
         raise InputError(f"{node.GetName()} is not a 2D loop. Choose a sequence of single echo frames.")
     pixels = np.stack([volume.voxels[0] for volume in volumes])
@@ -50,7 +52,7 @@ def echo_loop_of(node: Any) -> EchoLoop:
         return EchoLoop(pixels, time_ms, spacing_mm, tuple(r_waves_ms))
     # Slicer decodes more than pydicom does, so a file that cannot be read here leaves what the scene says.
     with suppress(InputError):
-        for loop in map(read_echo_loop, source_files(node)[:1]):
+        for loop in map(read_echo_loop, dicom_files(node)[:1]):
             if loop.frames.shape == pixels.shape[:3]:
                 return loop
     spacing_mm = volumes[0].spacing_mm[1::-1]

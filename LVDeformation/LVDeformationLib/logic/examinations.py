@@ -3,22 +3,36 @@
 import zlib
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from LVCommon.errors import InputError
 from LVCommon.files.dicom import read_header, reading
+from LVCommon.files.folders import files_under
+from LVCommon.scene.sequences import dicom_files, sequence_of
 
 SAMPLE, UNKNOWN = "sample", ""
+EXAMINATION = "LVDeformation.Examination"
+"""The attribute of a sequence that this module read from a file."""
 
 
 def examination_of(paths: Iterable[Path]) -> str:
     """A checksum of the patient and day of the first DICOM image among these files and folders, or `UNKNOWN`."""
-    for file in (file for path in paths for file in (path.rglob("*") if path.is_dir() else [path]) if file.is_file()):
+    for file in (file for path in paths for file in (files_under(path) if path.is_dir() else [path]) if file.is_file()):
         header = read_header(file)
         with reading(file):
             if header is not None and header.get("Columns"):
                 stated = [str(header.get(keyword) or "") for keyword in ("PatientID", "PatientName", "StudyDate")]
                 return str(zlib.crc32(repr(stated).encode()))
     return UNKNOWN
+
+
+def examination_of_node(node: Any) -> str:
+    """As `examination_of`, for the files that a volume or sequence came from."""
+    sequence = sequence_of(node)
+    try:
+        return (sequence and sequence.GetAttribute(EXAMINATION)) or examination_of(dicom_files(node)[:1])
+    except InputError:  # Whatever is wrong with the node or its files is reported when its images are read.
+        return UNKNOWN
 
 
 def one_examination(present: str, added: Iterable[str]) -> str:

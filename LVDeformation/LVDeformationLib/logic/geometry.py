@@ -11,9 +11,9 @@ from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
 from LVCommon.frames import HeartFrame, flip_lps_ras
 from LVCommon.scene.outputs import Outputs
-from LVCommon.scene.world import markups_points, model_surface, segment_masks, segment_names
+from LVCommon.scene.world import markups_points, model_surface, placed_points, segment_masks, segment_names
 from LVDeformationLib.ventricle.extraction import borders_of_masks, borders_of_surfaces
-from LVDeformationLib.ventricle.geometry import KINDS, Borders, Geometry
+from LVDeformationLib.ventricle.geometry import KINDS, SIDES, Borders, Geometry, side_in
 from LVDeformationLib.ventricle.ideal import ideal_ventricle
 from LVDeformationLib.ventricle.model import Ventricle
 
@@ -64,9 +64,8 @@ class GeometryInputs:
 
     def show_guide_points(self, visible: bool) -> None:
         """They mark ED alone, so they are hidden while the heart beats."""
-        for kind in KINDS:
-            for node in self._state.nodes(f"guide/{kind}"):
-                node.SetDisplayVisibility(visible)
+        for node in self._state.nodes_under("guide"):
+            node.SetDisplayVisibility(visible)
 
     def choose_segments(self, segmentation: Any, wanted: dict[str, str | None]) -> None:
         """Take the segment with this name or ID for each of `SEGMENTS`."""
@@ -81,19 +80,20 @@ class GeometryInputs:
     def store_file(self, geometry: Geometry) -> None:
         """Keep the geometry that was read from a file."""
         moments = geometry.moments
-        arrays = {f"{kind}_{index}": getattr(moment, kind) for index, moment in enumerate(moments) for kind in KINDS}
+        arrays = {f"{kind}_{n}": getattr(moment, kind) for n, moment in enumerate(moments) for kind in KINDS + SIDES}
         times = np.array([(moment.time_ms, moment.frame, moment.rr_ms) for moment in moments], dtype=float)
         self._outputs.store_arrays("geometry file", {**arrays, "times": times})
 
     def nodes(self) -> list[Any]:
         """Every node that the geometry is read from."""
-        prefixes = ("guide/", f"input/{self._state['geometry_source']}")
-        return [node for role in self._state.roles() if role.startswith(prefixes) for node in self._state.nodes(role)]
+        return self._state.nodes_under("guide", f"input/{self._state['geometry_source']}")
 
     def read(self) -> Geometry:
         """The geometry as the scene now has it."""
         clicked = {kind: points for kind in KINDS if len(points := self.guide_points(kind))}
         replaced: dict[str, Any] = {kind: np.empty((0, 3)) for kind in LANDMARKS if kind in clicked}
+        if "rv" in clicked:
+            replaced |= dict.fromkeys(SIDES, np.empty((0, 3)))
         parts = [replace(part, **replaced) for part in self._source()]
         parts += [Borders.of_kind(kind, points) for kind, points in clicked.items()]
         if not parts:
@@ -126,6 +126,8 @@ class GeometryInputs:
             if not nodes:
                 raise InputError("Add the curves that outline the endocardium and the epicardium.")
             yield from (Borders.of_kind(kind, markups_points(node)) for kind, node in nodes)
+            for node in self._state.nodes("input/contours/rv"):
+                yield from _named_sides(node)
         elif source == "file":
             yield from self._from_file()
 
@@ -142,11 +144,18 @@ class GeometryInputs:
             raise InputError("Open a geometry file.")
         for index, row in enumerate(arrays["times"].tolist()):
             time_ms, frame, rr_ms = (None if np.isnan(value) else value for value in row)
-            points = {kind: arrays[f"{kind}_{index}"] for kind in KINDS}
+            points = {kind: arrays[f"{kind}_{index}"] for kind in KINDS + SIDES}
             yield Borders(**points, time_ms=time_ms, frame=None if frame is None else int(frame), rr_ms=rr_ms)
+
+
+def _named_sides(markups: Any) -> Iterator[Borders]:
+    """The points whose label, or whose list's name, says anterior or inferior. They tell a mirror image."""
+    for index, point in placed_points(markups).items():
+        if side := side_in(markups.GetNthControlPointLabel(index)) or side_in(markups.GetName()):
+            yield Borders.of_kind(side, point[None])
 
 
 def geometry_signature(geometry: Geometry) -> list[float]:
     """Numbers that change when a point does, but that the rounding in a saved scene leaves within 0.01."""
-    sets = (getattr(moment, kind) for moment in geometry.moments for kind in KINDS)
+    sets = (getattr(moment, kind) for moment in geometry.moments for kind in KINDS + SIDES)
     return [float(number) for points in sets for number in (len(points), *points.sum(axis=0))]

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 import slicer
-from numpy.typing import ArrayLike
 
 from LVCommon.errors import InputError
 from LVCommon.frames import flip_lps_ras
+from LVCommon.scene.world import markups_points
 from LVDeformationLib.files.geometry import read_geometry
 from LVDeformationLib.logic.image_steps import FilePath
 from LVDeformationLib.logic.session import Session
+from LVDeformationLib.logic.settings import OUTPUT_ROLES
 from LVDeformationLib.ventricle.geometry import KINDS, kind_in
 from LVDeformationLib.ventricle.model import Ventricle
 
@@ -21,12 +22,14 @@ class GeometrySteps:
 
     session: Session
 
-    def addGuidePoints(self, kind: str, points: ArrayLike) -> None:
-        """Add RAS points that mark the "apex", "base" (mitral ring), "rv" (insertions), "endo" or "epi".
+    def addGuidePoints(self, kind: str, points: Any) -> None:
+        """Add RAS points, or copy those of a markups node, as "apex", "base" (mitral ring), "rv", "endo" or "epi".
 
         Guide points count with every other source of geometry, and replace its apex, base or RV landmark.
         """
-        self.session.geometry.add_guide_points(kind, flip_lps_ras(np.reshape(points, (-1, 3))))
+        is_node = isinstance(points, slicer.vtkMRMLMarkupsNode)
+        lps = markups_points(points) if is_node else flip_lps_ras(np.reshape(points, (-1, 3)))
+        self.session.geometry.add_guide_points(kind, lps)
         self.session.follow_inputs()
 
     def clearGuidePoints(self) -> None:
@@ -56,7 +59,7 @@ class GeometrySteps:
         With no nodes, every markups node whose name says a kind ("endo 3", "RV insertions") is added.
         """
         state = self.session.state
-        own = [node for role in state.roles() if not role.startswith("input/") for node in state.nodes(role)]
+        own = state.nodes_under(*OUTPUT_ROLES)
         named = [node for node in slicer.util.getNodesByClass("vtkMRMLMarkupsNode") if kind_in(node.GetName())]
         kinds = {node: kind or kind_in(node.GetName()) for node in nodes or named if node not in own}
         if not kinds or not set(kinds.values()) <= set(KINDS):

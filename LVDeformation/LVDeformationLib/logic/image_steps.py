@@ -4,26 +4,16 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import slicer
-from numpy.typing import ArrayLike
-
 from LVCommon.errors import InputError
-from LVCommon.frames import flip_lps_ras
-from LVCommon.progress import Progress, part, silent
+from LVCommon.progress import Progress, silent
 from LVCommon.scene.views import set_layout
-from LVCommon.scene.world import volume_of
-from LVDeformationLib.echo.placement import place_views
-from LVDeformationLib.echo.views import PRESETS, EchoView
 from LVDeformationLib.files.cine import read_cine
 from LVDeformationLib.images.series import CineStudy
 from LVDeformationLib.logic import viewing
-from LVDeformationLib.logic.echo import echo_loop_of, load_echo_file
-from LVDeformationLib.logic.examinations import SAMPLE, UNKNOWN, examination_of, one_examination
-from LVDeformationLib.logic.importing import is_unplaced, loaded_loops, source_files, study_of_node
+from LVDeformationLib.logic.examinations import SAMPLE, UNKNOWN, examination_of, examination_of_node, one_examination
+from LVDeformationLib.logic.importing import is_unplaced, loaded_loops, studies_of_nodes, transform_source
 from LVDeformationLib.logic.loops import loops_of, study_of_loops
 from LVDeformationLib.logic.session import Session
-from LVDeformationLib.ventricle.geometry import KINDS
 
 FilePath = str | PathLike[str]
 
@@ -45,19 +35,18 @@ class ImageSteps:
         nodes = nodes or self._loadedLoops()
         if not nodes:
             raise InputError("No cine sequence is loaded. Load one in the DICOM module, or open its folder here.")
-        examination = one_examination(self._examination(), map(_examinationOfNode, nodes))
-        steps = np.linspace(0, 1, len(nodes) + 1)
-        studies = [study_of_node(node, part(progress, *steps[index : index + 2])) for index, node in enumerate(nodes)]
-        return self._addStudies(list(zip(studies, nodes, strict=True)), examination)
+        examination = one_examination(self._examination(), map(examination_of_node, nodes))
+        studies = zip(studies_of_nodes(nodes, progress), map(transform_source, nodes), strict=True)
+        return self._addStudies(list(studies), examination)
 
     def _loadedLoops(self) -> tuple[Any, ...]:
         state, present = self.session.state, self._examination()
         own = [self.session.loops.proxy(name) for name in self.seriesNames()]
-        own += [state.node(role) for role in state.roles() if role.startswith("echo/file/")]
+        own += state.nodes_under("echo/file")
         loops = tuple(node for node in loaded_loops() if node not in own and not is_unplaced(node))
         if present in (UNKNOWN, SAMPLE):
             return loops
-        return tuple(node for node in loops if _examinationOfNode(node) in (UNKNOWN, present)) or loops
+        return tuple(node for node in loops if examination_of_node(node) in (UNKNOWN, present)) or loops
 
     def _examination(self) -> str:
         return self.session.state["examination"] if self.seriesNames() else UNKNOWN
@@ -102,72 +91,3 @@ class ImageSteps:
     def arrangeViews(self) -> None:
         """Show a short-axis and two long-axis loops, zoomed in on the ventricle once it is known."""
         viewing.arrange_views(self.session.state, self.session.loops, self.session.ventricle())
-
-    def loadEchoFile(self, path: FilePath) -> Any:
-        """Load a 2D echo loop from multi-frame DICOM, and return the volume node that shows it."""
-        return load_echo_file(self.session.outputs, Path(path))
-
-    def addEchoView(
-        self,
-        node: Any,
-        preset: str,
-        clicks: ArrayLike,
-        edFrame: int | None = None,
-        nextEdFrame: int | None = None,
-        mmPerPixel: float | None = None,
-    ) -> None:
-        """Describe a 2D echo loop by its preset's three `clicks` (RAS) on `edFrame`, by default the one showing.
-
-        A later view with the same preset replaces this one. Nothing moves until `placeEchoViews`.
-        """
-        if preset not in PRESETS:
-            raise InputError(f"There is no echo view '{preset}'. Choose one of {', '.join(PRESETS)}.")
-        browser = slicer.modules.sequences.logic().GetFirstBrowserNodeForProxyNode(node)
-        if browser is None:
-            raise InputError(f"{node.GetName()} is not a loop. Choose the volume that shows an echo sequence.")
-        state = self.session.state
-        view = {
-            "clicks": volume_of(node).to_index(flip_lps_ras(clicks))[:, 1::-1].tolist(),
-            "ed_frame": max(browser.GetSelectedItemNumber(), 0) if edFrame is None else int(edFrame),
-            "next_ed_frame": nextEdFrame,
-            "mm_per_pixel": mmPerPixel,
-        }
-        state["echo_views"] = {**state["echo_views"], preset: view}
-        state.set_node(f"echo source/{preset}", node)
-
-    def echoViews(self) -> list[str]:
-        """The presets of the views that have been described."""
-        state = self.session.state
-        return [preset for preset in state["echo_views"] if state.node(f"echo source/{preset}")]
-
-    def removeEchoView(self, preset: str) -> None:
-        """Forget a view's description."""
-        self.session.state.set_node(f"echo source/{preset}", None)
-
-    def placeEchoViews(self, progress: Progress = silent) -> None:
-        """Place one beat of each view round the heart. They replace the images, and their borders the guide points."""
-        session, presets, views = self.session, self.echoViews(), list[EchoView]()
-        for preset in presets:
-            progress(len(views) / len(presets), "Reading the echo loops")
-            about, loop = session.state["echo_views"][preset], echo_loop_of(session.state.node(f"echo source/{preset}"))
-            views.append(EchoView(loop, preset, np.array(about.pop("clicks")), **about))
-        placed = place_views(views)
-        session.outputs.remove("guide", "markers")
-        for kind in KINDS:
-            session.geometry.add_guide_points(kind, getattr(placed.geometry.moments[0], kind))
-        for key, value in {
-            "modality": "echo2d",
-            "geometry_source": "clicks",
-            "ed_ms": None,
-            "examination": UNKNOWN,
-        }.items():
-            session.state[key] = value
-        session.set_images(placed.study, dict.fromkeys(series.name for series in placed.study.series))
-        self.arrangeViews()
-
-
-def _examinationOfNode(node: Any) -> str:
-    try:
-        return examination_of(source_files(node)[:1])
-    except InputError:  # Whatever is wrong with the node or its files is reported when its images are read.
-        return UNKNOWN

@@ -1,7 +1,8 @@
 """Makes cine loops of volume and sequence nodes, however Slicer's importers delivered them."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,9 @@ import slicer
 
 from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
-from LVCommon.progress import Progress
-from LVCommon.scene.world import dicom_files, parent_matrix, sequence_items, sequence_of, volume_of
+from LVCommon.progress import Progress, silent
+from LVCommon.scene.sequences import dicom_files, dicom_uids, frame_labels, frame_nodes, proxy_of, sequence_of
+from LVCommon.scene.world import parent_matrix, volume_of
 from LVCommon.volume import Volume
 from LVDeformationLib.files.cine_dicom import read_cine_dicom
 from LVDeformationLib.images.assembly import frame_times_ms, study_of, time_as_depth
@@ -18,82 +20,111 @@ from LVDeformationLib.images.grouping import SAME_PLANE_MM, LooseFrame, group_fr
 from LVDeformationLib.images.plane import ImagePlane
 from LVDeformationLib.images.series import CineSeries, CineStudy, VolumeSequence
 
-TRIGGER_TIME = "DICOM.triggerTime"
 UNREADABLE = "The DICOM files could not be read for their timing, so it is taken from the scene. Check the RR interval."
 
 
-def study_of_node(node: Any, progress: Progress) -> CineStudy:
-    """The loops in a sequence, its proxy, or a volume with time as depth, before the node's parent transform.
+def studies_of_nodes(nodes: Sequence[Any], progress: Progress) -> list[CineStudy]:
+    """The loops in each sequence, proxy, or volume with time as depth, before its parent transform.
 
-    Pixels and geometry come from the scene, where the user may have changed them. The importers drop the RR interval
-    and each slice's own times, so those come from the DICOM files if they are still there.
+    The importers drop the RR interval and each slice's own times, and force a stack onto an even grid. So nodes that
+    are as they were imported are read from their DICOM files, together as a folder would be: that leaves out repeated
+    slices and whatever is not cine. Any other node gives the pixels and the geometry that it has now.
     """
+    for node in nodes:
+        _check(node)
+    try:
+        dicom = _read_dicom(nodes, progress)
+    except InputError:  # Slicer decodes more than pydicom does, and the scene already has the pixels.
+        if len(nodes) > 1:
+            return [study for node in nodes for study in studies_of_nodes([node], progress)]
+        study = _study_in_scene(nodes[0])
+        return [replace(study, warnings=(*study.warnings, UNREADABLE))]
+
+    def study_of_node(node: Any) -> CineStudy:
+        if dicom is None or not dicom_files(node):
+            return _study_in_scene(node)
+        if series := _series_held_by(node, dicom):
+            return CineStudy(series, warnings=dicom.warnings)
+        own = None
+        with suppress(InputError):
+            own = dicom if len(nodes) == 1 else _read_dicom([node], silent)
+        is_left_out = own is None or _series_held_by(node, own)
+        return CineStudy() if is_left_out else _with_clocks_of(dicom, _study_in_scene(node))
+
+    return list(map(study_of_node, nodes))
+
+
+def transform_source(node: Any) -> Any:
+    """The node whose parent transform the loops of this one follow, or None."""
+    proxy = proxy_of(node)
+    parent = proxy and proxy.GetParentTransformNode()
+    # Slicer adds this one to fold a volume with time as depth back onto its one plane, where its loop already lies.
+    return None if parent and "acquisition transform" in parent.GetName() else proxy
+
+
+def is_unplaced(node: Any) -> bool:
+    """Whether this is multi-frame DICOM, which Slicer's importer puts at the origin for want of a position."""
+    first, sequence = frame_nodes(node)[0], sequence_of(node)
+    is_multi_frame = sequence and sequence.GetIndexName() in ("time", "frame") and dicom_uids(node)
+    return bool(is_multi_frame) and len(volume_of(first, in_world=False).voxels) == 1 and not any(first.GetOrigin())
+
+
+def loaded_loops() -> list[Any]:
+    """The proxy of each sequence of gray or color volumes in the scene, and each multi-volume."""
+    volumes = slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode")
+    images = (volume for volume in volumes if volume.GetImageData() and not volume.IsA("vtkMRMLLabelMapVolumeNode"))
+    return [image for image in images if sequence_of(image) or image.IsA("vtkMRMLMultiVolumeNode")]
+
+
+def frame_times(node: Any) -> FloatArray | None:
+    """Frame times in ms, if the labels of the node's sequence are times at all."""
+    return frame_times_ms(labelled[0]) if (labelled := frame_labels(node)) else None
+
+
+def _check(node: Any) -> None:
     if node.IsA("vtkMRMLMultiVolumeNode"):
         raise InputError(
             f"{node.GetName()} was loaded as a multi-volume. In Application Settings > DICOM, set the preferred "
             "multi-volume import format to volume sequence and load it again; or load its DICOM folder here."
         )
-    items = items_of(node)
-    if node.IsA("vtkMRMLTransformableNode"):
-        parent_matrix(node)  # This refuses a warping transform before anything is copied.
-    volumes = [_in_own_frame(item) for item in items]
-    sequence = sequence_of(node)
     if is_unplaced(node):
         raise InputError(
             f"{node.GetName()} has no position in the patient. If it is echo, choose 2D echo as the kind of images."
         )
+    if source := transform_source(node):
+        parent_matrix(source)  # This refuses a warping transform before anything is copied.
+
+
+def _read_dicom(nodes: Sequence[Any], progress: Progress) -> CineStudy | None:
+    return read_cine_dicom(list(dict.fromkeys(file for node in nodes for file in dicom_files(node))), progress)
+
+
+def _series_held_by(node: Any, dicom: CineStudy) -> tuple[CineSeries, ...]:
+    """The DICOM loops whose pixels the node has; none if it has been edited, or moved by hardening a transform."""
+    volumes = _gray_volumes(node)
+    means = np.concatenate([volume.voxels.mean(axis=(1, 2), dtype=float) for volume in volumes])
+    held = tuple(one for one in dicom.series if np.isclose(means, one.frames[0].mean(dtype=float), rtol=1e-6).any())
+    corners = [volume.index_to_lps[:3, 3] for volume in volumes]
+    in_place = any(np.linalg.norm(corners - one.plane.origin, axis=1).min() < 0.05 for one in held)
+    return held if in_place else ()
+
+
+def _study_in_scene(node: Any) -> CineStudy:
+    sequence, volumes = sequence_of(node), _gray_volumes(node)
     if sequence is None:
-        study = study_of([time_as_depth("slice", volumes[0])])
-    elif sequence.GetIndexName() == "instance number" or not _on_one_grid(volumes):
-        study = group_frames(_loose_frame(*entry) for entry in zip(range(len(items)), items, volumes, strict=True))
-    else:
-        frames = np.stack([volume.voxels for volume in volumes])
-        loop = VolumeSequence(
-            name="loop", frames=frames, index_to_lps=volumes[0].index_to_lps, time_ms=frame_times(sequence)
-        )
-        study = study_of([loop])
-    files = source_files(node)
-    try:
-        return _with_clocks_of(read_cine_dicom(files, progress), study) if files else study
-    except InputError:  # Slicer decodes more than pydicom does, and the scene already has the pixels.
-        return replace(study, warnings=(*study.warnings, UNREADABLE))
+        return study_of([time_as_depth("slice", volumes[0])])
+    if sequence.GetIndexName() == "instance number" or not _on_one_grid(volumes):
+        return group_frames(map(_loose_frame, range(len(volumes)), frame_nodes(node), volumes))
+    frames, grid = np.stack([volume.voxels for volume in volumes]), volumes[0].index_to_lps
+    return study_of([VolumeSequence(name="loop", frames=frames, index_to_lps=grid, time_ms=frame_times(node))])
 
 
-def items_of(node: Any) -> list[Any]:
-    """The volume nodes of the node's sequence, or the node alone if it has none."""
-    sequence = sequence_of(node)
-    items = sequence_items(sequence) if sequence else [node]
-    if not items or not items[0].IsA("vtkMRMLScalarVolumeNode"):
-        raise InputError(f"{node.GetName()} holds no images. Choose the volume that shows the heart beating.")
-    return items
-
-
-def is_unplaced(node: Any) -> bool:
-    """Whether this is multi-frame DICOM, which Slicer's importer puts at the origin for want of a position."""
-    first, sequence = items_of(node)[0], sequence_of(node)
-    from_dicom = sequence and sequence.GetIndexName() in ("time", "frame") and first.GetAttribute("DICOM.instanceUIDs")
-    return bool(from_dicom) and first.GetImageData().GetDimensions()[2] == 1 and not any(first.GetOrigin())
-
-
-def source_files(node: Any) -> list[Path]:
-    """The DICOM files behind a node; empty unless they can all be found."""
-    sequence = sequence_of(node)
-    listed = sequence.GetAttribute("MultiVolume.FrameFileList") if sequence else None
-    names = listed.split(",") if listed else [name for item in items_of(node) for name in dicom_files(item)]
-    files = [Path(name) for name in dict.fromkeys(names)]
-    return files if all(file.is_file() for file in files) else []
-
-
-def loaded_loops() -> list[Any]:
-    """The proxy of each sequence of grey or color volumes in the scene."""
-    volumes = slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode")
-    return [volume for volume in volumes if sequence_of(volume) and not volume.IsA("vtkMRMLLabelMapVolumeNode")]
-
-
-def _in_own_frame(node: Any) -> Volume:
-    volume = volume_of(node, in_world=False)
-    voxels = volume.voxels if volume.voxels.ndim == 3 else volume.voxels[..., :3].mean(axis=-1, dtype=np.float32)
-    return Volume(voxels, volume.index_to_lps)
+def _gray_volumes(node: Any) -> list[Volume]:
+    volumes = (volume_of(frame, in_world=False) for frame in frame_nodes(node))
+    return [
+        each if each.voxels.ndim == 3 else Volume(each.voxels[..., :3].mean(-1, np.float32), each.index_to_lps)
+        for each in volumes
+    ]
 
 
 def _on_one_grid(volumes: list[Volume]) -> bool:
@@ -107,7 +138,7 @@ def _on_one_grid(volumes: list[Volume]) -> bool:
 def _loose_frame(order: int, item: Any, volume: Volume) -> LooseFrame:
     if len(volume.voxels) > 1:
         raise InputError("The volumes of this sequence lie on different grids. Resample them onto one.")
-    trigger = item.GetAttribute(TRIGGER_TIME)
+    trigger = item.GetAttribute("DICOM.triggerTime")
     return LooseFrame(
         plane=ImagePlane(volume.index_to_lps[:3, 3], volume.index_to_lps[:3, 1::-1].T),
         shape=volume.voxels.shape[1:],
@@ -117,24 +148,12 @@ def _loose_frame(order: int, item: Any, volume: Volume) -> LooseFrame:
     )
 
 
-def frame_times(sequence: Any) -> FloatArray | None:
-    """Frame times in ms, if the sequence's labels are times at all."""
-    count = sequence.GetNumberOfDataNodes()
-    labels = [sequence.GetNthIndexValue(index) for index in range(count)]
-    if "Time" in (sequence.GetAttribute("MultiVolume.FrameIdentifyingDICOMTagName") or ""):
-        labels = (sequence.GetAttribute("MultiVolume.FrameLabels") or "").split(",")
-    try:
-        return frame_times_ms(np.array(labels, dtype=float)) if len(labels) == count > 1 else None
-    except ValueError:
-        return None
-
-
-def _with_clocks_of(dicom: CineStudy | None, study: CineStudy) -> CineStudy:
+def _with_clocks_of(dicom: CineStudy, study: CineStudy) -> CineStudy:
     """The study, with the times and thickness of each DICOM loop that lies where one of its own does."""
 
     def timed(own: CineSeries) -> CineSeries:
         middle = own.plane.to_lps(np.array(own.frames.shape[1:]) / 2)
-        for other in dicom.series if dicom else ():
+        for other in dicom.series:
             parallel = abs(other.plane.normal @ own.plane.normal) > 0.999
             if parallel and abs(other.plane.distance(middle)) < SAME_PLANE_MM and len(other.frames) == len(own.frames):
                 plane = replace(own.plane, thickness_mm=other.plane.thickness_mm)
@@ -142,7 +161,7 @@ def _with_clocks_of(dicom: CineStudy | None, study: CineStudy) -> CineStudy:
         return own
 
     def timed_volume(own: VolumeSequence) -> VolumeSequence:
-        alike = [other for other in (dicom.volumes if dicom else ()) if len(other.frames) == len(own.frames)]
+        alike = [other for other in dicom.volumes if len(other.frames) == len(own.frames)]
         return replace(own, time_ms=alike[0].time_ms, rr_ms=alike[0].rr_ms) if alike else own
 
     series, volumes = tuple(map(timed, study.series)), tuple(map(timed_volume, study.volumes))

@@ -10,18 +10,20 @@ import slicer
 from LVCommon.errors import InputError
 from LVCommon.progress import Progress, part, silent
 from LVCommon.scene import views
-from LVCommon.scene.world import sequence_of
+from LVCommon.scene.sequences import sequence_of
+from LVCommon.threads import one_blas_thread
 from LVDeformationLib.analysis.result import Result
 from LVDeformationLib.files.pdm import read_pdm
 from LVDeformationLib.files.results import write_result
 from LVDeformationLib.files.training import train_pdm_file
+from LVDeformationLib.logic.echo_steps import EchoSteps
 from LVDeformationLib.logic.examinations import SAMPLE
 from LVDeformationLib.logic.extras import segmentation_items, transform_items
 from LVDeformationLib.logic.geometry_steps import GeometrySteps
-from LVDeformationLib.logic.image_steps import FilePath, ImageSteps
+from LVDeformationLib.logic.image_steps import FilePath
 from LVDeformationLib.logic.marker_steps import MarkerSteps
 from LVDeformationLib.logic.session import Session
-from LVDeformationLib.logic.settings import USER_SETTINGS, analysis_settings, new_state
+from LVDeformationLib.logic.settings import OUTPUT_ROLES, USER_SETTINGS, analysis_settings, new_state
 from LVDeformationLib.phantom.cine import Scan, cine_phantom, phantom_heart
 from LVDeformationLib.population.simulator import SimulatedHeart
 from LVDeformationLib.ventricle.geometry import KINDS
@@ -31,7 +33,7 @@ SAMPLE_SCAN = Scan(frames=16, slice_step_mm=14.0, long_axis_degrees=(0.0, 90.0))
 SAMPLE_GUIDE_POINTS = {"around": 12, "along": 5}
 
 
-class LVDeformationLogic(ImageSteps, GeometrySteps, MarkerSteps):
+class LVDeformationLogic(EchoSteps, GeometrySteps, MarkerSteps):
     """Images, then the ED geometry, then markers, then results.
 
     All state is in the scene, so any number of these objects agree with each other and with the panel. Points are
@@ -49,10 +51,11 @@ class LVDeformationLogic(ImageSteps, GeometrySteps, MarkerSteps):
 
     def reset(self) -> None:
         """Remove every node that the module made, and restore its default settings. Inputs stay in the scene."""
-        self.session.outputs.remove("result", "markers", "tracked", "mesh", "guide", "loop", "echo", "beat")
-        self.session.outputs.remove("colors", "geometry file", "placing", "pdm")
+        self.session.outputs.remove(*OUTPUT_ROLES)
+        self.session.outputs.remove("echo", "beat", "colors", "geometry file", "pdm")
         self.state.clear()
 
+    @one_blas_thread()
     def loadSampleData(self, progress: Progress = silent) -> SimulatedHeart:
         """Start again with a generated cine study and its guide points. Return the heart, whose motion is known."""
         heart = phantom_heart()
@@ -72,8 +75,7 @@ class LVDeformationLogic(ImageSteps, GeometrySteps, MarkerSteps):
         for name in settings.get("excluded_series", ()):
             self.session.loops.proxy(name)
         with self.state.all_or_nothing():
-            for key, value in settings.items():
-                self.state[key] = value
+            self.state.update(settings)
             self.applySettings(progress)
 
     def applySettings(self, progress: Progress = silent) -> None:
@@ -100,7 +102,7 @@ class LVDeformationLogic(ImageSteps, GeometrySteps, MarkerSteps):
             outputs.store_file(role, path)
             self.state["own_pdm"] = {"name": path.name, "subjects": subjects, "role": role}
             self.configure(progress, prior="own")
-        outputs.remove(*(held for held in self.state.roles() if held.startswith("pdm/") and held != role))
+        outputs.remove(*(held for held in self.state.roles("pdm") if held != role))
 
     def trainPdm(self, *sources: FilePath, out: FilePath, progress: Progress = silent) -> list[str]:
         """Train a PDM on result folders and Cardiac Atlas Project models, and use it. Return the report's lines."""
@@ -145,6 +147,7 @@ class LVDeformationLogic(ImageSteps, GeometrySteps, MarkerSteps):
             )
         return transform
 
+    @one_blas_thread()
     def exportResults(self, folder: FilePath) -> Path:
         """Write the result folder of the command line, with ``report.html``."""
         session, result, folder = self.session, self._requireResult(), Path(folder)
@@ -158,6 +161,7 @@ class LVDeformationLogic(ImageSteps, GeometrySteps, MarkerSteps):
             return result
         raise InputError("There is no result for the present inputs. Track or analyze first.")
 
+    @one_blas_thread()
     def _publishExtra(
         self, role: str, name: str, make: Callable[[Result, Progress], list[Any]], progress: Progress
     ) -> Any:

@@ -5,13 +5,14 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import slicer
 
 from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
 from LVCommon.scene.outputs import Outputs
+from LVCommon.scene.sequences import frame_nodes, proxy_of
 from LVCommon.scene.timeline import Timeline
-from LVCommon.scene.world import parent_matrix, sequence_items, set_volume, volume_of
+from LVCommon.scene.views import set_window
+from LVCommon.scene.world import parent_matrix, volume_item, volume_of
 from LVCommon.volume import Volume
 from LVDeformationLib.analysis.schedule import Schedule
 from LVDeformationLib.images.plane import ImagePlane
@@ -49,7 +50,7 @@ class Loops:
         """The volume node that shows a loop."""
         if name not in self.names:
             raise InputError(f"There is no series '{name}'. The series are: {', '.join(self.names) or 'none'}.")
-        return self._state.node(f"loop/{name}") or self._timeline.browser.GetProxyNode(self._sequence(name))
+        return self._state.node(f"loop/{name}") or proxy_of(self._sequence(name))
 
     def study(self, in_world: bool = True) -> CineStudy:
         """All loops, with the times that their sources stated."""
@@ -79,13 +80,11 @@ class Loops:
         for name, loop in loops.items():
             grid = _grid(loop)
             frames = loop.frames[:, None] if isinstance(loop, CineSeries) else loop.frames
-            items = [set_volume(slicer.vtkMRMLScalarVolumeNode(), Volume(_storable(frame), grid)) for frame in frames]
-            is_new = self._state.node(f"loop/{name}") is None
-            proxy = self._timeline.publish(f"loop/{name}", name, items, study_times(timed[name], Clock(schedule.rr_ms)))
-            if is_new:
-                # Slicer would otherwise choose a new window for every frame, and the loop would flicker.
-                proxy.GetDisplayNode().SetAutoWindowLevel(False)
-                proxy.GetDisplayNode().SetWindowLevelMinMax(*np.percentile(frames[0], WINDOW_PERCENTILES).tolist())
+            items = [volume_item(Volume(_storable(frame), grid)) for frame in frames]
+            if self._state.node(f"loop/{name}") is None:
+                proxy = self._outputs.node(f"loop/{name}", "vtkMRMLScalarVolumeNode", name)
+                set_window(proxy, *np.percentile(frames[0], WINDOW_PERCENTILES))
+            self._timeline.publish(f"loop/{name}", name, items, study_times(timed[name], Clock(schedule.rr_ms)))
         for name, source in sources.items():
             self._state.set_node(f"source/{name}", source)
         self._state["loops"] = {name: _description(loop) for name, loop in loops.items()}
@@ -99,8 +98,7 @@ class Loops:
     def follow_sources(self) -> None:
         """Put each copy under the transform of its source."""
         for name in self.names:
-            source = self._state.node(f"source/{name}")
-            if source and source.IsA("vtkMRMLTransformableNode"):
+            if source := self._state.node(f"source/{name}"):
                 self.proxy(name).SetAndObserveTransformNodeID(source.GetTransformNodeID())
 
     def _sequence(self, name: str) -> Any:
@@ -112,7 +110,7 @@ class Loops:
 
     def _read(self, name: str, in_world: bool) -> Images:
         about = self._state["loops"][name]
-        volumes = [volume_of(item, in_world=False) for item in sequence_items(self._sequence(name))]
+        volumes = [volume_of(item, in_world=False) for item in frame_nodes(self._sequence(name))]
         frames, grid = np.stack([volume.voxels for volume in volumes]), np.array(about["grid"])
         grid = self._to_world(name) @ grid if in_world else grid
         times = None if about["time_ms"] is None else np.array(about["time_ms"])
@@ -135,7 +133,7 @@ def _description(loop: Images) -> dict[str, Any]:
     return {
         "grid": _grid(loop).tolist(),
         "frames": len(loop.frames),
-        "checksum": float(loop.frames[0].sum(dtype=float)),
+        "checksum": float(loop.frames[0].sum(dtype=float)),  # Other pixels in the same place are another input.
         "time_ms": None if loop.time_ms is None else loop.time_ms.tolist(),
         "rr_ms": loop.rr_ms,
         "thickness_mm": float(loop.plane.thickness_mm) if isinstance(loop, CineSeries) else None,

@@ -10,6 +10,7 @@ from LVCommon.errors import InputError
 from LVCommon.frames import flip_lps_ras
 from LVCommon.progress import Progress, silent
 from LVCommon.scene.views import SLICE_VIEWS, show_image
+from LVCommon.threads import one_blas_thread
 from LVDeformationLib.analysis.plausibility import check_markers
 from LVDeformationLib.analysis.result import Result
 from LVDeformationLib.analysis.schedule import make_schedule
@@ -42,6 +43,7 @@ class MarkerSteps:
         """Place and track markers, borders and tags in all series, keep the user's own markers, and analyze."""
         return self.session.analyze(progress, track=True)
 
+    @one_blas_thread()
     def addMarker(self, position: ArrayLike, frame: int | None = None, progress: Progress = silent) -> str:
         """Track the tissue at this RAS point of a series through the beat. Return the marker's label."""
         session, pipeline, point = self.session, self.session.fit(), flip_lps_ras(position)
@@ -58,6 +60,7 @@ class MarkerSteps:
         self._change(Markers.join([markers, added]), label, progress, loop.name)
         return label
 
+    @one_blas_thread()
     def moveMarker(
         self, label: str, position: ArrayLike, frame: int | None = None, progress: Progress = silent
     ) -> None:
@@ -82,6 +85,7 @@ class MarkerSteps:
         markers, row = self._rowOf(pipeline, label, None)
         time_ms, rest = pipeline.schedule.time_ms[session.timeline.frame], session.store.tracked()
 
+        @one_blas_thread()
         def preview(position: ArrayLike) -> None:
             if self._motion():
                 moved = corrections.moved(markers, row, flip_lps_ras(position), pipeline.clock)
@@ -101,6 +105,7 @@ class MarkerSteps:
         """Delete all markers, tracked borders and tags, and the result."""
         self.session.clear_observations()
 
+    @one_blas_thread()
     def goToWorstMarker(self) -> str:
         """Show the marker and frame that disagree most with the model, or if that one is current, the next worst."""
         session, markers, motion = self.session, self.markers(), self._motion()

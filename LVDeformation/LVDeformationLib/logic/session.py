@@ -13,6 +13,8 @@ from LVCommon.progress import Progress, part
 from LVCommon.scene.outputs import Outputs
 from LVCommon.scene.state import State
 from LVCommon.scene.timeline import Timeline
+from LVCommon.threads import one_blas_thread
+from LVCommon.units import MS_PER_S
 from LVDeformationLib.analysis.result import Result
 from LVDeformationLib.analysis.schedule import Schedule, make_schedule
 from LVDeformationLib.analysis.slice_names import SliceNames
@@ -167,6 +169,7 @@ class Session:
         self.state["current_marker"], self.state["doubtful_markers"] = "", []
         self._remove_result()
 
+    @one_blas_thread()
     def analyze(self, progress: Progress, markers: Markers | None = None, track: bool = False) -> Result:
         """Analyze `markers`, by default the stored ones, tracking first if asked or if the tracks no longer serve."""
         inputs, pipeline = self.build(markers)
@@ -209,7 +212,7 @@ class Session:
         self.follow_inputs()
 
     def _set_clock(self, ticks_ms: FloatArray) -> None:
-        rate = 1000 / np.diff(ticks_ms).mean() if len(ticks_ms) > 1 else 1.0
+        rate = MS_PER_S / np.diff(ticks_ms).mean() if len(ticks_ms) > 1 else 1.0
         self.timeline.set_clock(ticks_ms, min(rate, MOST_FRAMES_PER_SECOND))
 
     def follow_clock(self, schedule: Schedule) -> None:

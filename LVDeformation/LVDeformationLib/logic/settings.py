@@ -4,7 +4,8 @@ from typing import Any
 
 from LVCommon.errors import InputError
 from LVCommon.scene.state import State
-from LVDeformationLib.analysis.settings import METHODS, Settings
+from LVDeformationLib.analysis.settings import Settings
+from LVDeformationLib.methods import METHODS
 
 USER_SETTINGS: dict[str, Any] = {
     "modality": "mr",
@@ -28,6 +29,8 @@ CHOICES = {
     "chart": ("strain", "twist", "volume"),
 }
 BODY_SURFACE_RANGE_M2 = (0.1, 4.0)
+OUTPUT_ROLES = ("result", "markers", "tracked", "mesh", "guide", "loop", "placing")
+"""Of the nodes that the module shows, which can never be its inputs."""
 
 _ECHO: dict[str, Any] = {"echo_views": {}, "echo_preset": "a4c", "echo_next_ed": None, "echo_mm_per_pixel": None}
 _GEOMETRY: dict[str, Any] = {

@@ -7,7 +7,7 @@ import slicer
 from slicer.i18n import tr as _
 
 from LVCommon.errors import InputError
-from LVCommon.panel.form import Button, Form
+from LVCommon.panel.form import Action, Button, Form
 from LVCommon.panel.jobs import askForFile
 from LVCommon.panel.panel import Panel
 from LVCommon.scene import views
@@ -21,7 +21,7 @@ from LVDeformationLib.ventricle.geometry import KINDS
 class GeometryStep:
     """The controls of step 2, and the observers that make the mesh follow its inputs."""
 
-    def __init__(self, panel: Panel, applySettings: Any) -> None:
+    def __init__(self, panel: Panel, applySettings: Action) -> None:
         self.panel = panel
         self.logic: LVDeformationLogic = panel.logic
         self.state, self.session = self.logic.state, self.logic.session
@@ -80,8 +80,7 @@ class GeometryStep:
             ),
             Button(_("Forget curves"), _("Stop using the curves. They stay in the scene."), self.logic.clearContours),
         )
-        counts = partial(self._contourCounts, kinds)
-        form.label(counts)
+        form.label(partial(self._contourCounts, kinds))
 
     def _contourCounts(self, kinds: dict[str, str]) -> str:
         counts = {name: len(self.state.nodes(f"input/contours/{kind}")) for kind, name in kinds.items()}
@@ -120,12 +119,12 @@ class GeometryStep:
 
         form.label(instruction)
 
-    def _addPhases(self, form: Form, applySettings: Any) -> None:
+    def _addPhases(self, form: Form, applySettings: Action) -> None:
         for label, tooltip, key, unset in (
             (_("ED"), _("When the geometry was drawn, in ms since the R wave."), "ed_ms", _("automatic")),
             (_("ES"), _("When strain is reported, in ms since the R wave."), "es_ms", _("least volume")),
         ):
-            form.number(label, tooltip, key, (0, 10000), "ms", 1, unset, applySettings)
+            form.optionalNumber(label, tooltip, key, (0, 10000), "ms", unset, applySettings)
         ticks = self.session.timeline.ticks
         form.buttons(
             Button(_("ED is this frame"), _("The geometry was drawn on it."), partial(self.onPhase, "ed_ms"), ticks),
@@ -143,10 +142,14 @@ class GeometryStep:
             node = nodes[index] if index < len(nodes) else None
             handlers: dict[int | str, Any] = {markups.TransformModifiedEvent: self._followSoon}
             if node and node.IsA("vtkMRMLMarkupsNode"):
-                handlers[markups.PointPositionDefinedEvent] = lambda *event: self.panel.actSoon(self.onPointPlaced)
+                handlers[markups.PointPositionDefinedEvent] = self._placedSoon
                 handlers[markups.PointEndInteractionEvent] = handlers[markups.PointRemovedEvent] = self._followSoon
             self.panel.watch(f"input {index}", node, handlers)
         self._watchedCount = len(nodes)
+
+    def _placedSoon(self, node: Any, event: str) -> None:
+        isClick = views.is_placing(node) and node in self.state.nodes_under("guide")
+        self.panel.actSoon(partial(self.onGuideClick, node) if isClick else self.session.follow_inputs)
 
     def _followSoon(self, *event: Any) -> None:
         self.panel.actSoon(self.session.follow_inputs)
@@ -194,22 +197,21 @@ class GeometryStep:
         self.session.geometry.show_guide_points(True)
         views.start_placing(node, many=kind != "apex")
 
-    def onPointPlaced(self) -> None:
+    def onGuideClick(self, node: Any) -> None:
         """The frame of the first click is ED. A later click on another frame would spoil the shape, and is undone."""
         timeline, state = self.session.timeline, self.state
         frame, ticks = timeline.frame, timeline.ticks()
         if ticks and self._sourceIs("clicks") and self._guidePointCount() == 1:
             state["ed_ms"] = ticks[frame] if frame else None
-        apex = state.node("guide/apex")
-        placing = next((state.node(f"guide/{kind}") for kind in KINDS if self._isPlacing(kind)), None)
-        if placing:
-            self._goToEd()
-            if timeline.frame != frame:
-                views.stop_placing()
-                placing.RemoveNthControlPoint(placing.GetNumberOfDefinedControlPoints() - 1)
-                raise InputError(_("Guide points belong on the ED frame, which is showing again. Place it there."))
-        while apex and apex.GetNumberOfDefinedControlPoints() > 1 and state["modality"] != "echo2d":
-            apex.RemoveNthControlPoint(0)
+        self._goToEd()
+        if timeline.frame != frame:
+            views.stop_placing()
+            node.RemoveNthControlPoint(node.GetNumberOfDefinedControlPoints() - 1)
+            raise InputError(_("Guide points belong on the ED frame, which is showing again. Place it there."))
+        # A new apex replaces the old one, except in echo, where each view has its own.
+        if node is state.node("guide/apex") and state["modality"] != "echo2d":
+            while node.GetNumberOfDefinedControlPoints() > 1:
+                node.RemoveNthControlPoint(0)
         hadShape = state.node("mesh/endo") is not None
         self.session.follow_inputs()
         if not hadShape and (shape := self.session.ventricle() or self.session.geometry.first_guess()):

@@ -3,26 +3,21 @@
 from functools import partial
 from typing import Any
 
-import slicer
 from slicer.i18n import tr as _
 
-from LVCommon.frames import flip_lps_ras
-from LVCommon.panel.form import Button, Form
+from LVCommon.panel.form import Action, Button, Form
 from LVCommon.panel.jobs import askForFile, askForFolder
 from LVCommon.panel.panel import Panel
 from LVCommon.scene import views
-from LVCommon.scene.world import markups_points, sequence_of
-from LVDeformationLib.echo.views import PRESETS
 from LVDeformationLib.logic.logic import LVDeformationLogic
+from LVDeformationLib.panel.echo_views import EchoViews
 from LVDeformationLib.panel.texts import imagesText
-
-VOLUMES = ["vtkMRMLScalarVolumeNode"]
 
 
 class ImagesStep:
     """The controls of step 1."""
 
-    def __init__(self, panel: Panel, applySettings: Any) -> None:
+    def __init__(self, panel: Panel, applySettings: Action) -> None:
         self.panel, self.applySettings = panel, applySettings
         self.logic: LVDeformationLogic = panel.logic
         self.state = self.logic.state
@@ -36,7 +31,7 @@ class ImagesStep:
 
     def _addCine(self, form: Form) -> None:
         tooltip = _("A cine sequence in the scene. Choose as many as you have, one after another.")
-        form.node(_("Add series"), tooltip, "picked images", VOLUMES, self.onPick)
+        form.node(_("Add series"), tooltip, "picked images", ["vtkMRMLScalarVolumeNode"], self.onPick)
         form.buttons(
             Button(_("Add all loaded"), _("Add every cine sequence in the scene."), self.onAddAll),
             Button(_("DICOM folder..."), _("Read the cine series in a folder and its subfolders."), self.onFolder),
@@ -59,11 +54,11 @@ class ImagesStep:
             Button(_("Remove Red"), _("Remove the series in the Red view."), self.onRemove, self._redSeries),
             Button(_("Reset views"), _("Show the short axis and two long axes."), self.logic.arrangeViews),
         )
-        for label, tooltip, key, limits, decimals in (
-            (_("RR interval"), _("Length of the beat in ms, for all series."), "rr_ms", (50, 5000), 0),
-            (_("Frame interval"), _("Time between frames in ms, for all series."), "frame_ms", (0.5, 2000), 1),
+        for label, tooltip, key, limits in (
+            (_("RR interval"), _("Length of the beat in ms, for all series."), "rr_ms", (50, 5000)),
+            (_("Frame interval"), _("Time between frames in ms, for all series."), "frame_ms", (0.5, 2000)),
         ):
-            form.number(label, tooltip, key, limits, "ms", decimals, _("from the images"), self.applySettings)
+            form.optionalNumber(label, tooltip, key, limits, "ms", _("from the images"), self.applySettings)
 
     def _seriesOptions(self) -> dict[str, str]:
         return {name: name for name in self.logic.seriesNames()}
@@ -98,97 +93,3 @@ class ImagesStep:
 
     def onRemove(self) -> None:
         self.logic.removeSeries(self._redSeries())
-
-
-class EchoViews:
-    """Describes one 2D loop after another by its preset and three clicks, and then places them."""
-
-    def __init__(self, panel: Panel, form: Form) -> None:
-        self.panel = panel
-        self.logic: LVDeformationLogic = panel.logic
-        self.state = self.logic.state
-        form.node(_("Loop"), _("A 2D echo sequence in the scene."), "picked echo", VOLUMES, self.onPick)
-        form.buttons(Button(_("Open echo file..."), _("Read a loop from multi-frame DICOM."), self.onFile))
-        presets = {key: preset.title for key, preset in PRESETS.items()}
-        form.choice(_("View"), _("Which standard view the loop shows."), "echo_preset", presets)
-        form.section(self._browser).player(self._browser)
-        form.label(self._instruction)
-        form.buttons(
-            Button(
-                _("Click three points"),
-                _("On the ED frame of the beat that you want."),
-                self.onClickPoints,
-                self._browser,
-                lambda: views.is_placing(self.state.node("placing/echo")),
-            ),
-            Button(_("Forget view"), _("Do not use this view."), self.onForget, self._isDescribed),
-            Button(
-                _("Place views"),
-                _("Put the views round the heart and find their borders. Replaces the images and guide points."),
-                lambda: panel.withProgress(_("Placing views"), self.logic.placeEchoViews),
-                self.logic.echoViews,
-            ),
-        )
-        advanced = form.folded(_("Scale and beat of this loop"))
-        tooltip = _("In mm, if the file's is missing or wrong. Set it before the three clicks.")
-        advanced.number(_("Pixel size"), tooltip, "echo_mm_per_pixel", (0.01, 3), "mm", 3, _("from the file"))
-        tooltip = _("The frame, counted from 0, that starts the next beat. Set it before the three clicks.")
-        advanced.number(_("Next ED frame"), tooltip, "echo_next_ed", (3, 10000), unset=_("automatic"))
-        panel.updaters.append(self._watchClicks)
-
-    def _browser(self) -> Any:
-        node = self.state.node("picked echo")
-        return slicer.modules.sequences.logic().GetFirstBrowserNodeForProxyNode(node) if node else None
-
-    def _isDescribed(self) -> bool:
-        return self.state["echo_preset"] in self.logic.echoViews()
-
-    def _instruction(self) -> str:
-        preset = PRESETS[self.state["echo_preset"]]
-        wording = (
-            _("Go to ED, then click the <b>{0}</b> and <b>{1}</b> mitral hinges and the endocardial <b>{2}</b>.")
-            if preset.level is None
-            else _("Go to ED, then click the <b>{0}</b> and <b>{1}</b> RV insertions and the cavity's <b>{2}</b>.")
-        )
-        done = ", ".join(PRESETS[key].title for key in self.logic.echoViews())
-        return wording.format(*preset.clicks) + ("<br>" + _("Described: {views}.").format(views=done) if done else "")
-
-    def _watchClicks(self) -> None:
-        placed = slicer.vtkMRMLMarkupsNode.PointPositionDefinedEvent
-        handlers = {placed: lambda *event: self.panel.actSoon(self.onPointPlaced)}
-        self.panel.watch("echo clicks", self.state.node("placing/echo"), handlers)
-
-    def onPick(self) -> None:
-        node = self.state.node("picked echo")
-        self.state["echo_mm_per_pixel"] = self.state["echo_next_ed"] = None
-        if node and sequence_of(node):
-            views.set_layout("FourUp")
-            views.show_image("Red", node)
-            self.state["shown_Red"] = ""
-
-    def onFile(self) -> None:
-        path = askForFile(_("Echo loop"), _("DICOM files") + " (*)")
-        self.state.set_node("picked echo", self.logic.loadEchoFile(path))
-        self.onPick()
-
-    def onForget(self) -> None:
-        self.logic.removeEchoView(self.state["echo_preset"])
-
-    def onClickPoints(self) -> None:
-        wasPlacing = views.is_placing(self.state.node("placing/echo"))
-        views.stop_placing()
-        self.logic.session.outputs.remove("placing/echo")
-        if not wasPlacing:
-            self._browser().SetPlaybackActive(False)
-            views.show_image("Red", self.state.node("picked echo"))
-            node = self.logic.session.outputs.node("placing/echo", "vtkMRMLMarkupsFiducialNode", "Echo clicks")
-            node.GetDisplayNode().SetPointLabelsVisibility(False)
-            views.start_placing(node)
-
-    def onPointPlaced(self) -> None:
-        state, clicks = self.state, markups_points(self.state.node("placing/echo"))
-        if len(clicks) == len(PRESETS[state["echo_preset"]].clicks):
-            views.stop_placing()
-            self.logic.session.outputs.remove("placing/echo")
-            beat = {"nextEdFrame": state["echo_next_ed"], "mmPerPixel": state["echo_mm_per_pixel"]}
-            self.logic.addEchoView(state.node("picked echo"), state["echo_preset"], flip_lps_ras(clicks), **beat)

@@ -22,7 +22,7 @@ from LVCommon.panel.jobs import (
 from LVCommon.panel.panel import Panel
 from LVDeformationLib.logic.display import STRAIN_LIMITS
 from LVDeformationLib.logic.logic import LVDeformationLogic
-from LVDeformationLib.logic.settings import BODY_SURFACE_RANGE_M2
+from LVDeformationLib.logic.settings import BODY_SURFACE_RANGE_M2, OUTPUT_ROLES
 from LVDeformationLib.panel.geometry_step import GeometryStep
 from LVDeformationLib.panel.images_step import ImagesStep
 from LVDeformationLib.panel.markers_step import MarkersStep
@@ -49,7 +49,7 @@ class LVDeformationPanel(Panel):
     logic: LVDeformationLogic
 
     def __init__(self, layout: Any) -> None:
-        Panel.__init__(self, layout, LVDeformationLogic())
+        Panel.__init__(self, layout, LVDeformationLogic(), OUTPUT_ROLES)
         self.state, self.session = self.logic.state, self.logic.session
         self._inputCount = 0
         top = self.addForm()
@@ -85,7 +85,7 @@ class LVDeformationPanel(Panel):
         form.choice(_("Curves"), _("What the plot view shows."), "chart", charts, self.logic.showResults)
         tooltip = _("In m². Adds volumes and mass indexed to it.")
         limits = BODY_SURFACE_RANGE_M2
-        form.number(_("Body surface"), tooltip, "body_surface_m2", limits, "m²", 2, _("not given"), self.onStyle)
+        form.optionalNumber(_("Body surface"), tooltip, "body_surface_m2", limits, "m²", _("not given"), self.onStyle)
         form.folded(_("More outputs")).buttons(
             Button(
                 _("Segmentations"),

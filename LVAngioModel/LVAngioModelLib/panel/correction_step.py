@@ -1,80 +1,20 @@
-"""Steps 2 and 3: analyze and inspect; correct outlines and refit."""
+"""Step 3: correct outlines and refit."""
 
-from collections import Counter
 from html import escape
 
 from slicer.i18n import tr as _
 
 from LVAngioModelLib.panel.wording import angleText, warningText
 from LVCommon.errors import InputError
-from LVCommon.panel.form import Button, Form
+from LVCommon.panel.form import Button
 from LVCommon.panel.jobs import askForNewFile
 from LVCommon.panel.panel import Panel
 from LVCommon.scene.views import is_placing, start_placing, stop_placing
-from LVCommon.scene.world import segment_names
-
-
-class AnalysisStep:
-    def __init__(self, panel: Panel) -> None:
-        self.panel, self.logic, self.state = panel, panel.logic, panel.logic.state
-        form = panel.addStep(_("Analysis"), lambda: "" if self.logic.sweep else _("Choose a sweep first."))
-        tooltip = _("Reconstruct, find the ventricle and its beats, detect its borders and fit its motion.")
-        form.buttons(Button(_("Analyze"), tooltip, self.analyze))
-        form.label(self.beatsText)
-        editable = _("Show the ventricle as found in the volume. Change it in the Segment Editor, then analyze again.")
-        form.buttons(
-            Button(_("Volume"), _("Show the reconstruction from all views, blurred by motion."), self.showVolume),
-            Button(_("Static ventricle"), editable, lambda: self.showVolume(True), lambda: self.state.node("static")),
-            Button(_("X-ray views"), _("Show the views with their outlines."), self.logic.viewer.showView),
-        )
-        self.addAdvanced(form.folded())
-
-    def addAdvanced(self, form: Form) -> None:
-        methods = {"joint": _("Joint fit to all views"), "chen": _("Each phase alone (Chen 2011)")}
-        form.choice(_("Method"), _("The joint fit is more accurate, and gives intervals."), "method", methods)
-        tooltip = _("Your own segmentation of the cavity, in place of the automatic one.")
-        form.node(_("Segmentation"), tooltip, "segmentation", ["vtkMRMLSegmentationNode"], self.forgetSegment)
-        segments = form.section(lambda: len(self.segments()) > 1)
-        segments.choice(_("Cavity"), _("The segment that is the left ventricle's cavity."), "segment", self.segments)
-        tooltip = _("The scanner's own reconstruction of this sweep, in which to look for the ventricle.")
-        form.node(_("Scanner's volume"), tooltip, "scanner volume", ["vtkMRMLScalarVolumeNode"])
-        tooltip = _("A border detector from 'lvangio detector train'. The built-in one knows simulated sweeps only.")
-        form.file(_("Detector"), tooltip, "detector", _("Detectors (*.npz)"), self.useDetector)
-
-    def segments(self) -> dict[str, str]:
-        node = self.state.node("segmentation")
-        return segment_names(node) if node else {}
-
-    def useDetector(self) -> None:
-        self.logic.useDetector(self.state["detector"])
-
-    def forgetSegment(self) -> None:
-        self.state["segment"] = None
-
-    def analyze(self) -> None:
-        self.panel.withProgress(_("Analyzing the sweep"), self.logic.analyze)
-        self.logic.viewer.showResult()
-        self.panel.foldSteps(1)
-
-    def showVolume(self, withStatic: bool = False) -> None:
-        volume = self.state.node("volume") or self.panel.withProgress(_("Reconstructing"), self.logic.reconstruct)
-        self.logic.viewer.showVolume(volume, withStatic)
-
-    def beatsText(self) -> str:
-        if self.logic.analysis is None:
-            return ""
-        beats = self.logic.analysis.beats
-        text = (
-            _("{0} views used, phased by the ECG")
-            if beats.source == "ECG"
-            else _("{0} views used, phased by the images")
-        )
-        left = _("{0} left out: {1}")
-        reasons = [left.format(count, escape(reason)) for reason, count in Counter(beats.left_out.values()).items()]
-        return "<br>".join([text.format(len(beats.used)), *reasons])
 
 
 class CorrectionStep:
+    """The controls of step 3."""
+
     def __init__(self, panel: Panel) -> None:
         self.panel, self.logic, self.views = panel, panel.logic, panel.logic.stored.views
         self.visited: list[int] = []
@@ -156,7 +96,7 @@ class CorrectionStep:
         return _("{0}, phase {1:.2f}<br>Blue: detected border. Red: model.").format(text, result.beats.phases[view])
 
     def correctionsText(self) -> str:
-        views = ", ".join(map(str, self.logic.corrections.curves()))
+        views = ", ".join(map(str, self.logic.corrections.polygons()))
         lines = [_("Your outlines are on views: {0}").format(views)] if views else []
         if self.logic.isOutdated():
             lines.append(warningText([_("The result does not have your latest changes. Press Refit.")]))

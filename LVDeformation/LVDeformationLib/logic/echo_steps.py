@@ -1,0 +1,82 @@
+"""Step 1 of the logic for 2D echo, whose views must first be placed round the heart."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from LVCommon.errors import InputError
+from LVCommon.frames import flip_lps_ras
+from LVCommon.progress import Progress, silent
+from LVCommon.scene.sequences import browser_of
+from LVCommon.scene.world import volume_of
+from LVDeformationLib.echo.placement import place_views
+from LVDeformationLib.echo.views import PRESETS, EchoView
+from LVDeformationLib.logic.echo import echo_loop_of, load_echo_file
+from LVDeformationLib.logic.examinations import UNKNOWN, examination_of_node
+from LVDeformationLib.logic.image_steps import FilePath, ImageSteps
+from LVDeformationLib.ventricle.geometry import KINDS
+
+
+class EchoSteps(ImageSteps):
+    """Part of `LVDeformationLogic`."""
+
+    def loadEchoFile(self, path: FilePath) -> Any:
+        """Load a 2D echo loop from multi-frame DICOM, and return the volume node that shows it."""
+        return load_echo_file(self.session.outputs, Path(path))
+
+    def addEchoView(
+        self,
+        node: Any,
+        preset: str,
+        clicks: ArrayLike,
+        edFrame: int | None = None,
+        nextEdFrame: int | None = None,
+        mmPerPixel: float | None = None,
+    ) -> None:
+        """Describe a 2D echo loop by its preset's three `clicks` (RAS) on `edFrame`, by default the one showing.
+
+        A later view with the same preset replaces this one. Nothing moves until `placeEchoViews`.
+        """
+        if preset not in PRESETS:
+            raise InputError(f"There is no echo view '{preset}'. Choose one of {', '.join(PRESETS)}.")
+        browser = browser_of(node)
+        if browser is None:
+            raise InputError(f"{node.GetName()} is not a loop. Choose the volume that shows an echo sequence.")
+        state = self.session.state
+        others = [state.node(f"echo source/{other}") for other in self.echoViews() if other != preset]
+        if len(set(map(examination_of_node, [node, *others])) - {UNKNOWN}) > 1:
+            raise InputError("This loop is of another patient or day than the other views. Press Start over first.")
+        view = {
+            "clicks": volume_of(node).to_index(flip_lps_ras(clicks))[:, 1::-1].tolist(),
+            "ed_frame": max(browser.GetSelectedItemNumber(), 0) if edFrame is None else int(edFrame),
+            "next_ed_frame": None if nextEdFrame is None else int(nextEdFrame),
+            "mm_per_pixel": mmPerPixel,
+        }
+        state["echo_views"] = {**state["echo_views"], preset: view}
+        state.set_node(f"echo source/{preset}", node)
+
+    def echoViews(self) -> list[str]:
+        """The presets of the views that have been described."""
+        state = self.session.state
+        return [preset for preset in state["echo_views"] if state.node(f"echo source/{preset}")]
+
+    def removeEchoView(self, preset: str) -> None:
+        """Forget a view's description."""
+        self.session.state.set_node(f"echo source/{preset}", None)
+
+    def placeEchoViews(self, progress: Progress = silent) -> None:
+        """Place one beat of each view round the heart. They replace the images, and their borders the guide points."""
+        session, presets, views = self.session, self.echoViews(), list[EchoView]()
+        for preset in presets:
+            progress(len(views) / len(presets), "Reading the echo loops")
+            about, loop = session.state["echo_views"][preset], echo_loop_of(session.state.node(f"echo source/{preset}"))
+            views.append(EchoView(loop, preset, np.array(about.pop("clicks")), **about))
+        placed = place_views(views)
+        session.outputs.remove("guide", "markers")
+        for kind in KINDS:
+            session.geometry.add_guide_points(kind, getattr(placed.geometry.moments[0], kind))
+        session.state.update({"modality": "echo2d", "geometry_source": "clicks", "ed_ms": None, "examination": UNKNOWN})
+        session.set_images(placed.study, dict.fromkeys(series.name for series in placed.study.series))
+        self.arrangeViews()
