@@ -14,14 +14,13 @@ from PIL import Image, ImageDraw
 from LVDeformationLib.analysis.settings import Settings
 from LVDeformationLib.echo.loop import EchoLoop, grey_sector
 from LVDeformationLib.echo.placement import place_views
-from LVDeformationLib.echo.speckle import follow_speckle, speckle_tracks
+from LVDeformationLib.echo.speckle import wall_slabs
 from LVDeformationLib.echo.views import EchoView
 from LVDeformationLib.files.echo import read_echo_loop
 from LVDeformationLib.files.pdm import read_pdm
 from LVDeformationLib.images.series import CineStudy
 from LVDeformationLib.measures.measures import measure
 from LVDeformationLib.pipeline import Pipeline
-from LVDeformationLib.tracking.patches import pinned_at
 from LVDeformationLib.ventricle.geometry import Geometry
 from LVDeformationLib.ventricle.ideal import borders_of
 from Testing.deformation.speckle import Tissue, echo_view, echo_volumes, true_motion
@@ -100,9 +99,10 @@ def real(data, overlay):
     sheet = Image.new("RGB", (4 * 400, 2 * 400))
     for column, (title, view) in enumerate(real_views(data)):
         pipeline = pipeline_of([view])
-        series = replace(pipeline.study.series[0], rr_ms=None)
-        there = speckle_tracks(series, pipeline.ventricle, pipeline.clock).indices
-        back = follow_speckle(series, pinned_at(len(there) - 1, there[-1], len(there)), 1.0).indices
+        series = pipeline.study.series[0]
+        slabs, loop = wall_slabs(series, pipeline.ventricle), (series.frames, series.plane.spacing_mm, series.time_ms)
+        there = slabs.follow(*loop, 0, closed=False).indices
+        back = replace(slabs, centers=there[-1] * loop[1]).follow(*loop, len(there) - 1, closed=False).indices
         drift = np.linalg.norm((back[0] - there[0]) * series.plane.spacing_mm, axis=1)
         moves = np.linalg.norm((there - there[0]) * series.plane.spacing_mm, axis=2)
         figures = np.median(moves.max(axis=0)), np.median(drift), np.quantile(drift, 0.9)

@@ -17,8 +17,11 @@ ENDO_BEND_MM, WALL_BEND_MM = 1.6, 0.6
 """A change of this much from one line to the next costs as much as a clear edge gains."""
 PERICARDIAL_RISE, DARKENING_GAIN = 0.15, 0.5
 CLICK_SD_MM = 0.7
-BULGE = 0.25
-"""How far the cavity swells beyond an ellipse on the mitral ring, in proportion to its length."""
+BULGE = 0.4
+"""How far the cavity swells beyond an ellipse on the mitral ring, in proportion to its length.
+
+It swells gradually: from a guess that bends sharply at a hinge, the search cannot get back to a straight wall.
+"""
 
 
 def apical_guess(clicks: FloatArray) -> FloatArray:
@@ -26,7 +29,7 @@ def apical_guess(clicks: FloatArray) -> FloatArray:
     first, second, apex = clicks
     middle, angle = (first + second) / 2, np.linspace(0, np.pi, RAYS)[:, None]
     height, side = np.sin(angle), np.cos(angle)
-    bulge = BULGE * np.linalg.norm(apex - middle) * unit(first - middle) * np.sqrt(np.abs(height * (1 - height)))
+    bulge = BULGE * np.linalg.norm(apex - middle) * unit(first - middle) * height * (1 - height)
     curve = middle + height * (apex - middle) + side * (first - middle + bulge)
     length = np.append(0, np.cumsum(np.linalg.norm(np.diff(curve, axis=0), axis=1)))
     tip = length[RAYS // 2]

@@ -10,11 +10,12 @@ from LVCommon.errors import InputError
 from LVCommon.frames import HeartFrame
 from LVDeformationLib.analysis.plausibility import USUAL_APEX, USUAL_SEPTUM
 from LVDeformationLib.echo.borders import apical_guess, find_borders, short_axis_guess
-from LVDeformationLib.echo.views import ADULT_LENGTH_MM, PRESETS, EchoView
+from LVDeformationLib.echo.views import PRESETS, EchoView
 from LVDeformationLib.images.plane import ImagePlane
 from LVDeformationLib.images.series import CineSeries, CineStudy
 from LVDeformationLib.motion.observations import Markers
 from LVDeformationLib.tracking.markers import track_marker
+from LVDeformationLib.tracking.sections import ADULT_LENGTH_MM
 from LVDeformationLib.ventricle.geometry import Borders, Geometry
 
 ECHO_FRAME = HeartFrame.from_landmarks(np.zeros(3), USUAL_APEX, USUAL_SEPTUM)

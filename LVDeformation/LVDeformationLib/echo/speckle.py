@@ -1,105 +1,108 @@
-"""Follow the speckle of the wall in 2D loops and in volume sequences."""
+"""Markers from the speckle of the wall, in 2D loops and in volume sequences."""
 
-from dataclasses import replace
-from functools import partial
+from collections.abc import Mapping
 
 import numpy as np
-from scipy.ndimage import binary_fill_holes, map_coordinates
-from scipy.spatial.distance import cdist
+from scipy.ndimage import map_coordinates
 
-from LVCommon.arrays import BoolArray, FloatArray
+from LVCommon.arrays import FloatArray, unit
 from LVCommon.errors import InputError
-from LVCommon.progress import Progress
-from LVDeformationLib.echo.loop import convex_hull
-from LVDeformationLib.echo.views import ADULT_LENGTH_MM
+from LVCommon.progress import Progress, silent
+from LVDeformationLib.echo.slabs import Slabs
+from LVDeformationLib.echo.texture import sector_of
 from LVDeformationLib.images.series import CineStudy
 from LVDeformationLib.motion.clock import Clock
 from LVDeformationLib.motion.observations import Markers
-from LVDeformationLib.tracking.markers import Images, ed_frame, follow, grid_of, markers_of, times_of
-from LVDeformationLib.tracking.matching import Match
-from LVDeformationLib.tracking.patches import Tracks, pinned_at
-from LVDeformationLib.tracking.sections import spread_out
-from LVDeformationLib.ventricle.mesh import MID_WALL, material_grid
+from LVDeformationLib.tracking.markers import Images, ed_frame, grid_of, markers_of, times_of, with_slip
+from LVDeformationLib.tracking.sections import ADULT_LENGTH_MM, spread_out
+from LVDeformationLib.ventricle.mesh import material_grid
 from LVDeformationLib.ventricle.model import Ventricle
 
-# Lengths are in mm for an adult, and are multiplied by the heart's scale.
-PATCH_RADIUS_MM = 4.0
-SPACING_MM, LEAST_RADIUS_PIXELS = {2: 5.0, 3: 10.0}, {2: 8, 3: 4}
-"""For slices and for volumes."""
+# Lengths are in mm for an adult, and are multiplied by the heart's scale. Keys tell slices (2) from volumes (3).
+SPACING_MM = {2: 5.0, 3: 10.0}
+SAMPLES = {2: (12, 10), 3: (5, 7, 7)}
+"""Of one slab: across the wall, then along it."""
+SLAB_DEPTH, SLAB_WIDTH = 0.4, 1.15
+"""A slab is as thick as the wall and lies a little inside it: blood does no harm, as its speckle never lasts."""
+LEAST_PIXELS = {2: 16, 3: 3}
+"""Along each side of a slab. A coarse picture shows little speckle, so more of the anatomy must stand in for it."""
+FIRST_SLAB = 0.06
+"""In ``v``. A slab nearer the base would reach past the end of the muscle, into the valve."""
 PLANE_REACH_MM = 1.0
-FIRST_PATCH = 0.06
-"""In ``v``. A patch nearer the base would reach past the end of the muscle, into the valve."""
-STEP_TERMS = ((3.0, 35.0), (0.3, 10.0))
-"""Standard deviation and correlation length of the wall's movement from one frame to the next."""
+LEAST_SHOWN_SHARE = 0.6
+LONGEST_FRAME_MS = 70.0
+LEAST_CORRELATION = 0.3
 GAIN_SD = 0.04
-"""Clutter and the wall's edges make all patches move too little, or too much, by about this share."""
-USUAL_FRAME_MS, MOST_GAIN_FACTOR = 20.0, 3.0
-"""In slower 2D loops the speckle changes more between frames, and that share grows in proportion."""
-LEAST_DOUBT_MM = 0.12
-STUDENT_DEGREES, REWEIGHTINGS = 3.0, 4
+"""Clutter and the wall's edges make all slabs move too little, or too much, by about this share."""
+USUAL_FRAME_MS, USUAL_VOXEL_MM, MOST_GAIN_FACTOR = 20.0, 1.0, 3.0
+"""That share grows with the time between 2D frames, and with the size of voxels, to whose grid the speckle clings."""
+VOLUME_SLIP = 0.1
+"""Of a marker's excursion. The speckle of volumes is coarse across the beam, where it shows too little rotation."""
 
 
-def speckle_tracks(images: Images, ventricle: Ventricle, clock: Clock) -> Tracks | None:
-    """Mid-wall patches through the loop, or None if the wall does not show in it."""
-    scale, (origin, steps) = ventricle.length_mm / ADULT_LENGTH_MM, grid_of(images)
-    material = material_grid(np.arange(180) / 180, np.linspace(FIRST_PATCH, 0.99, 60), [MID_WALL])
-    points = ventricle.frame.to_patient(ventricle.mesh.evaluate(ventricle.parameters, material)[0])
-    indices = (points - origin) @ np.linalg.pinv(steps)
-    in_plane = np.linalg.norm(origin + indices @ steps - points, axis=1) < PLANE_REACH_MM * scale
-    shown = np.flatnonzero(in_plane & _clear_of_rim(images, indices, PATCH_RADIUS_MM * scale))
-    if not len(shown):
-        return None
-    chosen = shown[spread_out(points[shown], SPACING_MM[len(steps)] * scale)]
-    pins = pinned_at(ed_frame(images, clock), indices[chosen], len(images.frames))
-    return follow_speckle(images, pins, scale)
-
-
-def follow_speckle(images: Images, pins: FloatArray, scale: float) -> Tracks:
-    """``follow``, with neighboring patches tied together so that those in a dropout are carried along."""
-    spacing_mm = np.linalg.norm(grid_of(images)[1], axis=1)
-    radius_mm = max(PATCH_RADIUS_MM * scale, LEAST_RADIUS_PIXELS[len(spacing_mm)] * spacing_mm.min())
-    return follow(images, pins, None, radius_mm, partial(_smooth_step, scale=scale))
-
-
-def _clear_of_rim(images: Images, indices: FloatArray, margin_mm: float) -> BoolArray:
-    """Whether patches at ``indices`` (n, D) lie inside the sector, whose rim stands still and would hold them back."""
-    lit = images.frames.max(axis=0) > 0
-    sector = convex_hull(lit) if lit.ndim == 2 else binary_fill_holes(lit)
-    reach = np.diag(margin_mm / np.linalg.norm(grid_of(images)[1], axis=1))
-    probes = indices + np.vstack([reach, -reach])[:, None]
-    return map_coordinates(sector, np.moveaxis(probes, -1, 0), order=0).min(axis=0) > 0
-
-
-def _smooth_step(expected: FloatArray, matches: Match, scale: float) -> Match:
-    """The smooth field of steps that best explains the matches, discounting those that disagree with the rest."""
-    identity = np.eye(expected.shape[1])
-    squared = cdist(expected, expected, "sqeuclidean") / scale**2
-    prior = np.kron(sum(sd**2 * np.exp(-squared / (2 * length**2)) for sd, length in STEP_TERMS), identity) * scale**2
-    seen = matches.position - expected
-    doubt = matches.covariance + (LEAST_DOUBT_MM * scale) ** 2 * identity
-    precision, discount = np.linalg.inv(doubt), np.ones(len(seen))
-    for _ in range(REWEIGHTINGS):
-        noise = np.einsum("nm,nij->nimj", np.diag(discount), doubt).reshape(prior.shape)
-        steps = (prior @ np.linalg.solve(prior + noise, seen.ravel())).reshape(seen.shape)
-        discount = 1 + np.einsum("ni,nij,nj->n", seen - steps, precision, seen - steps) / STUDENT_DEGREES
-    return replace(matches, position=expected + steps)
-
-
-def track_speckle(study: CineStudy, ventricle: Ventricle, clock: Clock, progress: Progress) -> Markers:
-    """Markers along the wall of every loop."""
+def track_speckle(
+    study: CineStudy,
+    ventricle: Ventricle,
+    clock: Clock,
+    progress: Progress = silent,
+    slice_shifts: Mapping[str, FloatArray] | None = None,
+) -> Markers:
+    """Markers along the wall of every loop. `slice_shifts` are as in `Observations`."""
     loops: list[Images] = [*study.series, *study.volumes]
     markers = []
     for number, images in enumerate(loops):
         progress(number / len(loops), "Tracking speckle")
-        if (tracks := speckle_tracks(images, ventricle, clock)) is not None:
-            labels = [f"{images.name} speckle {each}" for each in range(1, tracks.indices.shape[1] + 1)]
-            markers.append(markers_of(images, labels, tracks))
+        slabs = wall_slabs(images, ventricle, (slice_shifts or {}).get(images.name, 0.0))
+        if len(slabs.centers):
+            markers.append(_followed(images, slabs, clock))
     if not markers:
         raise InputError("The geometry misses the echo sectors. Check its coordinates (LPS or RAS), or the clicks.")
     return Markers.join(markers)
 
 
+def wall_slabs(images: Images, ventricle: Ventricle, shift: FloatArray | float = 0.0) -> Slabs:
+    """Slabs side by side on the part of the ED wall that lies in the sector, once the loop is moved by `shift` (3,)."""
+    scale, (origin, steps) = ventricle.length_mm / ADULT_LENGTH_MM, grid_of(images)
+    pixel_mm, dimensions = np.linalg.norm(steps, axis=1), len(steps)
+    material = material_grid(np.arange(180) / 180, np.linspace(FIRST_SLAB, 0.99, 60), [SLAB_DEPTH])
+    points, jacobians = ventricle.mesh.evaluate(ventricle.parameters, material)
+    points, to_axes = ventricle.frame.to_patient(points) - shift - origin, np.linalg.pinv(steps) * pixel_mm
+    off_plane_mm = np.linalg.norm(points @ to_axes @ unit(steps) - points, axis=1)
+    near = np.flatnonzero(off_plane_mm < PLANE_REACH_MM * scale)
+    chosen = near[spread_out(points[near], SPACING_MM[dimensions] * scale)]
+
+    around, along, across = np.moveaxis(jacobians[chosen], -1, 0)
+    normals = unit(np.cross(around, along))
+    sizes = np.full((len(chosen), 1, dimensions), SLAB_WIDTH * SPACING_MM[dimensions] * scale)
+    sizes[:, 0, 0] = np.abs(np.linalg.vecdot(normals, across))
+    axes = np.linalg.svd((normals @ ventricle.frame.axes @ to_axes)[:, None])[2]
+    grid = (np.indices(SAMPLES[dimensions]).reshape(dimensions, -1).T + 0.5) / SAMPLES[dimensions] - 0.5
+    centers, offsets = points[chosen] @ to_axes, (grid * sizes.clip(LEAST_PIXELS[dimensions] * pixel_mm.min())) @ axes
+    indices = np.moveaxis((centers[:, None] + offsets) / pixel_mm, -1, 0)
+    shown = map_coordinates(sector_of(images.frames), indices, order=0).mean(axis=1) >= LEAST_SHOWN_SHARE
+    return Slabs(centers[shown], offsets[shown], scale)
+
+
+def _followed(images: Images, slabs: Slabs, clock: Clock) -> Markers:
+    times_ms, pixel_mm = times_of(images), np.linalg.norm(grid_of(images)[1], axis=1)
+    if (frame_ms := np.median(np.diff(times_ms))) > LONGEST_FRAME_MS:
+        raise InputError(
+            f"The frames of {images.name} are {frame_ms:.0f} ms apart, and speckle cannot be followed beyond "
+            f"{LONGEST_FRAME_MS:.0f} ms. Check the time between frames, or record at a higher rate."
+        )
+    tracks = slabs.follow(images.frames, pixel_mm, times_ms, ed_frame(images, clock), images.covers_beat)
+    if np.median(tracks.correlation) < LEAST_CORRELATION:
+        raise InputError(
+            f"The speckle of {images.name} does not last from one frame to the next, so it cannot be followed. Check "
+            "that the borders lie on the wall; else leave the loop out, or record it at a higher frame rate."
+        )
+    count = len(slabs.centers)
+    markers = markers_of(images, [f"{images.name} speckle {each + 1}" for each in range(count)], tracks)
+    return with_slip(markers, count, VOLUME_SLIP) if len(pixel_mm) == 3 else markers
+
+
 def speckle_gain_sd(study: CineStudy) -> float:
-    """The relative error of motion that all patches share."""
-    frame_ms = max((np.median(np.diff(times_of(series))) for series in study.series), default=0)
-    return GAIN_SD * float(np.clip(frame_ms / USUAL_FRAME_MS, 1, MOST_GAIN_FACTOR))
+    """The relative error of motion that all slabs share."""
+    slow = [np.median(np.diff(times_of(series))) / USUAL_FRAME_MS for series in study.series]
+    coarse = [np.linalg.norm(volume.steps, axis=1).max() / USUAL_VOXEL_MM for volume in study.volumes]
+    return GAIN_SD * min(float(max([1.0, *slow, *coarse])), MOST_GAIN_FACTOR)

@@ -6,9 +6,6 @@ from dataclasses import dataclass, field
 from LVCommon.arrays import FloatArray
 from LVDeformationLib.echo.loop import EchoLoop
 
-ADULT_LENGTH_MM = 88.0
-"""A heart's scale is its cavity's length over this."""
-
 
 @dataclass(frozen=True)
 class Preset:
