@@ -13,13 +13,13 @@ settings.load_profile("seeded")
 
 @pytest.fixture
 def small_disk():
-    """Gives a block in which the system fails any write beyond 100 kB of a file, as it would on a full disk."""
+    """Gives a block in which the system fails any write beyond 50 kB of a file, as it would on a full disk."""
     resource = pytest.importorskip("resource")
 
     @contextmanager
     def limited():
         usual = resource.getrlimit(resource.RLIMIT_FSIZE)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, usual[1]))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, usual[1]))
         try:
             yield
         finally:

@@ -17,6 +17,7 @@ from LVCommon.files.folders import new_file
 from LVCommon.frames import flip_lps_ras
 
 MOST_TEXT_BYTES = 100_000_000
+MOST_ROWS = 2_000_000
 MOST_TITLE_LINES = 50
 SEPARATORS = ",;\t"
 SIGNIFICANT_DIGITS = 9
@@ -132,9 +133,12 @@ class Table:
         return value
 
 
-def read_table(path: Path, required: Sequence[str]) -> Table:
+def read_table(path: Path, required: Sequence[str], most_rows: int = MOST_ROWS) -> Table:
     """Read the table whose header names every `required` column; lines above that header are a title."""
-    lines = read_text(path).split("\n")
+    text = read_text(path)
+    if text.count("\n") > most_rows + MOST_TITLE_LINES:
+        raise InputError(f"{path.name} is over the limit of {most_rows:,} rows. Thin it.")
+    lines = text.split("\n")
     try:
         start, separator, columns = _find_header(path.name, lines, required)
         reader = csv.reader((line + "\n" for line in lines[start + 1 :]), delimiter=separator, skipinitialspace=True)

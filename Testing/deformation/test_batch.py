@@ -7,7 +7,7 @@ import sys
 import pytest
 from distributed import LocalCluster
 
-from LVCommon.files.batch import _input_fingerprint
+from LVCommon.files.batch import _input_fingerprint, _without_paths, run_study
 from LVCommon.files.manifest import Study
 from LVDeformationLib.files.cli import main
 from LVDeformationLib.files.geometry import write_geometry
@@ -76,6 +76,31 @@ def test_an_ambiguous_manifest_is_refused_before_any_work(tmp_path, capsys, mani
     assert main(["batch", str(tmp_path / "manifest.csv"), "--out", str(tmp_path / "cohort")]) == 2
     assert message in capsys.readouterr().err
     assert not (tmp_path / "cohort").exists()
+
+
+def test_a_crash_is_a_row_without_the_librarys_last_words(tmp_path, monkeypatch):
+    (tmp_path / "BrokenLib/files").mkdir(parents=True)
+    (tmp_path / "BrokenLib/files/cli.py").write_text("raise ValueError(\"Invalid value for VR PN: 'Doe^Jane'\")")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    outcome = run_study("Broken", Study("one"), tmp_path / "cohort")
+    assert outcome.quality == "failed"
+    assert "Doe" not in outcome.message
+    assert "Doe" in outcome.shown
+
+
+@pytest.mark.parametrize(
+    ("message", "kept"),
+    [
+        ("There is no file {0}/Doe/2. Check the path.", "There is no file [file]. Check the path."),
+        ("Permission denied: {0}/Doe/images/Jane 1. Check it.", "Permission denied: [file]. Check it."),
+        ("Doe holds too much, and Jane.csv too.", "[file] holds too much, and [file] too."),
+        ("The images are of 2 different patients.", "The images are of 2 different patients."),
+    ],
+)
+def test_messages_lose_their_paths_and_keep_their_words(tmp_path, message, kept):
+    (tmp_path / "Doe/images").mkdir(parents=True)
+    paths = [tmp_path / name for name in ("Doe", "Doe/images", "Doe/2", "Jane.csv")]
+    assert _without_paths(message.format(tmp_path), paths) == kept
 
 
 def test_a_foreign_folder_is_not_made_a_cohort(tmp_path, capsys):

@@ -4,14 +4,18 @@ import csv
 import json
 import subprocess
 import sys
+import zipfile
 
 import numpy as np
 import pytest
 
 from LVDeformationLib.files.cli import main
+from LVDeformationLib.files.geometry import write_geometry
 from LVDeformationLib.files.results import read_result
 from LVDeformationLib.files.surfaces import read_surface
-from Testing.deformation.studies import ES_MS, HEART, RR_MS, TIMES, borders, write_study
+from LVDeformationLib.phantom.cine import Scan, cine_phantom
+from Testing.deformation.cine_dicom import write_cine_dicom
+from Testing.deformation.studies import ES_MS, HEART, RR_MS, TIMES, borders, geometry, write_study
 
 
 @pytest.fixture(scope="module")
@@ -39,8 +43,38 @@ def test_surface_vertices_follow_the_tissue(folder):
     assert np.linalg.norm(later - HEART.move(first, TIMES[4]), axis=1).mean() < 1
 
 
-def test_no_input_path_reaches_the_result(folder):
-    assert not [path for path in folder.rglob("*.*") if b"ller Hans" in path.read_bytes()]
+def test_no_name_id_date_or_input_path_reaches_the_result(tmp_path):
+    images = write_cine_dicom(
+        tmp_path / "Müller Hans", cine_phantom(HEART, Scan(frames=3, pixel_mm=2.5, slice_step_mm=25)).series
+    )
+    write_geometry(images / "geometry.csv", geometry())
+    inputs = ["--geometry", str(images / "geometry.csv"), "--images", str(images)]
+    assert main(["analyze", *inputs, "--method", "prior-mean", "--out", str(tmp_path / "out")]) == 0
+    contents = [path.read_bytes() for path in (tmp_path / "out").rglob("*.*")]
+    with zipfile.ZipFile(tmp_path / "out/motion.npz") as archive:
+        contents.append(archive.read("about.npy").replace(b"\0", b""))
+    assert b"data:image/jpeg" in b"".join(contents)
+    for secret in (b"ller Hans", b"Phantom^", b"PHANTOM-0042", b"20200101", tmp_path.name.encode()):
+        assert not any(secret in content for content in contents), secret
+
+
+def test_a_full_disk_gives_one_message_and_leaves_the_earlier_result(folder, small_disk, capsys):
+    before = {path: path.read_bytes() for path in folder.parent.rglob("*.*")}
+    with small_disk():
+        status = main(
+            [
+                "analyze",
+                "--geometry",
+                str(folder.parent / "geometry.csv"),
+                "--method",
+                "prior-mean",
+                "--out",
+                str(folder),
+            ]
+        )
+    assert status == 2
+    assert "room on the disk" in capsys.readouterr().err
+    assert {path: path.read_bytes() for path in folder.parent.rglob("*.*")} == before
 
 
 def test_a_reopened_result_is_the_one_that_was_written(folder):

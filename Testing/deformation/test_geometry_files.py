@@ -158,6 +158,12 @@ def test_a_marker_in_two_places_at_once_is_refused(tmp_path):
         read_markers(saved(tmp_path, "m.csv", MARKERS + "a,40,9,9,9,,,\n"))
 
 
+@pytest.mark.parametrize(("rows", "message"), [(20_001, "20,000 markers"), (501_000, "500,000 rows")])
+def test_too_many_markers_are_refused_before_their_numbers_are_read(tmp_path, rows, message):
+    with pytest.raises(InputError, match=message):
+        read_markers(saved(tmp_path, "m.csv", "label,time_ms,l,p,s\n" + "\n".join(map(str, range(rows)))))
+
+
 def test_markers_survive_writing_whatever_their_labels(tmp_path):
     some = markers([0.0]).select(np.arange(3))
     some = type(some)(position=some.position, label=["=1+1", "a,b", "心"], pinned=[True, False, False], sd_mm=0.4)
