@@ -180,3 +180,11 @@ def test_real_studies_reach_their_es_contours(outside_data, load, distance_mm):
     result = study.pipeline().run()[1]
     assert study.es_distance_mm(result) < distance_mm
     assert result.measures.totals["ef_percent"].value == pytest.approx(study.contour_ef(), abs=4)
+
+
+def test_contours_mirrored_in_place_are_refused_by_their_axis(outside_data):
+    study = sunnybrook(outside_data)
+    center = study.ed.endo.mean(axis=0)
+    mirrored = {kind: center + [1, 1, -1] * (getattr(study.ed, kind) - center) for kind in ("endo", "epi", "rv")}
+    with pytest.raises(InputError, match=r"mirror image .* head-foot"):
+        replace(study, ed=replace(study.ed, **mirrored)).pipeline().run()

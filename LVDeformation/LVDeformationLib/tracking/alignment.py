@@ -7,6 +7,7 @@ import numpy as np
 
 from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
+from LVCommon.frames import HeartFrame
 from LVDeformationLib.images.series import CineStudy
 from LVDeformationLib.motion.clock import Clock
 from LVDeformationLib.tracking.reslicing import resliced
@@ -16,7 +17,9 @@ from LVDeformationLib.tracking.view import View
 LARGEST_SHIFT_MM, PEAK_MM = 10.0, 2.1  # For an adult.
 LEAST_SHIFT_GAIN = 1.3
 # Agreement is the share of the endocardium that has blood inside it and muscle outside. Chance gives one half.
-LEAST_AGREEMENT, GOOD_AGREEMENT = 0.72, 0.85
+LEAST_AGREEMENT, GOOD_AGREEMENT = 0.8, 0.93
+LEAST_SLICE_AGREEMENT, LEAST_SHIFTED_AGREEMENT = 0.72, 0.85
+LEAST_MIRROR_GAIN = 0.05
 LEAST_SHARE_OF_BEST_FRAME = 0.5
 BASAL_SHARE = 0.2  # Of the wall's length. Slices there show valves and outflow tract, so a missing wall is no surprise.
 
@@ -25,10 +28,7 @@ def aligned_views(
     study: CineStudy, wall: WallLattice, clock: Clock, shifts: Mapping[str, FloatArray]
 ) -> tuple[list[View], tuple[str, ...]]:
     """The slices that show the wall, and warnings. Breath-hold shifts that are not in `shifts` come from the images."""
-    slices = [(series, series.name in shifts) for series in study.series]
-    slices += [(series, True) for volume in study.volumes for series in resliced(volume, wall)]
-    placed = [(View(series, wall, clock, shifts.get(series.name, np.zeros(3))), known) for series, known in slices]
-    placed = [(view, known) for view, known in placed if view.cuts_wall]
+    placed = _placed(study, wall, clock, shifts)
     if not placed:
         raise InputError(
             "The geometry misses the images: no slice passes through the ventricle. Check that both belong to the "
@@ -38,9 +38,11 @@ def aligned_views(
     contrasts = [view.contrast_by_frame() for view, _ in placed]
     polarity = 1 if sum(contrast.max() + contrast.min() for contrast in contrasts) >= 0 else -1
     views = [view if known else _aligned(view, polarity) for view, known in placed]
-    telling = [view for view in views if not _is_basal(view)] or views
+    telling = _telling(views)
     agreement = _agreement(telling, polarity)
-    shown = [view for view in views if _agreement([view], polarity) >= LEAST_AGREEMENT]
+    shown = [view for view in views if _agreement([view], polarity) >= LEAST_SLICE_AGREEMENT]
+    if agreement < GOOD_AGREEMENT:
+        _check_mirrors(study, wall, clock, polarity)
     if agreement < LEAST_AGREEMENT or not shown:
         raise InputError(
             "The geometry misses the wall in the images: at ED they show no border between blood and muscle where it "
@@ -55,6 +57,34 @@ def aligned_views(
         "of ED.": agreement < GOOD_AGREEMENT,
     }
     return shown, tuple(note for note, applies in notes.items() if applies)
+
+
+def _placed(
+    study: CineStudy, wall: WallLattice, clock: Clock, shifts: Mapping[str, FloatArray]
+) -> list[tuple[View, bool]]:
+    """The slices that cut the wall, each with whether its shift is known."""
+    slices = [(series, series.name in shifts) for series in study.series]
+    slices += [(series, True) for volume in study.volumes for series in resliced(volume, wall)]
+    placed = [(View(series, wall, clock, shifts.get(series.name, np.zeros(3))), known) for series, known in slices]
+    return [(view, known) for view, known in placed if view.cuts_wall]
+
+
+def _check_mirrors(study: CineStudy, wall: WallLattice, clock: Clock, polarity: int) -> None:
+    """Refuse a geometry whose mirror image fits the images well, and clearly better than it does itself."""
+    frame, center = wall.ventricle.frame, wall.surfaces.mean(axis=(0, 1, 2))
+
+    def agreement(signs: FloatArray) -> float:
+        mirrored = HeartFrame(center + signs * (frame.origin - center), signs * frame.axes)
+        placed = _placed(study, WallLattice(replace(wall.ventricle, frame=mirrored)), clock, {})
+        return _agreement(_telling([_aligned(view, polarity) for view, _ in placed]), polarity) if placed else 0.0
+
+    own, *others = map(agreement, np.vstack([np.ones(3), 1 - 2 * np.eye(3)]))
+    if max(others) > max(own + LEAST_MIRROR_GAIN, GOOD_AGREEMENT):
+        axis = ("left-right", "front-back", "head-foot")[int(np.argmax(others))]
+        raise InputError(
+            f"The geometry is a mirror image of the heart in the images: it fits them with its {axis} axis reversed. "
+            "Change the sign of that coordinate, or export the geometry again."
+        )
 
 
 def _check_phase(views: list[View], polarity: int) -> None:
@@ -74,6 +104,10 @@ def _agreement(views: list[View], polarity: int) -> float:
     return float(1 + np.mean(np.sign(polarity * steps))) / 2
 
 
+def _telling(views: list[View]) -> list[View]:
+    return [view for view in views if not _is_basal(view)] or views
+
+
 def _is_basal(view: View) -> bool:
     return bool(np.median(view.outlines[0].material[:, 1]) < BASAL_SHARE)
 
@@ -91,7 +125,7 @@ def _aligned(view: View, polarity: int) -> View:
         np.where(np.linalg.norm(offsets - likeliest, axis=1) < PEAK_MM * view.wall.scale, score, -np.inf).argmax()
     )
     clearly_better = score[best] * np.exp(-(distance[best] ** 2)) > LEAST_SHIFT_GAIN * max(score[len(offsets) // 2], 0)
-    if not clearly_better or np.mean(polarity * (cavity - wall)[best] > 0) < GOOD_AGREEMENT:
+    if not clearly_better or np.mean(polarity * (cavity - wall)[best] > 0) < LEAST_SHIFTED_AGREEMENT:
         return view
     shifted = replace(view, shift=view.shift - offsets[best])
     return shifted if shifted.cuts_wall else view
