@@ -106,7 +106,8 @@ class Pipeline:
         with thread_pool() as pool:
             prepared = pool.submit(self._estimator.prepare)
             if self.settings.speckle:
-                self.tracked = Tracked(Observations(track_speckle(study, self.ventricle, self.clock, progress)))
+                markers = track_speckle(study, self.ventricle, self.clock, progress, self._slices.shifts)
+                self.tracked = Tracked(Observations(markers))
             else:
                 self.tracked = track_images(study, self.ventricle, self.clock, self._slices.shifts, guide, progress)
         return self.tracked.observations

@@ -49,14 +49,18 @@ def aligned_views(
             "has one. Check that it was drawn on this study, in the right coordinates (LPS or RAS), and give the time "
             "of the frame that it was drawn on as ED."
         )
-    _check_phase([view for view in telling if view in shown] or shown, polarity)
+    trusted = [view for view in telling if view in shown] or shown
+    _check_phase(trusted, polarity)
     lost = [view.series.name for view in views if view not in shown and not _is_basal(view)]
-    notes = {
-        f"The wall was not found in {', '.join(lost)}, which did not count towards the motion.": bool(lost),
-        f"Only {agreement:.0%} of the ED endocardium lies on a border in the images. Check the geometry, and the time "
-        "of ED.": agreement < GOOD_AGREEMENT,
-    }
-    return shown, tuple(note for note, applies in notes.items() if applies)
+    warnings = []
+    if lost:
+        warnings.append(f"The wall was not found in {', '.join(lost)}, which did not count towards the motion.")
+    if (share := _agreement(trusted, polarity)) < GOOD_AGREEMENT:
+        warnings.append(
+            f"Only {share:.0%} of the ED endocardium lies on a border in the images. Check the geometry, and the time "
+            "of ED."
+        )
+    return shown, tuple(warnings)
 
 
 def _placed(

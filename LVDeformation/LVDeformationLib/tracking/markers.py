@@ -11,7 +11,7 @@ from LVDeformationLib.images.series import CineSeries, VolumeSequence
 from LVDeformationLib.motion.clock import Clock
 from LVDeformationLib.motion.observations import Markers
 from LVDeformationLib.motion.result import Motion
-from LVDeformationLib.tracking.patches import Steady, Tracks, track_patches
+from LVDeformationLib.tracking.patches import Tracks, track_patches
 
 Images = CineSeries | VolumeSequence
 
@@ -47,19 +47,13 @@ def track_marker(images: Images, label: str, clicks: Mapping[int, FloatArray], g
     return with_slip(markers, 1, SLIP_PER_MM_MOVED)
 
 
-def follow(
-    images: Images,
-    pins: FloatArray,
-    guide: FloatArray | None = None,
-    radius_mm: float = 8.0,
-    steady: Steady | None = None,
-) -> Tracks:
+def follow(images: Images, pins: FloatArray, guide: FloatArray | None = None, radius_mm: float = 8.0) -> Tracks:
     """`track_patches` with the reach that the time between these frames calls for."""
     reach_mm = float(np.clip(FASTEST_MM_PER_MS * np.diff(times_of(images)).max(), *REACH_MM))
     spacing = np.linalg.norm(grid_of(images)[1], axis=1)
     closed = images.covers_beat
     return track_patches(
-        images.frames, spacing, pins, closed=closed, radius_mm=radius_mm, reach_mm=reach_mm, guide=guide, steady=steady
+        images.frames, spacing, pins, closed=closed, radius_mm=radius_mm, reach_mm=reach_mm, guide=guide
     )
 
 

@@ -1,6 +1,5 @@
 """Follow points through a loop of 2D or 3D images by the look of their surroundings."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -9,9 +8,7 @@ from numpy.typing import ArrayLike
 from scipy.ndimage import gaussian_filter
 
 from LVCommon.arrays import FloatArray
-from LVDeformationLib.tracking.matching import Match, Matcher
-
-Steady = Callable[[FloatArray, Match], Match]
+from LVDeformationLib.tracking.matching import Matcher
 
 MOST_SAMPLES_IN_RADIUS = {2: 12, 3: 4}
 # The pinned patch stops drift for as long as the tissue still looks like it.
@@ -58,7 +55,6 @@ def track_patches(
     radius_mm: float = 8.0,
     reach_mm: float = 7.0,
     guide: FloatArray | None = None,
-    steady: Steady | None = None,
 ) -> Tracks:
     """Follow points away from their pins, forwards and backwards, and weigh the two by their accumulated doubt.
 
@@ -75,8 +71,6 @@ def track_patches(
         Half the width of a patch, and the farthest it may be from its expected place in the next frame.
     guide : (T, n, D) array
         Expected indices. Only their change from frame to frame is used.
-    steady
-        Given the expected places (n, D) in mm and the matches of one step, returns the matches to go on from.
     """
     spacing = np.asarray(spacing_mm, dtype=float)
     step_mm = max(float(spacing.min()), radius_mm / MOST_SAMPLES_IN_RADIUS[len(spacing)])
@@ -88,7 +82,7 @@ def track_patches(
     matcher = Matcher(smooth, spacing, step_mm, max(round(radius_mm / step_mm), 2), max(round(reach_mm / step_mm), 1))
     order = np.arange(len(frames))
     (ahead, ahead_doubt, ahead_match), (behind, behind_doubt, behind_match) = (
-        _follow(matcher, pins_mm - corner_mm, guide_mm, way, closed, steady) for way in (order, order[::-1])
+        _follow(matcher, pins_mm - corner_mm, guide_mm, way, closed) for way in (order, order[::-1])
     )
     # A step between two frames is as doubtful one way as the other, so the gap is shared out as along a bridge.
     doubts = [np.trace(doubt, axis1=2, axis2=3) + 1e-12 for doubt in (ahead_doubt, behind_doubt)]
@@ -114,7 +108,7 @@ def _box(pins_mm: FloatArray, margin_mm: float, spacing: FloatArray, grid: tuple
 
 
 def _follow(
-    matcher: Matcher, pins: FloatArray, guide: FloatArray, order: FloatArray, closed: bool, steady: Steady | None
+    matcher: Matcher, pins: FloatArray, guide: FloatArray, order: FloatArray, closed: bool
 ) -> tuple[FloatArray, FloatArray, FloatArray]:
     """Positions, covariances and correlations from each pin up to the next, taking frames in `order`."""
     pinned = ~np.isnan(pins[..., 0])
@@ -133,7 +127,6 @@ def _follow(
         anchors.assign(moving & pinned[here], templates.select(pinned[here, moving]))
         guess = start + guide[there, moving] - guide[here, moving]
         step = matcher.refine(templates, there, matcher.search(templates, there, guess))
-        step = steady(guess, step) if steady else step
         doubt = covariance[here, moving] + step.covariance
         direct = matcher.refine(anchors.select(moving), there, step.position)
         gain = doubt @ np.linalg.inv(doubt + PINNED_MISMATCH_FACTOR * direct.covariance)
