@@ -15,27 +15,40 @@ from LVCommon.surfaces import to_polydata, vertex_normals
 
 Color = Sequence[float]
 """Red, green and blue, from 0 to 1."""
+Values = Mapping[str, FloatArray]
 
 OUTLINE_PIXELS = 2
 TABLE_SIZE = 256
 
 
-def scene_surface(vertices: FloatArray, faces: IntArray, values: Mapping[str, FloatArray] | None = None) -> Any:
+def scene_surface(vertices: FloatArray, faces: IntArray, values: Values | None = None) -> Any:
     """A smoothly shaded ``vtkPolyData`` in RAS, from LPS vertices and named values at each vertex."""
-    if not len(faces):
-        return vtk.vtkPolyData()
-    ras = flip_lps_ras(vertices)
-    arrays = {**(values or {}), "Normals": vertex_normals(ras, faces)}
-    surface = to_polydata(ras, faces, {name: array.astype(np.float32) for name, array in arrays.items()})
+    surface = flat_surface(
+        vertices, faces, {**(values or {}), "Normals": flip_lps_ras(vertex_normals(vertices, faces))}
+    )
     surface.GetPointData().SetActiveNormals("Normals")
     return surface
 
 
-def model_item(vertices: FloatArray, faces: IntArray, values: Mapping[str, FloatArray] | None = None) -> Any:
-    """A model node outside the scene, for `Timeline.publish`."""
-    model = slicer.vtkMRMLModelNode()
-    model.SetAndObservePolyData(scene_surface(vertices, faces, values))
+def flat_surface(vertices: FloatArray, faces: IntArray, values: Values | None = None) -> Any:
+    """As `scene_surface`, without the normals: for `ribbons`, which are never lit."""
+    if not len(faces):
+        return vtk.vtkPolyData()
+    arrays = {name: array.astype(np.float32) for name, array in (values or {}).items()}
+    return to_polydata(flip_lps_ras(vertices), faces, arrays)
+
+
+def set_surface(model: Any, surface: Any) -> Any:
+    """Give a model node a ``vtkPolyData``, and return the node."""
+    # Otherwise each slice view would cut the surface twice.
+    with slicer.util.NodeModify(model):
+        model.SetAndObservePolyData(surface)
     return model
+
+
+def model_item(surface: Any) -> Any:
+    """A model node outside the scene, for `Timeline.publish`."""
+    return set_surface(slicer.vtkMRMLModelNode(), surface)
 
 
 def ribbons(points: FloatArray, lines: IntArray, half_depths: FloatArray) -> tuple[FloatArray, IntArray]:

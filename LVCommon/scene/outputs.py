@@ -13,7 +13,8 @@ import slicer
 from LVCommon.scene.state import State
 
 Content = TypeVar("Content")
-_FOLDER_ATTRIBUTE = "LVMotion.Module"
+MODULE_ATTRIBUTE = "LVMotion.Module"
+"""Names the module on its folder and on its sequence browsers."""
 
 
 class Outputs:
@@ -54,10 +55,10 @@ class Outputs:
         items: list[int] = []
         hierarchy.GetItemChildren(hierarchy.GetSceneItemID(), items, True)
         for item in items:
-            if hierarchy.GetItemAttribute(item, _FOLDER_ATTRIBUTE) == self.state.module_name:
+            if hierarchy.GetItemAttribute(item, MODULE_ATTRIBUTE) == self.state.module_name:
                 return item
         item = hierarchy.CreateFolderItem(hierarchy.GetSceneItemID(), self.state.module_name)
-        hierarchy.SetItemAttribute(item, _FOLDER_ATTRIBUTE, self.state.module_name)
+        hierarchy.SetItemAttribute(item, MODULE_ATTRIBUTE, self.state.module_name)
         return item
 
     def _file(self, node: Any) -> None:

@@ -1,13 +1,14 @@
 """Sequences that play together on one clock."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import slicer
 from numpy.typing import ArrayLike
 
-from LVCommon.scene.outputs import Outputs, remove_node
+from LVCommon.scene.outputs import MODULE_ATTRIBUTE, Outputs, remove_node
 
 
 class Timeline:
@@ -48,6 +49,7 @@ class Timeline:
         values = self._index_values(ticks)
         with slicer.util.NodeModify(browser):
             clock = self._fill(f"{self._role}/clock", tick, [slicer.vtkMRMLTextNode()] * len(values), values)
+            browser.SetAttribute(MODULE_ATTRIBUTE, self._outputs.state.module_name)
             browser.SetAndObserveMasterSequenceNodeID(clock.GetID())
             browser.SetPlaybackRateFps(float(frames_per_second))
             browser.SetSelectedItemNumber(min(self.frame, len(values) - 1))
@@ -78,8 +80,16 @@ class Timeline:
             values = self._index_values([min(own[0], float(values[0])), *(own[1:] + own[:-1]) / 2])
         proxy = self._outputs.node(role, items[0].GetClassName(), name)
         self._fill(role, proxy, items, values)
-        self.show_frame_again()
+        if not self.browser.GetDisableModifiedEvent():
+            self.show_frame_again()
         return proxy
+
+    @contextmanager
+    def publishing(self) -> Iterator[None]:
+        """Put off showing what is published in this block until its end, as each showing updates every proxy."""
+        with slicer.util.NodeModify(self.browser):
+            yield
+        self.show_frame_again()
 
     def _index_values(self, times: ArrayLike) -> list[str]:
         return [f"{time:.{self._decimals}f}" for time in np.asarray(times, dtype=float)]

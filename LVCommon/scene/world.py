@@ -14,6 +14,12 @@ from LVCommon.surfaces import from_polydata
 from LVCommon.volume import Volume
 
 
+def check_class(node: Any, class_name: str) -> None:
+    """Refuse anything but a node of this class in the scene."""
+    if not isinstance(node, getattr(slicer, class_name)) or not node.GetScene():
+        raise InputError(f"Give a {class_name} of the scene here, as slicer.util.getNode returns it.")
+
+
 def parent_matrix(node: Any) -> FloatArray:
     """The (4, 4) matrix from a node's own LPS to the world's. Its parent transform must be linear."""
     parent, matrix = node.GetParentTransformNode(), vtk.vtkMatrix4x4()
@@ -63,6 +69,17 @@ def segment_names(segmentation: Any) -> dict[str, str]:
     """The name of each segment of a segmentation node, by ID."""
     segments = segmentation.GetSegmentation()
     return {segment_id: segments.GetSegment(segment_id).GetName() for segment_id in segments.GetSegmentIDs()}
+
+
+def edit_stamp(node: Any) -> list[Any]:
+    """A value that changes whenever a model or a segmentation is edited or moved."""
+    if node.IsA("vtkMRMLModelNode"):
+        contents = [node.GetPolyData()]
+    else:
+        segments = node.GetSegmentation()
+        source = segments.GetSourceRepresentationName()
+        contents = [segments.GetSegment(each).GetRepresentation(source) for each in segments.GetSegmentIDs()]
+    return [[each and each.GetMTime() for each in contents], parent_matrix(node).tolist()]
 
 
 def segment_mask(segmentation: Any, segment_id: str) -> Volume:

@@ -46,6 +46,29 @@ def test_each_source_gives_the_ventricle_and_follows_its_parent_transform(logic,
     assert logic.state.node("mesh/endo") is None
 
 
+def test_an_edited_segmentation_is_read_again(logic):
+    segmentation = use_geometry(logic, "segmentation")[-1]
+    before_ml = logic.fitGeometry().cavity_ml
+    segmentation.GetBinaryLabelmapInternalRepresentation("Blood pool").SetSpacing(1.35, 1.35, 1.35)
+    segmentation.GetBinaryLabelmapInternalRepresentation("Myocardium").SetSpacing(1.35, 1.35, 1.35)
+    assert logic.fitGeometry().cavity_ml == pytest.approx(0.9**3 * before_ml, rel=0.03)
+
+
+def test_wrong_nodes_and_points_are_refused_and_change_nothing(logic):
+    scenes.add_guide_points(logic)
+    fit, points = logic.state["fit"], logic.state.node("guide/rv")
+    for call in (
+        lambda: logic.useModels(points, points),
+        lambda: logic.useSegmentation(points, "Cavity", "Wall"),
+        lambda: logic.addContours("endo 1"),
+        lambda: logic.addGuidePoints("endo", [np.nan, 0, 0]),
+    ):
+        with pytest.raises(InputError):
+            call()
+    logic.fitGeometry()
+    assert logic.state["fit"] == fit
+
+
 def test_guide_points_from_a_node_are_its_placed_ones_in_the_world(logic):
     node = scenes.add_markups("vtkMRMLMarkupsFiducialNode", "Insertions", BORDERS.rv + np.array([30, 0, 0]))
     node.UnsetNthControlPointPosition(node.AddControlPoint(0, 0, 0))

@@ -21,6 +21,7 @@ from Testing.gui import deformation_scenes as scenes
 from Testing.gui.deformation_scenes import ES_FRAME, HEART, TRUTH, files_of, total
 from Testing.gui.nodes import move_by
 from Testing.harness import importers
+from Testing.harness.core import core
 
 
 @pytest.fixture
@@ -177,6 +178,18 @@ def test_images_that_were_edited_in_the_scene_count_as_they_are_now(logic, tmp_p
         slicer.util.arrayFromVolume(frame)[:] //= 2
     logic.addImages()
     assert_same_loops(logic, [plain, replace(edited, frames=edited.frames // 2)])
+
+
+def test_the_copies_of_an_earlier_study_never_join_a_saved_scene_that_is_added(logic, tmp_path):
+    first, second, *_ = short_axis_stack()
+    logic.addImageFiles(write_cine_dicom(tmp_path / "saved", [first]))
+    core().save_scene(tmp_path / "saved.mrb")
+    core().close_scene()
+    logic.addImageFiles(write_cine_dicom(tmp_path / "earlier", [second]))
+    core().open_scene(tmp_path / "saved.mrb", clear=False)
+    with pytest.raises(InputError, match="No cine sequence is loaded"):
+        logic.addImages()
+    assert_same_loops(logic, [first])
 
 
 def test_echo_views_of_two_patients_are_refused(logic, tmp_path):

@@ -37,7 +37,8 @@ def publish_everything(outputs, ticks=(0, 100, 200)):
     timeline = timeline_of(outputs)
     timeline.set_clock(ticks, 10)
     balls = [ball(10 + tick / 100) for tick in ticks]
-    model = timeline.publish("ball", "Ball", [models.model_item(v, f, {"x": v[:, 0]}) for v, f in balls])
+    items = [models.model_item(models.scene_surface(v, f, {"x": v[:, 0]})) for v, f in balls]
+    model = timeline.publish("ball", "Ball", items)
     models.color_by(outputs, model, "x", (-5, 15), "x (mm)")
     charts.publish_chart(outputs, "chart", "Radius", "Time", ticks, "mm", {"Radius": np.array(ticks) / 100})
     outputs.store_arrays("memory", {"ticks": np.array(ticks), "label": np.array(["é"])})
@@ -97,7 +98,8 @@ def test_everything_survives_a_scene_bundle(scene, outputs, tmp_path):
 def test_a_sequence_with_its_own_times_shows_the_nearest_item(outputs):
     timeline = timeline_of(outputs)
     timeline.set_clock([0, 100, 200, 300], 10)
-    model = timeline.publish("ball", "Ball", [models.model_item(*ball(r)) for r in (1, 2, 3)], times=[10, 130, 310])
+    items = [models.model_item(models.scene_surface(*ball(radius))) for radius in (1, 2, 3)]
+    model = timeline.publish("ball", "Ball", items, times=[10, 130, 310])
     radii = []
     for frame in range(4):
         timeline.go_to(frame)

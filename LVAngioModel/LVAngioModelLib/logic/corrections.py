@@ -13,7 +13,7 @@ from LVCommon.errors import InputError
 from LVCommon.frames import flip_lps_ras
 from LVCommon.scene.models import set_segments
 from LVCommon.scene.outputs import Outputs
-from LVCommon.scene.world import markups_points, parent_matrix, placed_points, segment_mask, segment_names
+from LVCommon.scene.world import edit_stamp, markups_points, placed_points, segment_mask, segment_names
 from LVCommon.volume import Volume
 
 CONTROL_POINTS = 16
@@ -97,11 +97,8 @@ class Corrections:
         node = self._state.node("segmentation") or self._state.node("static")
         if node is None:
             return None
-        segments, source = node.GetSegmentation(), node.GetSegmentation().GetSourceRepresentationName()
-        contents = [segments.GetSegment(each).GetRepresentation(source) for each in segments.GetSegmentIDs()]
-        edits = [each and each.GetMTime() for each in contents]
         try:
-            key = edits, parent_matrix(node).tolist(), self._state["segment"], self._state["static_checksum"]
+            key = edit_stamp(node), self._state["segment"], self._state["static_checksum"]
             if key != self._cavity_checksum[0]:
                 cavity = self.cavity()
                 self._cavity_checksum = key, None if cavity is None else mask_checksum(cavity)

@@ -12,7 +12,7 @@ from LVAngioModelLib.mesh.ventricle import VentricleMesh
 from LVAngioModelLib.overlay.outline import model_outlines
 from LVCommon.files.report.page import Headline
 from LVCommon.scene.charts import publish_chart, publish_segments, publish_table
-from LVCommon.scene.models import color_by, model_item, style_model
+from LVCommon.scene.models import color_by, model_item, scene_surface, style_model
 from LVCommon.scene.outputs import Outputs
 from LVCommon.scene.timeline import Timeline
 from LVCommon.scene.views import look_at, set_window, show_plane
@@ -40,7 +40,7 @@ def publish_result(outputs: Outputs, timeline: Timeline, views: Film, analysis: 
     timeline.set_clock(heart.phases, len(heart.phases) * MS_PER_S / (beats.rr_ms or USUAL_RR_MS))
     motion = wall_motion_mm(heart.vertices, vertex_normals(heart.vertices, heart.mesh.faces), measures.ed_index)
     items = [
-        model_item(vertices, heart.mesh.faces, {"wall_motion_mm": travel, "segment": measures.segments})
+        model_item(scene_surface(vertices, heart.mesh.faces, {"wall_motion_mm": travel, "segment": measures.segments}))
         for vertices, travel in zip(heart.vertices, motion, strict=True)
     ]
     model = timeline.publish("result/model", "Ventricle", items)

@@ -8,7 +8,7 @@ import slicer
 
 from LVCommon.arrays import BoolArray, FloatArray, IntArray
 from LVCommon.frames import flip_lps_ras
-from LVCommon.scene.models import Color, ribbons, scene_surface, style_ribbons
+from LVCommon.scene.models import Color, flat_surface, ribbons, set_surface, style_ribbons
 from LVCommon.scene.outputs import Outputs
 from LVCommon.scene.views import set_window, show_image, slice_view_of
 from LVCommon.scene.world import set_volume, volume_of
@@ -72,7 +72,7 @@ class Film:
         joined = visible & np.roll(visible, -1, axis=1)
         lines = np.c_[here[joined], np.roll(here, -1, axis=1)[joined]]
         model = self._outputs.node(role, "vtkMRMLModelNode", name)
-        model.SetAndObservePolyData(scene_surface(*ribbons(middle, lines, half_depth)))
+        set_surface(model, flat_surface(*ribbons(middle, lines, half_depth)))
         style_ribbons(model, color)
 
     def show(self, frame: int, around: FloatArray | None = None) -> None:

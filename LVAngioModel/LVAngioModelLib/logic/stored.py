@@ -30,7 +30,7 @@ class Stored:
         if data is None or pixels is None:
             self._cache.pop(role, None)
             return None
-        key = (data.GetText(), pixels and pixels.GetImageData().GetMTime())
+        key = (data.GetMTime(), pixels and pixels.GetImageData().GetMTime())
         if role not in self._cache or self._cache[role][0] != key:
             self._cache[role] = key, build()
         return self._cache[role][1]

@@ -10,7 +10,15 @@ from LVCommon.arrays import FloatArray, IntArray
 from LVCommon.frames import flip_lps_ras
 from LVCommon.scene import views
 from LVCommon.scene.charts import publish_chart, publish_segments, publish_table
-from LVCommon.scene.models import color_by, model_item, scene_surface, style_model, style_ribbons
+from LVCommon.scene.models import (
+    color_by,
+    flat_surface,
+    model_item,
+    scene_surface,
+    set_surface,
+    style_model,
+    style_ribbons,
+)
 from LVCommon.scene.outputs import Outputs
 from LVCommon.scene.timeline import Timeline
 from LVDeformationLib.analysis.result import Result
@@ -56,12 +64,12 @@ class Display:
         for layer, (name, depth, color) in LAYERS.items():
             model = self._outputs.node(f"mesh/{layer}", "vtkMRMLModelNode", f"{name} at ED")
             surface = ventricle.surface(depth)
-            model.SetAndObservePolyData(scene_surface(*surface))
+            set_surface(model, scene_surface(*surface))
             style_model(model, color, opacity=1.0 if layer == "endo" else 0.45)
             if slices:
                 model.GetDisplayNode().SetVisibility2D(False)
                 outlines = self._outputs.node(f"mesh/{layer}/outlines", "vtkMRMLModelNode", f"{name} outlines at ED")
-                outlines.SetAndObservePolyData(scene_surface(*slices.outlines(*surface, {})))
+                set_surface(outlines, flat_surface(*slices.outlines(*surface, {})))
                 style_ribbons(outlines, color)
             else:
                 self._outputs.remove(f"mesh/{layer}/outlines")
@@ -88,7 +96,8 @@ class Display:
         if not len(tags):
             self._outputs.remove("tracked/crosses")
             return
-        items = [model_item(*tag_crosses(tags, study.series, clock, tick)) for tick in self._timeline.ticks()]
+        crosses = (tag_crosses(tags, study.series, clock, tick) for tick in self._timeline.ticks())
+        items = [model_item(flat_surface(*each)) for each in crosses]
         style_ribbons(self._timeline.publish("tracked/crosses", "Tag points", items), TAG_COLOR)
 
     def show_result(self, result: Result, study: CineStudy) -> None:
@@ -99,12 +108,13 @@ class Display:
         for layer, (name, _, color) in LAYERS.items():
             frames = [_frame(result.surfaces, layer, frame) for frame in range(len(result.surfaces.endo))]
             is_new = self._state.node(f"result/{layer}") is None
-            model = self._timeline.publish(f"result/{layer}", name, [model_item(*frame) for frame in frames])
+            items = [model_item(scene_surface(*frame)) for frame in frames]
+            model = self._timeline.publish(f"result/{layer}", name, items)
             if is_new:
                 style_model(model, color)
             model.GetDisplayNode().SetVisibility2D(not slices)
             if slices:
-                items = [model_item(*slices.outlines(*frame)) for frame in frames]
+                items = [model_item(flat_surface(*slices.outlines(*frame))) for frame in frames]
                 style_ribbons(self._timeline.publish(f"result/{layer}/outlines", f"{name} outlines", items), color)
             else:
                 self._outputs.remove(f"result/{layer}/outlines")
@@ -126,9 +136,9 @@ class Display:
         for layer in LAYERS:
             frame = _frame(maps, layer, 0)
             for model in self._state.nodes(f"result/{layer}"):
-                model.SetAndObservePolyData(scene_surface(*frame))
+                set_surface(model, scene_surface(*frame))
             for model in self._state.nodes(f"result/{layer}/outlines"):
-                model.SetAndObservePolyData(scene_surface(*slices.outlines(*frame)))
+                set_surface(model, flat_surface(*slices.outlines(*frame)))
 
     def restyle(self, result: Result) -> None:
         """Apply the settings that change only what is shown: the strain direction and the body surface area."""

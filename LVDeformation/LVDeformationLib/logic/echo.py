@@ -13,8 +13,9 @@ from LVCommon.scene.sequences import dicom_files, frame_nodes, sequence_of
 from LVCommon.scene.timeline import Timeline
 from LVCommon.scene.world import volume_item, volume_of
 from LVCommon.volume import Volume
-from LVDeformationLib.echo.loop import EchoLoop, grey_sector
-from LVDeformationLib.files.echo import read_echo_loop
+from LVDeformationLib.echo.loop import EchoLoop
+from LVDeformationLib.echo.sector import gray_sector
+from LVDeformationLib.files.echo_dicom import read_echo_loop
 from LVDeformationLib.logic.examinations import EXAMINATION, examination_of
 from LVDeformationLib.logic.importing import frame_times
 
@@ -57,4 +58,4 @@ def echo_loop_of(node: Any) -> EchoLoop:
                 return loop
     spacing_mm = volumes[0].spacing_mm[1::-1]
     # An uncalibrated loop is given pixels of exactly 1 mm.
-    return EchoLoop(grey_sector(pixels), frame_times(sequence), None if np.allclose(spacing_mm, 1) else spacing_mm)
+    return EchoLoop(gray_sector(pixels), frame_times(sequence), None if np.allclose(spacing_mm, 1) else spacing_mm)

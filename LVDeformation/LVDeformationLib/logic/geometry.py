@@ -1,6 +1,6 @@
 """The ED geometry from the scene: guide points, and perhaps a segmentation, contours, models or a file."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +11,7 @@ from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
 from LVCommon.frames import HeartFrame, flip_lps_ras
 from LVCommon.scene.outputs import Outputs
-from LVCommon.scene.world import markups_points, model_surface, placed_points, segment_masks, segment_names
+from LVCommon.scene.world import edit_stamp, markups_points, model_surface, placed_points, segment_masks, segment_names
 from LVDeformationLib.ventricle.extraction import borders_of_masks, borders_of_surfaces
 from LVDeformationLib.ventricle.geometry import KINDS, SIDES, Borders, Geometry, side_in
 from LVDeformationLib.ventricle.ideal import ideal_ventricle
@@ -37,6 +37,7 @@ class GeometryInputs:
 
     def __init__(self, outputs: Outputs) -> None:
         self._outputs, self._state = outputs, outputs.state
+        self._extracted: tuple[Any, Borders] | None = None
 
     def guide_node(self, kind: str) -> Any:
         """The point list for one kind of guide point, created on first use."""
@@ -58,6 +59,8 @@ class GeometryInputs:
 
     def add_guide_points(self, kind: str, points: FloatArray) -> None:
         """Append LPS points, shape (N, 3)."""
+        if not np.isfinite(points).all():
+            raise InputError(f"Some of the '{kind}' points are not numbers (NaN). Leave them out.")
         with slicer.util.NodeModify(self.guide_node(kind)) as node:
             for point in flip_lps_ras(points):
                 node.AddControlPointWorld(*point)
@@ -117,10 +120,7 @@ class GeometryInputs:
         if source == "segmentation":
             yield self._from_segmentation()
         elif source == "models":
-            models = {kind: node for kind in SURFACES if (node := self._state.node(f"input/models/{kind}"))}
-            if not models.keys() >= {"endo", "epi"}:
-                raise InputError("Choose a model for the endocardium and one for the epicardium.")
-            yield borders_of_surfaces(**{kind: model_surface(node) for kind, node in models.items()})
+            yield self._from_models()
         elif source == "contours":
             nodes = [(kind, node) for kind in KINDS for node in self._state.nodes(f"input/contours/{kind}")]
             if not nodes:
@@ -136,7 +136,26 @@ class GeometryInputs:
         chosen = {role: segment for role in SEGMENTS if (segment := self._state[f"{role}_segment"])}
         if not segmentation or not chosen.keys() >= {"cavity", "wall"}:
             raise InputError("Choose the segmentation, and its segments for the cavity and the wall.")
-        return borders_of_masks(**dict(zip(chosen, segment_masks(segmentation, list(chosen.values())), strict=True)))
+
+        def extract() -> Borders:
+            return borders_of_masks(**dict(zip(chosen, segment_masks(segmentation, [*chosen.values()]), strict=True)))
+
+        return self._cached([chosen, edit_stamp(segmentation)], extract)
+
+    def _from_models(self) -> Borders:
+        models = {kind: node for kind in SURFACES if (node := self._state.node(f"input/models/{kind}"))}
+        if not models.keys() >= {"endo", "epi"}:
+            raise InputError("Choose a model for the endocardium and one for the epicardium.")
+        return self._cached(
+            list(map(edit_stamp, models.values())),
+            lambda: borders_of_surfaces(**{kind: model_surface(node) for kind, node in models.items()}),
+        )
+
+    def _cached(self, stamp: Any, extract: Callable[[], Borders]) -> Borders:
+        """The geometry is read before nearly every action, and extracting it would delay the start of a drag."""
+        if self._extracted is None or self._extracted[0] != stamp:
+            self._extracted = stamp, extract()
+        return self._extracted[1]
 
     def _from_file(self) -> Iterator[Borders]:
         arrays = self._outputs.arrays("geometry file")

@@ -8,7 +8,7 @@ import slicer
 
 from LVCommon.errors import InputError
 from LVCommon.frames import flip_lps_ras
-from LVCommon.scene.world import markups_points
+from LVCommon.scene.world import check_class, markups_points
 from LVDeformationLib.files.geometry import read_geometry
 from LVDeformationLib.logic.image_steps import FilePath
 from LVDeformationLib.logic.session import Session
@@ -43,12 +43,15 @@ class GeometrySteps:
 
     def useSegmentation(self, segmentation: Any, cavity: str, wall: str, rv: str | None = None) -> None:
         """Take the geometry from the segments with these names or IDs. Without `rv`, add an RV guide point."""
+        check_class(segmentation, "vtkMRMLSegmentationNode")
         with self.session.state.all_or_nothing():
             self.session.geometry.choose_segments(segmentation, {"cavity": cavity, "wall": wall, "rv": rv})
         self._use("segmentation")
 
     def useModels(self, endo: Any, epi: Any, rv: Any = None) -> None:
         """Take the geometry from surface models. Without `rv`, add an RV guide point."""
+        for model in (endo, epi, rv or endo):
+            check_class(model, "vtkMRMLModelNode")
         for kind, model in {"endo": endo, "epi": epi, "rv": rv}.items():
             self.session.state.set_node(f"input/models/{kind}", model)
         self._use("models")
@@ -58,6 +61,8 @@ class GeometrySteps:
 
         With no nodes, every markups node whose name says a kind ("endo 3", "RV insertions") is added.
         """
+        for node in nodes:
+            check_class(node, "vtkMRMLMarkupsNode")
         state = self.session.state
         own = state.nodes_under(*OUTPUT_ROLES)
         named = [node for node in slicer.util.getNodesByClass("vtkMRMLMarkupsNode") if kind_in(node.GetName())]

@@ -11,7 +11,7 @@ from LVDeformationLib.files.cine import read_cine
 from LVDeformationLib.images.series import CineStudy
 from LVDeformationLib.logic import viewing
 from LVDeformationLib.logic.examinations import SAMPLE, UNKNOWN, examination_of, examination_of_node, one_examination
-from LVDeformationLib.logic.importing import is_unplaced, loaded_loops, studies_of_nodes, transform_source
+from LVDeformationLib.logic.importing import loaded_loops, studies_of_nodes, transform_source
 from LVDeformationLib.logic.loops import loops_of, study_of_loops
 from LVDeformationLib.logic.session import Session
 
@@ -40,10 +40,7 @@ class ImageSteps:
         return self._addStudies(list(studies), examination)
 
     def _loadedLoops(self) -> tuple[Any, ...]:
-        state, present = self.session.state, self._examination()
-        own = [self.session.loops.proxy(name) for name in self.seriesNames()]
-        own += state.nodes_under("echo/file")
-        loops = tuple(node for node in loaded_loops() if node not in own and not is_unplaced(node))
+        loops, present = tuple(loaded_loops()), self._examination()
         if present in (UNKNOWN, SAMPLE):
             return loops
         return tuple(node for node in loops if examination_of_node(node) in (UNKNOWN, present)) or loops

@@ -11,7 +11,16 @@ import slicer
 from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
 from LVCommon.progress import Progress, silent
-from LVCommon.scene.sequences import dicom_files, dicom_uids, frame_labels, frame_nodes, proxy_of, sequence_of
+from LVCommon.scene.outputs import MODULE_ATTRIBUTE
+from LVCommon.scene.sequences import (
+    browser_of,
+    dicom_files,
+    dicom_uids,
+    frame_labels,
+    frame_nodes,
+    proxy_of,
+    sequence_of,
+)
 from LVCommon.scene.world import parent_matrix, volume_of
 from LVCommon.volume import Volume
 from LVDeformationLib.files.cine_dicom import read_cine_dicom
@@ -62,18 +71,21 @@ def transform_source(node: Any) -> Any:
     return None if parent and "acquisition transform" in parent.GetName() else proxy
 
 
-def is_unplaced(node: Any) -> bool:
-    """Whether this is multi-frame DICOM, which Slicer's importer puts at the origin for want of a position."""
-    first, sequence = frame_nodes(node)[0], sequence_of(node)
-    is_multi_frame = sequence and sequence.GetIndexName() in ("time", "frame") and dicom_uids(node)
-    return bool(is_multi_frame) and len(volume_of(first, in_world=False).voxels) == 1 and not any(first.GetOrigin())
-
-
 def loaded_loops() -> list[Any]:
-    """The proxy of each sequence of gray or color volumes in the scene, and each multi-volume."""
+    """The proxy of each sequence of placed images that the user has loaded, and each multi-volume.
+
+    Our own copies never count, not even those of an earlier study that stayed when a saved scene was added.
+    """
+
+    def is_loop(volume: Any) -> bool:
+        if browser := browser_of(volume):
+            return not browser.GetAttribute(MODULE_ATTRIBUTE) and not _is_unplaced(volume)
+        return bool(volume.IsA("vtkMRMLMultiVolumeNode"))
+
     volumes = slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode")
-    images = (volume for volume in volumes if volume.GetImageData() and not volume.IsA("vtkMRMLLabelMapVolumeNode"))
-    return [image for image in images if sequence_of(image) or image.IsA("vtkMRMLMultiVolumeNode")]
+    return [
+        each for each in volumes if each.GetImageData() and not each.IsA("vtkMRMLLabelMapVolumeNode") and is_loop(each)
+    ]
 
 
 def frame_times(node: Any) -> FloatArray | None:
@@ -87,12 +99,19 @@ def _check(node: Any) -> None:
             f"{node.GetName()} was loaded as a multi-volume. In Application Settings > DICOM, set the preferred "
             "multi-volume import format to volume sequence and load it again; or load its DICOM folder here."
         )
-    if is_unplaced(node):
+    if _is_unplaced(node):
         raise InputError(
             f"{node.GetName()} has no position in the patient. If it is echo, choose 2D echo as the kind of images."
         )
     if source := transform_source(node):
         parent_matrix(source)  # This refuses a warping transform before anything is copied.
+
+
+def _is_unplaced(node: Any) -> bool:
+    """Whether this is multi-frame DICOM, which Slicer's importer puts at the origin for want of a position."""
+    first, sequence = frame_nodes(node)[0], sequence_of(node)
+    is_multi_frame = sequence and sequence.GetIndexName() in ("time", "frame") and dicom_uids(node)
+    return bool(is_multi_frame) and len(volume_of(first, in_world=False).voxels) == 1 and not any(first.GetOrigin())
 
 
 def _read_dicom(nodes: Sequence[Any], progress: Progress) -> CineStudy | None:

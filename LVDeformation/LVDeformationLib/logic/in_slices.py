@@ -36,9 +36,13 @@ class ShiftedSlices:
     def outlines(self, vertices: FloatArray, faces: IntArray, values: Mapping[str, FloatArray]) -> Surface:
         """Ribbons along a surface's outline in every image."""
         heights = self._normals @ vertices.T - np.sum((self._origins + self._shifts) * self._normals, axis=1)[:, None]
-        above = (heights > 0)[:, faces]
+        above = heights > 0
+        first, second, third = (above[:, corners] for corners in faces.T)
+        plane, face = np.nonzero((first != second) | (first != third))
+        corners = above[plane[:, None], faces[face]]
         # A triangle is cut in two edges or in none, so the cuts come in pairs.
-        plane, face, corner = np.nonzero(above != np.roll(above, -1, axis=2))
+        cut, corner = np.nonzero(corners != np.roll(corners, -1, axis=1))
+        plane, face = plane[cut], face[cut]
         start, end = faces[face, corner], faces[face, (corner + 1) % 3]
         share = heights[plane, start] / (heights[plane, start] - heights[plane, end])
         cuts = vertices[start] + share[:, None] * (vertices[end] - vertices[start]) - self._shifts[plane]

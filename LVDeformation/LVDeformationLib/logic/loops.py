@@ -77,19 +77,24 @@ class Loops:
         """Replace the loops with those of `study`, playing at the times that `schedule` gives them."""
         loops, timed = loops_of(study), loops_of(schedule.study)
         self._outputs.remove(*(f"loop/{name}" for name in self._state["loops"] if name not in loops))
-        for name, loop in loops.items():
-            grid = _grid(loop)
-            frames = loop.frames[:, None] if isinstance(loop, CineSeries) else loop.frames
-            items = [volume_item(Volume(_storable(frame), grid)) for frame in frames]
-            if self._state.node(f"loop/{name}") is None:
-                proxy = self._outputs.node(f"loop/{name}", "vtkMRMLScalarVolumeNode", name)
-                set_window(proxy, *np.percentile(frames[0], WINDOW_PERCENTILES))
-            self._timeline.publish(f"loop/{name}", name, items, study_times(timed[name], Clock(schedule.rr_ms)))
+        with self._timeline.publishing():
+            for name, loop in loops.items():
+                self._publish_loop(loop, study_times(timed[name], Clock(schedule.rr_ms)))
         for name, source in sources.items():
             self._state.set_node(f"source/{name}", source)
         self._state["loops"] = {name: _description(loop) for name, loop in loops.items()}
         self._state["image_warnings"] = list(study.warnings) if loops else []
         self.follow_sources()
+
+    def _publish_loop(self, loop: Images, times_ms: FloatArray) -> None:
+        role, grid = f"loop/{loop.name}", _grid(loop)
+        frames = loop.frames[:, None] if isinstance(loop, CineSeries) else loop.frames
+        if self._state.node(role) is None:
+            proxy = self._outputs.node(role, "vtkMRMLScalarVolumeNode", loop.name)
+            set_window(proxy, *np.percentile(frames[0], WINDOW_PERCENTILES))
+        self._timeline.publish(
+            role, loop.name, [volume_item(Volume(_storable(each), grid)) for each in frames], times_ms
+        )
 
     def sources(self) -> list[Any]:
         """The user's nodes that loops were made from."""

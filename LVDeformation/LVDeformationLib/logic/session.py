@@ -247,10 +247,11 @@ class Session:
         self.follow_clock(pipeline.schedule)
         shifts = SliceNames(pipeline.study.series, fit.slices).shifts
         self.display.show_mesh(ventricle, ShiftedSlices(pipeline.study, shifts))
-        self.show_markers(pipeline, markers, result.motion.outliers if result else ())
-        if result:
-            self._show_result(result, pipeline.study)
-        else:
+        with self.timeline.publishing():
+            self.show_markers(pipeline, markers, result.motion.outliers if result else ())
+            if result:
+                self._show_result(result, pipeline.study)
+        if not result:
             self._remove_result()
 
     def _show_result(self, result: Result, study: CineStudy) -> None:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from LVCommon.arrays import FloatArray
+from LVCommon.errors import InputError
 from LVCommon.scene import views
 from LVCommon.scene.state import State
 from LVCommon.scene.world import volume_of
@@ -17,6 +18,8 @@ PLANES = {"Red": (0, 1), "Green": (0, 2), "Yellow": (1, 2)}
 
 def show_loop(state: State, loops: Loops, view: str, name: str, ventricle: Ventricle | None) -> None:
     """Turn a slice view to a loop, and zoom in on the ventricle if it is known."""
+    if view not in PLANES:
+        raise InputError(f"There is no view '{view}'. Choose one of {', '.join(PLANES)}.")
     proxy = loops.proxy(name)
     volume = volume_of(proxy)
     center, field_mm = (_center(ventricle), FIELD_PER_LENGTH * ventricle.length_mm) if ventricle else (None, None)
