@@ -88,7 +88,7 @@ def run_study(module: str, study: Study, folder: Path) -> Outcome:
 
 def _crashed(study: Study, cause: str, detail: str) -> Outcome:
     message = f"{cause} It may have been killed, or have run out of memory. Run the cohort again."
-    return Outcome(study.name, "failed", message, f"failed: {message} ({detail})")
+    return Outcome(study.name, "failed", message, f"failed: {message} {detail}".rstrip())
 
 
 def _on_cores(tasks: list[Task], jobs: int | None) -> Generator[tuple[int, Outcome]]:

@@ -3,6 +3,7 @@
 import argparse
 import atexit
 import gc
+import io
 import math
 import os
 import sys
@@ -43,6 +44,8 @@ def run_command(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> 
     # NumPy and SciPy each start BLAS threads, which on matrices of our size only keep each other from the cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     atexit.register(gc.freeze)  # Collecting the libraries' objects on the way out takes a tenth of a second.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # A table that we print must be one that we read.
     try:
         arguments = parser.parse_args(argv)
         return arguments.run(arguments) or 0

@@ -110,9 +110,8 @@ def read_pixels(path: Path, header: pydicom.FileDataset | None = None) -> FloatA
 def pixel_header(header: pydicom.FileDataset) -> pydicom.FileDataset:
     """A copy with only what `read_pixels` needs, which is small enough to keep for each file of a study."""
     kept = {tag: element for tag, element in header.items() if int(tag) in _PIXEL_TAGS}
-    return pydicom.FileDataset(
-        header.buffer or header.filename, kept, None, header.file_meta, *header.original_encoding
-    )
+    source = header.buffer or str(header.filename)  # Only a deflated file has a buffer.
+    return pydicom.FileDataset(source, kept, None, header.file_meta, *header.original_encoding)
 
 
 def stored_value(header: pydicom.Dataset, keyword: str) -> Any:
@@ -148,7 +147,7 @@ def _decode_with_gdcm(dataset: pydicom.Dataset) -> FloatArray:
 
     dataset.SOPClassUID, dataset.SOPInstanceUID = uid.XRayAngiographicImageStorage, uid.generate_uid()
     if dataset.SamplesPerPixel == 1:
-        dataset.PhotometricInterpretation = "MONOCHROME2"
+        dataset.add_new("PhotometricInterpretation", "CS", "MONOCHROME2")  # The old element is the caller's too.
     with tempfile.TemporaryDirectory() as folder, native_complaints():
         copy = Path(folder) / "pixels.dcm"
         dataset.save_as(copy, enforce_file_format=True)

@@ -4,7 +4,7 @@ import argparse
 import difflib
 import re
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from LVCommon.errors import InputError
@@ -46,7 +46,8 @@ def read_manifest(path: Path, analyze: argparse.ArgumentParser) -> list[Study]:
         if count > 1:
             raise InputError(f"{path.name} lists the study '{name}' {count} times. Give each its own name.")
     actions = {column: action for column, action in actions.items() if table.has(column)}
-    rows = (replace(table, rows=[row], lines=[line]) for row, line in zip(table.rows, table.lines, strict=True))
+    # A row's problems go into the cohort's table, where no file is named.
+    rows = (Table("Manifest", table.columns, [row], [line]) for row, line in zip(table.rows, table.lines, strict=True))
     return [_study(name, row, actions, path.resolve().parent) for name, row in zip(names, rows, strict=True)]
 
 

@@ -4,8 +4,7 @@ import csv
 import math
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TextIO
 
@@ -56,6 +55,7 @@ class Table:
     columns: list[str]
     rows: list[list[str]]
     lines: list[int]
+    _first_with_mark: dict[str, str] = field(default_factory=dict, init=False, compare=False)
 
     def has(self, column: str) -> bool:
         """Whether the column is there. One that lacks only its unit (``time`` for ``time_ms``) is refused."""
@@ -116,20 +116,20 @@ class Table:
                     "separator. Write times without one."
                 )
 
-    @cached_property
-    def _has_decimal_points(self) -> bool:
-        return any("." in cell and _NUMBER.fullmatch(cell) for row in self.rows for cell in row)
-
     def _number(self, cell: str, line: int, column: str) -> float:
         digits = cell.replace("\N{MINUS SIGN}", "-")
         value = float(digits.replace(",", ".")) if _NUMBER.fullmatch(digits) else math.nan
         if not abs(value) < LARGEST_NUMBER:
             raise InputError(f"{self.name}, line {line}: '{cell[:40]}' under '{column}' is not a number. Correct it.")
-        if "," in cell and self._has_decimal_points:
-            raise InputError(
-                f"{self.name}, line {line}: '{cell}' has a comma, but other numbers have a point. "
-                "Use one decimal mark throughout, and no thousands separator."
-            )
+        if mark := "," if "," in cell else "." if "." in cell else "":
+            first = self._first_with_mark
+            if mark not in first:
+                first[mark] = f"line {line}: '{cell[:40]}'"
+            if len(first) > 1:
+                raise InputError(
+                    f"{self.name}, {first[',']} has a comma, but other numbers have a point. "
+                    "Use one decimal mark throughout, and no thousands separator."
+                )
         return value
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from LVCommon.errors import InputError
 from LVCommon.files.arrays import read_arrays, write_arrays
-from LVCommon.files.dicom import read_pixels
+from LVCommon.files.dicom import read_header, read_pixels
 from LVCommon.files.folders import new_result_folder
 from LVCommon.files.images import read_image, read_volume, write_volume
 from LVCommon.files.results import read_results_json, write_results_json
@@ -114,4 +114,7 @@ def test_lossless_jpeg_gives_the_stored_values(tmp_path):
     )
     packed.RescaleSlope, packed.RescaleIntercept, packed.PhotometricInterpretation = 2, 5, "MONOCHROME1"
     packed.save_as(tmp_path / "packed")
-    np.testing.assert_array_equal(read_pixels(tmp_path / "packed"), plain.pixel_array[None])
+    header = read_header(tmp_path / "packed")
+    for _ in range(2):
+        np.testing.assert_array_equal(read_pixels(tmp_path / "packed", header), plain.pixel_array[None])
+        assert header.PhotometricInterpretation == "MONOCHROME1"

@@ -55,6 +55,11 @@ def test_ambiguous_or_broken_tables_name_the_cause(tmp_path, text, message):
         read(tmp_path, text)
 
 
+def test_a_label_with_a_point_does_not_forbid_decimal_commas(tmp_path):
+    labels, _, points = read(tmp_path, "label;l;p;s\n1.1;1,5;2;3\n")
+    assert (labels, points.tolist()) == (["1.1"], [[1.5, 2, 3]])
+
+
 def test_other_encodings_are_refused_with_the_cure(tmp_path):
     with pytest.raises(InputError, match="CSV UTF-8"):
         read(tmp_path, "label,l,p,s\nÅ,1,2,3", "utf-16")

@@ -5,7 +5,7 @@ import numpy as np
 from LVCommon.aha import SEGMENT_NAMES
 from LVCommon.arrays import FloatArray
 from LVCommon.bullseye import diverging_colors, segment_center, segment_outline
-from LVCommon.files.report.markup import NOTE_GREY, Markup, drawing, element, path_data
+from LVCommon.files.report.markup import NOTE_GRAY, Markup, drawing, element, path_data
 
 WIDTH, HEIGHT, RADIUS = 260, 290, 112
 CENTER = np.array([130.0, 130.0])
@@ -14,14 +14,14 @@ DARKEST_UNDER_BLACK_TEXT = 0.5
 
 
 def bullseye(values: FloatArray, low: float, high: float) -> Markup:
-    """Draw `values` of segments 1 to 16 or 17 on a scale from `low` (blue) to `high` (red). NaN is left grey."""
+    """Draw `values` of segments 1 to 16 or 17 on a scale from `low` (blue) to `high` (red). NaN is left gray."""
     values = np.append(values, np.nan)[: len(SEGMENT_NAMES)]
     segments = [_segment(index + 1, value, (value - low) / (high - low)) for index, value in enumerate(values)]
     sides = [
-        element("text", name, x=CENTER[0], y=12, fill=NOTE_GREY, transform=f"rotate({turn} {CENTER[0]} {CENTER[1]})")
+        element("text", name, x=CENTER[0], y=12, fill=NOTE_GRAY, transform=f"rotate({turn} {CENTER[0]} {CENTER[1]})")
         for name, turn in (("anterior", 0), ("lateral", 90), ("septal", -90))
     ]
-    inferior = element("text", "inferior", x=CENTER[0], y=CENTER[1] + RADIUS + 13, fill=NOTE_GREY)
+    inferior = element("text", "inferior", x=CENTER[0], y=CENTER[1] + RADIUS + 13, fill=NOTE_GRAY)
     return drawing(WIDTH, HEIGHT, *segments, *sides, inferior, *_scale(low, high))
 
 

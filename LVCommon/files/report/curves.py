@@ -5,10 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from LVCommon.arrays import FloatArray
-from LVCommon.files.report.markup import NOTE_GREY, Markup, drawing, element, path_data
+from LVCommon.files.report.markup import NOTE_GRAY, Markup, drawing, element, path_data
 
 WIDTH, HEIGHT = 330, 230
-LEFT, RIGHT, TOP, BOTTOM = 40, 316, 26, 194
+LEFT, RIGHT, TOP, BOTTOM = 40, 311, 26, 194
 LINE_COLORS = ("#0072b2", "#d55e00", "#009e73")
 MOST_TICK_STEPS = 5
 
@@ -40,7 +40,7 @@ def curves(
 
 
 def _axes(x_label: str, x_ticks: FloatArray, y_ticks: FloatArray) -> list[Markup]:
-    shapes = [element("text", x_label, x=(LEFT + RIGHT) / 2, y=HEIGHT - 5, fill=NOTE_GREY)]
+    shapes = [element("text", x_label, x=(LEFT + RIGHT) / 2, y=HEIGHT - 5, fill=NOTE_GRAY)]
     for tick, x in zip(x_ticks, np.linspace(LEFT, RIGHT, len(x_ticks)), strict=True):
         shapes.append(element("text", f"{tick:g}", x=x, y=BOTTOM + 15))
     for tick, y in zip(y_ticks, np.linspace(BOTTOM, TOP, len(y_ticks)), strict=True):

@@ -6,7 +6,7 @@ import numpy as np
 
 from LVCommon.arrays import FloatArray
 
-NOTE_GREY = "#555"
+NOTE_GRAY = "#555"
 
 
 class Markup(str):

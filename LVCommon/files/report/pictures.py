@@ -62,7 +62,7 @@ def picture(
 
 def _jpeg_address(image: FloatArray) -> str:
     black, white = np.percentile(image, WINDOW_PERCENTILES)
-    grey = np.interp(image, [black, white], [0, 255]).astype(np.uint8)
+    gray = np.interp(image, [black, white], [0, 255]).astype(np.uint8)
     stream = io.BytesIO()
-    Image.fromarray(grey).save(stream, "JPEG", quality=90)
+    Image.fromarray(gray).save(stream, "JPEG", quality=90)
     return "data:image/jpeg;base64," + base64.b64encode(stream.getvalue()).decode("ascii")

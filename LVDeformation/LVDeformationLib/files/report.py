@@ -15,7 +15,7 @@ from LVDeformationLib.measures.measures import Measures
 
 HEADLINES = (
     Headline("gls_percent", "Global longitudinal strain", "%", "Change in length from base to apex.", "-17.7 ± 4.8"),
-    Headline("gcs_percent", "Global circumferential strain", "%", "Change in length round the wall.", "-20.3 ± 5.0"),
+    Headline("gcs_percent", "Global circumferential strain", "%", "Change in length around the wall.", "-20.3 ± 5.0"),
     Headline("grs_percent", "Global radial strain", "%", "Change in wall thickness; differs widely between methods."),
     Headline("gls_endo_percent", "Endocardial longitudinal strain", "%", "As most echo reports it.", "-20.4 ± 2.2"),
     Headline("twist_deg", "Twist", "°", "Apical minus basal rotation, anticlockwise from the apex.", "about 13 to 18"),
@@ -54,6 +54,7 @@ def write_report(folder: Path, result: Result, study: CineStudy | None) -> None:
     notes = {key: _data_share_note(share) for key, share in summary["data_share"].items() if isinstance(share, float)}
     pictures = model_over_images(result, study or CineStudy())
     on_pictures = "Endocardium in red, epicardium in green. If they miss the wall, do not use the numbers."
+    beyond_warnings = ", beyond what the warnings above name" if result.warnings else ""
     sections = [
         section(
             "Results",
@@ -63,7 +64,7 @@ def write_report(folder: Path, result: Result, study: CineStudy | None) -> None:
         section("Segments at ES", _bullseyes(measures), explanation=ON_SEGMENTS),
         section("Through the beat", _charts(result), explanation="Bands, where shown, are 95% intervals."),
         section("Model over the images", *pictures, explanation=on_pictures if pictures else "No images were given."),
-        section("Left out", bullets(_left_out(result), otherwise="Nothing was left out.")),
+        section("Left out", bullets(_left_out(result), otherwise=f"Nothing{beyond_warnings}.")),
         section("How this was made", bullets(_provenance(result))),
     ]
     write_page(folder, "Left-ventricular strain and twist", result.warnings, sections)
