@@ -165,7 +165,8 @@ def _without_paths(message: str, paths: list[Path]) -> str:
 
     A folder called "images" or a file called "2" must not blot out that word. Messages name those only at their start.
     """
-    names = {path.name for path in paths if not path.is_dir() and not path.name.isdigit()}
+    folders = set(filter(os.path.isdir, paths))  # Path.is_dir raises on an overlong name.
+    names = {path.name for path in paths if path not in folders and not path.name.isdigit()}
     names |= {path.name for path in paths if message.startswith(path.name)}
     for text in sorted(filter(None, {*map(str, paths), *names}), key=len, reverse=True):
         if text in message:

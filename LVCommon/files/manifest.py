@@ -69,6 +69,8 @@ def _study(name: str, row: Table, actions: dict[str, argparse.Action], folder: P
 
 def _words(row: Table, column: str, action: argparse.Action, folder: Path) -> list[str | Path]:
     cell, option = row.text(column)[0], action.option_strings[-1:]
+    if "\0" in cell:
+        raise InputError(f"Line {row.lines[0]}: '{column}' holds a null character. Type the cell again.")
     if action.nargs == 0:
         if cell.lower() not in _YES + _NO:
             raise InputError(f"Line {row.lines[0]}: '{column}' must be yes or no.")

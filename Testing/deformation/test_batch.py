@@ -6,7 +6,10 @@ import sys
 
 import pytest
 from distributed import LocalCluster
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 
+from LVCommon.errors import InputError
 from LVCommon.files.batch import _input_fingerprint, _without_paths, run_study
 from LVCommon.files.manifest import Study
 from LVDeformationLib.files.cli import main
@@ -101,6 +104,24 @@ def test_messages_lose_their_paths_and_keep_their_words(tmp_path, message, kept)
     (tmp_path / "Doe/images").mkdir(parents=True)
     paths = [tmp_path / name for name in ("Doe", "Doe/images", "Doe/2", "Jane.csv")]
     assert _without_paths(message.format(tmp_path), paths) == kept
+
+
+@settings(max_examples=40)
+@given(st.lists(st.sampled_from([*'a.,;"\\/-\n\0 é', "..", "1e999", "x" * 300]), max_size=12).map("".join))
+@example("a\0")
+@example("x" * 300)
+def test_any_manifest_gives_a_table_or_one_message(tmp_path_factory, text):
+    folder = tmp_path_factory.mktemp("fuzz")
+    (folder / "manifest.csv").write_text(f"study,geometry,rr_ms,method\none,{text}", encoding="utf-8")
+
+    def refuse(_module, study, _result):
+        assert not any("\0" in str(word) for word in study.arguments)
+        raise InputError("Not analyzed.")
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("LVCommon.files.batch._analyze", refuse)
+        status = main(["batch", str(folder / "manifest.csv"), "--out", str(folder / "cohort")])
+    assert (status, (folder / "cohort/cohort.csv").exists()) in ((0, True), (2, False))
 
 
 def test_a_foreign_folder_is_not_made_a_cohort(tmp_path, capsys):

@@ -1,6 +1,7 @@
 """The mitral plane, as heart-frame x = height + slopes . (y, z)."""
 
 import numpy as np
+from scipy.optimize import linprog
 
 from LVCommon.arrays import FloatArray
 from LVCommon.frames import HeartFrame
@@ -31,8 +32,6 @@ def plane_over_borders(cloud: Cloud, frame: HeartFrame, radius: float) -> tuple[
     The top slice of a short-axis stack stands for a slab, so there the lid lies half a slice spacing higher.
     A few scattered points show no tilt, and the highest of either surface holds the lid.
     """
-    from scipy.optimize import linprog  # Slow to import, and not needed if the mitral ring is marked.
-
     points = frame.to_heart(cloud.points if cloud.is_sparse else cloud.points[cloud.layers == ENDO])
     points = points[np.linalg.norm(points[:, 1:], axis=1) < radius + STRAY_DISTANCE * cloud.scale]
     points = points[points[:, 0] <= np.median(points[:, 0])]
