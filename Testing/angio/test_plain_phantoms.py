@@ -30,11 +30,11 @@ def analysis_of(ef_percent, rim_mm):
     return AngioPipeline(Sweep(noisy, matrices, times, RR_MS * np.arange(6.0))).analyze(read_detector())
 
 
-@pytest.mark.parametrize("rim_mm", [0, 3])
+@pytest.mark.parametrize("rim_mm", [0, 3, 5])
 def test_a_soft_rim_gives_the_ef_of_a_sharp_one(rim_mm):
     analysis = analysis_of(55, rim_mm)
     assert analysis.measures.values["ef_percent"] == pytest.approx(55, abs=3)
-    assert analysis.measures.values["edv_ml"] == pytest.approx(4 / 3 * np.pi * SEMI_AXES_MM.prod() / 1000, rel=0.07)
+    assert analysis.measures.values["edv_ml"] == pytest.approx(4 / 3 * np.pi * SEMI_AXES_MM.prod() / 1000, rel=0.03)
     assert (analysis.quality["rim_softness"] > 1) == (rim_mm > 0)
 
 

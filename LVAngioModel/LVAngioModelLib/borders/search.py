@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from LVAngioModelLib.borders.features import STEP_MM, steerable_features
+from LVAngioModelLib.borders.features import RIM_MEMORY, STEP_MM, steerable_features
 from LVAngioModelLib.borders.tree import BoostingTree
 from LVAngioModelLib.borders.views import BorderViews
 from LVAngioModelLib.mesh.outlines import Outlines, Silhouettes
@@ -72,7 +72,11 @@ class DetectedBorders:
         at_aorta = silhouettes.on(silhouettes.mesh.parts == AORTIC)
         scores[:, at_aorta] = 0
         steps, confidence = _peaks(scores, best_closed_path(scores, 2 if reach_mm > LONG_REACH_MM else 1))
-        pixels = silhouettes.shifted((_on_rim(rim, steps) - reach) * step_mm)
+        steps, spread = _on_rim(rim, steps)
+        offsets_mm = (steps - reach) * step_mm
+        if self.views.coarseness > 1:
+            offsets_mm -= _soft_rim_bias_mm(silhouettes, spread * step_mm**2, RIM_MEMORY * step_mm)
+        pixels = silhouettes.shifted(offsets_mm)
         confidence *= on_detector(self.views, silhouettes.views, pixels) & ~_on_aortic_root(silhouettes, pixels)
         return Outlines(silhouettes.views, pixels, confidence, coarseness=self.views.coarseness)
 
@@ -138,15 +142,30 @@ def _peaks(scores: FloatArray, path: IntArray) -> tuple[FloatArray, FloatArray]:
     return np.where(found, (near * steps).sum(axis=0) / mass, path), confidence
 
 
-def _on_rim(rim: FloatArray, steps: FloatArray) -> FloatArray:
+def _on_rim(rim: FloatArray, steps: FloatArray) -> tuple[FloatArray, float]:
     """Move (B, N) places to the peak of the (K, B, N) rim measure, if there is one within a step.
 
     The detector picks the edge, but places it a little towards the static wall, because the ungated volume puts some
-    of the moving wall into the background. The raw view has no such bias.
+    of the moving wall into the background. The raw view has no such bias. Also returns the typical peak's spread:
+    its height over its curvature, in steps², which for a Gaussian is the variance.
     """
     nearby = (np.rint(steps).astype(int) + np.arange(-1, 2)[:, None, None]).clip(1, len(rim) - 2)
     best = np.take_along_axis(nearby, np.take_along_axis(rim, nearby, 0).argmax(axis=0)[None], 0)
     before, peak, after = (np.take_along_axis(rim, best + shift, 0)[0] for shift in (-1, 0, 1))
     is_peak = peak > np.maximum(np.maximum(before, after), 0)
-    refined = best[0] + (after - before) / np.where(is_peak, 2 * (2 * peak - before - after), 1)
-    return np.where(is_peak & (np.abs(refined - steps) < 1), refined, steps)
+    bends = np.where(is_peak, 2 * peak - before - after, 1)
+    refined = best[0] + (after - before) / (2 * bends)
+    spread = float(np.median((peak / bends)[is_peak])) if is_peak.any() else 0.0
+    return np.where(is_peak & (np.abs(refined - steps) < 1), refined, steps), spread
+
+
+def _soft_rim_bias_mm(silhouettes: Silhouettes, spread_mm2: float, memory_mm: float) -> FloatArray:
+    """(B, 1) how far outside the middle of a soft rim its peak lies; for a sharp one that is a tenth of a mm.
+
+    Behind the peak the rim measure dips, by 1 / (2 memory) of the peak's area because it forgets, and by 3 / (8 R)
+    because a body of radius R thickens more slowly than a root. The outer layers of the rim, which make about half of
+    the spread, also cast longer shadows than the inner ones, by 1 / (2 R) for each mm.
+    """
+    spokes = silhouettes.pixels - silhouettes.pixels.mean(axis=1, keepdims=True)
+    radii_mm = np.sum(spokes * silhouettes.normals, axis=-1).mean(axis=1) * silhouettes.mm_per_pixel
+    return spread_mm2 * (1 / (2 * memory_mm) + 5 / (8 * radii_mm[:, None]))

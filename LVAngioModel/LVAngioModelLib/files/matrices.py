@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from itertools import dropwhile
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -89,15 +90,21 @@ def _without_comment(line: str) -> str:
 
 
 def _plain_blocks(name: str, text: str) -> list[list[str]]:
-    lines = [line for line in map(_without_comment, text.splitlines()) if _cells(line)]
+    lines = {number: line for number, line in enumerate(map(_without_comment, text.splitlines()), 1) if _cells(line)}
     # Lines above the first that is mostly numbers are a title or a header.
-    shares = (np.mean([bool(_VALUE.fullmatch(cell)) for cell in _cells(line)]) for line in lines)
-    first = next((number for number, share in enumerate(shares) if share > 0.7), len(lines))
-    cells = _cells("\n".join(lines[first:]))
-    widths = {len(_cells(line)) for line in lines[first:]}
-    if len(cells) % 12 or not (widths <= {1, 4, 12} or len(lines) - first == 1):
-        raise InputError(f"{name} is truncated or holds no matrices. Give 12 numbers a view, on one line or three.")
+    rows = dict(dropwhile(lambda entry: not _is_mostly_numbers(entry[1]), lines.items()))
+    cure = "Give 12 numbers a view and no other columns, on one line or three."
+    for number, line in rows.items():
+        if len(rows) > 1 and len(_cells(line)) not in (1, 4, 12):
+            raise InputError(f"{name}, line {number}, has {len(_cells(line))} cells, or is truncated. {cure}")
+    cells = _cells("\n".join(rows.values()))
+    if len(cells) % 12:
+        raise InputError(f"{name} is truncated, or holds more than matrices: it has {len(cells)} cells. {cure}")
     return [cells[start : start + 12] for start in range(0, len(cells), 12)]
+
+
+def _is_mostly_numbers(line: str) -> bool:
+    return bool(np.mean([bool(_VALUE.fullmatch(cell)) for cell in _cells(line)]) > 0.7)
 
 
 def _conrad_table_blocks(name: str, text: str) -> list[list[str]]:
