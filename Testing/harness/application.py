@@ -25,22 +25,13 @@ VIEW_CLASSES = {
 
 @pythonqt.stand_in
 class qSlicerApplication(QtWidgets.QApplication):
-    startupCompleted = QtCore.pyqtSignal()
-
     def __init__(self):
         super().__init__(["Slicer"])
         self.setStyle("Fusion")
         self.setFont(QtGui.QFont("DejaVu Sans", 9))
-        self.render_pauses = 0
 
     def testingEnabled(self):
         return False
-
-    def pauseRender(self):
-        self.render_pauses += 1
-
-    def resumeRender(self):
-        self.render_pauses -= 1
 
     def topLevelWidgets(self):
         return [widget for widget in super().topLevelWidgets() if widget.isVisible()]

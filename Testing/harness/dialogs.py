@@ -27,10 +27,6 @@ class QFileDialog(QtWidgets.QFileDialog):
     getSaveFileName = getOpenFileName
 
     @staticmethod
-    def getOpenFileNames(parent, caption, folder="", name_filter=""):
-        return [str(path) for path in chosen_paths.pop(0)]
-
-    @staticmethod
     def getExistingDirectory(parent, caption, folder=""):
         return str(chosen_paths.pop(0))
 

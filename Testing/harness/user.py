@@ -32,7 +32,6 @@ class User:
             self.application.qt.processEvents()
         self.application.qt.sendPostedEvents(None, QtCore.QEvent.DeferredDelete)
         assert not (swallowed := problems.take()), "\n".join(swallowed)
-        assert self.application.qt.render_pauses == 0
 
     def _all(self, cls):
         return [widget for widget in self._scope.findChildren(cls) if widget.isVisible()]

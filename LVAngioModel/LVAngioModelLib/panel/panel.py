@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
+import slicer
 from slicer.i18n import tr as _
 
+from LVAngioModelLib.logic.film import VIEW
 from LVAngioModelLib.logic.logic import COMPUTED, LVAngioModelLogic
 from LVAngioModelLib.panel.analysis_step import AnalysisStep
 from LVAngioModelLib.panel.correction_step import CorrectionStep
@@ -40,7 +42,8 @@ class LVAngioModelPanel(Panel):
     def refresh(self) -> None:
         """Also follow the view that is showing, and the outline on it."""
         views = self.logic.stored.views
-        self.watch("slice", views.slice_node, {"ModifiedEvent": self.requestRefresh})
+        sliceNode = views.slice_node or slicer.mrmlScene.GetSingletonNode(VIEW, "vtkMRMLSliceNode")
+        self.watch("slice", sliceNode, {"ModifiedEvent": self.requestRefresh})
         curve = self.logic.corrections.curves().get(views.frame)
         events = (
             (curve.PointEndInteractionEvent, curve.PointPositionDefinedEvent, curve.PointRemovedEvent) if curve else ()
