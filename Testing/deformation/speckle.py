@@ -7,12 +7,14 @@ still, and blood and noise are new on every frame.
 from itertools import product
 
 import numpy as np
+import SimpleITK
 from pydicom.dataset import Dataset, FileMetaDataset
-from pydicom.uid import ExplicitVRLittleEndian, UltrasoundMultiFrameImageStorage, generate_uid
+from pydicom.uid import ExplicitVRLittleEndian, UltrasoundMultiFrameImageStorage
 from scipy.ndimage import gaussian_filter, map_coordinates
 from scipy.sparse import csr_array
 
-from LVDeformationLib.echo.loop import EchoLoop, grey_sector
+from LVDeformationLib.echo.loop import EchoLoop
+from LVDeformationLib.echo.sector import gray_sector
 from LVDeformationLib.echo.views import PRESETS, EchoView
 from LVDeformationLib.images.series import VolumeSequence
 from LVDeformationLib.motion.result import Motion
@@ -128,7 +130,7 @@ def echo_view(heart, tissue, preset, rng, click_sd_mm=1.0, turn_deg=0.0):
         )
         frames.append(map_coordinates(_displayed(field, 1 / np.sqrt(4 * np.pi * np.prod(blur))), screen, order=1))
     clicks = ((marks - probe) @ axes[:2].T + rng.normal(0, click_sd_mm, (3, 2))) / PIXEL_MM + [0, SHAPE[1] / 2]
-    return EchoView(EchoLoop(grey_sector(np.array(frames)), tissue.times, np.full(2, PIXEL_MM)), preset, clicks)
+    return EchoView(EchoLoop(gray_sector(np.array(frames)), tissue.times, np.full(2, PIXEL_MM)), preset, clicks)
 
 
 def echo_volumes(heart, tissue, rng, voxel_mm=1.0):
@@ -148,19 +150,41 @@ def echo_volumes(heart, tissue, rng, voxel_mm=1.0):
     )
 
 
-def write_echo_dicom(path, pixels, frame_ms, pixel_mm, **attributes):
-    """Grey (T, rows, columns) or RGB pixels as multi-frame ultrasound, with one region over the whole picture."""
-    region = Dataset()
-    region.RegionSpatialFormat = region.RegionDataType = 1
-    region.RegionLocationMinX0 = region.RegionLocationMinY0 = 0
-    region.RegionLocationMaxY1, region.RegionLocationMaxX1 = pixels.shape[1] - 1, pixels.shape[2] - 1
-    region.PhysicalUnitsXDirection = region.PhysicalUnitsYDirection = 3
-    region.PhysicalDeltaX = region.PhysicalDeltaY = pixel_mm / 10
+def region(corners, pixel_mm, **attributes):
+    """A 2D tissue region in centimeters, with the `corners` top, left, bottom and right inside it."""
+    item = Dataset()
+    item.RegionSpatialFormat = item.RegionDataType = 1
+    item.RegionLocationMinY0, item.RegionLocationMinX0, item.RegionLocationMaxY1, item.RegionLocationMaxX1 = corners
+    item.PhysicalUnitsXDirection = item.PhysicalUnitsYDirection = 3
+    item.PhysicalDeltaX = item.PhysicalDeltaY = pixel_mm / 10
+    item.update(attributes)
+    return item
+
+
+def echo_dataset(pixels, frame_ms, pixel_mm, **attributes):
+    """Gray (T, rows, columns) or RGB pixels as multi-frame ultrasound, with one region over the whole picture."""
     dataset = Dataset()
     dataset.file_meta = FileMetaDataset()
     dataset.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
-    dataset.SOPClassUID, dataset.SOPInstanceUID = UltrasoundMultiFrameImageStorage, generate_uid()
-    dataset.Modality, dataset.FrameTime, dataset.SequenceOfUltrasoundRegions = "US", round(frame_ms, 6), [region]
-    dataset.set_pixel_data(pixels, "RGB" if pixels.ndim == 4 else "MONOCHROME2", 8)
+    dataset.set_pixel_data(pixels, "RGB" if pixels.ndim == 4 else "MONOCHROME2", 8, generate_instance_uid=False)
+    dataset.SOPClassUID, dataset.SOPInstanceUID = UltrasoundMultiFrameImageStorage, "1.2.3.4"
+    dataset.Modality, dataset.FrameTime = "US", round(frame_ms, 6)
+    dataset.SequenceOfUltrasoundRegions = [region((0, 0, pixels.shape[1] - 1, pixels.shape[2] - 1), pixel_mm)]
     dataset.update(attributes)
-    dataset.save_as(path, enforce_file_format=True)
+    return dataset
+
+
+def write_echo_dicom(path, pixels, frame_ms, pixel_mm, **attributes):
+    echo_dataset(pixels, frame_ms, pixel_mm, **attributes).save_as(path, enforce_file_format=True)
+
+
+def write_volumes(path, volumes):
+    """As a 4D image file."""
+    steps, matrix = volumes.index_to_lps[:3, :3], np.eye(4)
+    spacing = np.linalg.norm(steps, axis=0)
+    matrix[:3, :3] = steps / spacing
+    image = SimpleITK.GetImageFromArray(volumes.frames, isVector=False)
+    image.SetSpacing([*spacing, 1])
+    image.SetOrigin([*volumes.index_to_lps[:3, 3], 0])
+    image.SetDirection(matrix.ravel())
+    SimpleITK.WriteImage(image, path)

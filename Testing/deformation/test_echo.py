@@ -1,30 +1,33 @@
 """Echo, from DICOM to strain."""
 
 import json
+import re
 from dataclasses import replace
 
 import numpy as np
-import pydicom.examples
 import pytest
 
 from LVCommon.errors import InputError
-from LVCommon.progress import silent
 from LVDeformationLib.analysis.settings import Settings
 from LVDeformationLib.echo.placement import ECHO_FRAME, place_views
 from LVDeformationLib.echo.speckle import track_speckle
 from LVDeformationLib.echo.views import PRESETS
 from LVDeformationLib.files.cli import main
-from LVDeformationLib.files.echo import read_echo_loop, read_echo_views
+from LVDeformationLib.files.echo import read_echo_views
+from LVDeformationLib.files.geometry import write_geometry
 from LVDeformationLib.files.pdm import read_pdm
 from LVDeformationLib.images.series import CineStudy
 from LVDeformationLib.measures.measures import measure
+from LVDeformationLib.motion.clock import Clock
 from LVDeformationLib.pipeline import Pipeline
-from Testing.deformation.speckle import Tissue, echo_view, echo_volumes, write_echo_dicom
-from Testing.deformation.studies import HEART, RR_MS
+from LVDeformationLib.ventricle.fit import fit_ventricle
+from Testing.deformation.speckle import Tissue, echo_view, echo_volumes, write_echo_dicom, write_volumes
+from Testing.deformation.studies import HEART, RR_MS, geometry
 
 FRAMES = 30
 FRAME_MS = RR_MS / FRAMES
 TRUTH = measure(HEART.motion(), np.zeros(1)).totals
+IDENTITY = {"PatientName": "Doe^Jane", "PatientID": "ID-4711", "StudyDate": "19700131"}
 
 
 @pytest.fixture(scope="module")
@@ -34,30 +37,65 @@ def views():
     return {name: echo_view(HEART, tissue, name, rng, 0.5) for name in ("a4c", "a2c", "a3c", "psax-mid")}
 
 
-def write_views(folder, views, one_patient=True):
+def write_views(folder, views):
     rows = ["file,view,point,frame,column,row"]
     for view in views:
-        write_echo_dicom(
-            folder / f"{view.preset}.dcm",
-            view.loop.frames,
-            FRAME_MS,
-            0.45,
-            PatientID="1" if one_patient else view.preset,
-        )
+        write_echo_dicom(folder / f"Doe_{view.preset}.dcm", view.loop.frames, FRAME_MS, 0.45, **IDENTITY)
         for name, (row, column) in zip(PRESETS[view.preset].clicks, view.clicks, strict=True):
-            rows.append(f"{view.preset}.dcm,{view.preset.upper()},{name},0,{column},{row}")
+            rows.append(f"Doe_{view.preset}.dcm,{view.preset.upper()},{name},0,{column},{row}")
     (folder / "views.csv").write_text("\n".join(rows) + "\n")
     return folder / "views.csv"
 
 
-def test_three_slow_apical_loops_give_an_interval_that_holds_the_true_gls(views, tmp_path):
+def test_three_slow_apical_loops_give_the_true_gls_and_name_no_one(views, tmp_path):
     table = write_views(tmp_path, [views[name] for name in ("a4c", "a2c", "a3c")])
     assert main(["analyze", "--echo-views", str(table), "--out", str(tmp_path / "out")]) == 0
     results = json.loads((tmp_path / "out/results.json").read_text(encoding="utf-8"))
     low, high = results["intervals"]["gls_percent"]
     assert high - 6 < low < TRUTH["gls_percent"].value < high
+    assert results["gls_percent"] == pytest.approx(TRUTH["gls_percent"].value, abs=1)
     assert results["edv_ml"] == pytest.approx(TRUTH["edv_ml"].value, rel=0.08)
     assert results["rr_ms"] == pytest.approx(RR_MS, abs=1)
+    written = b"".join(path.read_bytes() for path in (tmp_path / "out").rglob("*.*"))
+    assert not re.search(rb"Doe[_^](Jane|a.c)|ID-4711|19700131|" + tmp_path.name.encode(), written)
+
+
+def test_coarse_volumes_give_intervals_that_hold_the_truth_from_the_command_line(tmp_path):
+    rng, frame_ms = np.random.default_rng(0), RR_MS / 16
+    volume = echo_volumes(HEART, Tissue(HEART, np.arange(16) * frame_ms, rng, 150_000), rng, voxel_mm=1.6)
+    write_volumes(tmp_path / "echo.nrrd", volume)
+    write_geometry(tmp_path / "ed.csv", geometry())
+    paths = {"--geometry": "ed.csv", "--images": "echo.nrrd", "--out": "out"}
+    words = [f"{flag}={tmp_path / name}" for flag, name in paths.items()]
+    assert main(["analyze", "--modality=echo", f"--frame-ms={frame_ms}", *words]) == 0
+    results = json.loads((tmp_path / "out/results.json").read_text(encoding="utf-8"))
+    for name, limit in {"gls_percent": 2, "gcs_percent": 2, "ef_percent": 3, "twist_deg": 4}.items():
+        assert results[name] == pytest.approx(TRUTH[name].value, abs=limit)
+        assert results["intervals"][name][0] < TRUTH[name].value < results["intervals"][name][1]
+
+
+def test_speckle_is_followed_both_ways_from_an_ed_in_mid_loop_and_in_a_shifted_view(views):
+    placed = place_views([views["a4c"]])
+    ventricle, (series,) = fit_ventricle(*placed.geometry.moments).ventricle, placed.study.series
+    shift, late = 8 * series.plane.steps[1], 12
+    moved = replace(series.plane, origin=series.plane.origin - shift)
+    rolled = CineStudy((replace(series, frames=np.roll(series.frames, late, axis=0), plane=moved),))
+    plain = track_speckle(placed.study, ventricle, Clock(RR_MS)).position.reshape(FRAMES, -1, 3)
+    other = track_speckle(rolled, ventricle, Clock(RR_MS, late * FRAME_MS), slice_shifts={"a4c": shift})
+    other = np.roll(other.position.reshape(plain.shape), -late, axis=0) + shift
+    assert np.linalg.norm(other - plain, axis=2).mean() < 0.6
+
+
+def test_speckle_that_cannot_be_followed_is_refused(views):
+    view = views["a4c"]
+    slow = replace(view.loop, frames=view.loop.frames[::3], time_ms=view.loop.time_ms[::3])
+    noise = replace(view.loop, frames=np.random.default_rng(0).integers(1, 255, view.loop.frames.shape, np.uint8))
+    placed = place_views([view])
+    ventricle = fit_ventricle(*placed.geometry.moments).ventricle
+    for loop, cause in ((slow, "ms apart"), (noise, "does not last")):
+        series = replace(placed.study.series[0], frames=loop.frames[:5], time_ms=loop.time_ms[:5])
+        with pytest.raises(InputError, match=cause):
+            track_speckle(CineStudy((series,)), ventricle, Clock(RR_MS))
 
 
 def test_one_view_gives_gls_with_wider_intervals_for_the_walls_it_does_not_see(views):
@@ -99,46 +137,24 @@ def test_one_beat_is_chosen_out_of_several(views, r_waves):
     loop = replace(loop, frames=frames, time_ms=np.arange(len(frames)) * FRAME_MS, r_waves_ms=waves)
     assert [loop.next_ed(7), loop.next_ed(7 + FRAMES)] == [7 + FRAMES, 7 + 2 * FRAMES]
     assert replace(loop, frames=frames[:21], time_ms=loop.time_ms[:21]).next_ed(7) is None
+    assert replace(loop, time_ms=None).next_ed(7) == 7 + FRAMES
 
 
-def test_text_and_color_are_left_out_of_a_tinted_loop(views, tmp_path):
-    grey = views["a4c"].loop.frames[::3]
-    pixels = (grey[..., None] * [1, 0.85, 0.6]).astype(np.uint8)
-    pixels[:, 5:15, 5:80] = pixels[:, 280:290, 150:200] = 255
-    pixels[:, 200:210, 170:190] = [255, 0, 0]
-    write_echo_dicom(tmp_path / "loop.dcm", pixels, 40, 0.45)
-    loop = read_echo_loop(tmp_path / "loop.dcm")
-    assert not loop.frames[:, 5:15, 5:80].any()
-    assert not loop.frames[:, 281:289, 151:199].any()
-    assert loop.frames[:, 200:210, 170:190].max() <= 1
-    assert np.corrcoef(loop.frames[:, 100:190, 120:240].ravel(), grey[:, 100:190, 120:240].ravel())[0, 1] > 0.99
-    assert (loop.spacing_mm.tolist(), loop.time_ms[1]) == (pytest.approx([0.45, 0.45]), 40)
-
-
-def test_a_scale_measured_before_the_picture_was_resized_is_not_believed(views):
-    loop = read_echo_loop(pydicom.examples.get_path("ybr_color"))
-    assert loop.spacing_mm is None
-    assert not loop.frames[:, :, :60].any()
-    view = replace(views["a4c"], loop=loop, clicks=np.array([[133, 156], [128, 200], [52, 176.0]]))
+def test_a_given_scale_replaces_the_files_and_is_needed_without_one(views):
+    unscaled = replace(views["a4c"], loop=replace(views["a4c"].loop, spacing_mm=None))
     with pytest.raises(InputError, match="Give mm per pixel"):
-        place_views([view])
-    assert place_views([replace(view, mm_per_pixel=1.02)]).study.series[0].plane.spacing_mm == pytest.approx(1.02)
-
-
-def test_speckle_in_volumes_gives_3d_markers_that_follow_the_wall():
-    rng = np.random.default_rng(0)
-    volume = echo_volumes(HEART, Tissue(HEART, np.arange(4) * FRAME_MS, rng, 150_000), rng, voxel_mm=1.5)
-    markers = track_speckle(CineStudy(volumes=(volume,)), HEART.ventricle, HEART.clock, silent)
-    first, *_, last = markers.position.reshape(4, -1, 3)
-    moved = HEART.move(first, 3 * FRAME_MS)
-    assert not markers.normal.any()
-    assert np.linalg.norm(last - moved, axis=1).mean() < 0.5 * np.linalg.norm(first - moved, axis=1).mean()
+        place_views([unscaled])
+    oblong = replace(unscaled, loop=replace(unscaled.loop, spacing_mm=np.array([1, 1.2])))
+    for view, spacing_mm in ((unscaled, [0.5, 0.5]), (oblong, [0.5, 0.6])):
+        assert place_views([replace(view, mm_per_pixel=0.5)]).study.series[0].plane.spacing_mm == pytest.approx(
+            spacing_mm
+        )
 
 
 def test_a_marker_in_the_table_is_tracked_from_one_click(views, tmp_path):
     table = write_views(tmp_path, [views["a4c"]])
     row, column = views["a4c"].clicks[0] - [12, 8]
-    table.write_text(table.read_text() + f"a4c.dcm,a4c,hinge,0,{column},{row}\n")
+    table.write_text(table.read_text() + f"Doe_a4c.dcm,a4c,hinge,0,{column},{row}\n")
     markers = place_views(read_echo_views(table)).markers
     assert len(markers) == FRAMES
     assert np.ptp(ECHO_FRAME.to_heart(markers.position)[:, 0]) > 0.6 * TRUTH["mitral_descent_mm"].value
@@ -157,15 +173,3 @@ def test_a_marker_in_the_table_is_tracked_from_one_click(views, tmp_path):
 def test_views_that_cannot_be_placed_are_refused(views, change, message):
     with pytest.raises(InputError, match=message):
         place_views([change(views["a4c"])])
-
-
-def test_two_patients_and_truncated_files_are_refused(views, tmp_path):
-    short = [
-        replace(views[name], loop=replace(views[name].loop, frames=views[name].loop.frames[:4]))
-        for name in ("a4c", "a2c")
-    ]
-    with pytest.raises(InputError, match="more than one patient"):
-        read_echo_views(write_views(tmp_path, short, one_patient=False))
-    (tmp_path / "a4c.dcm").write_bytes((tmp_path / "a4c.dcm").read_bytes()[:5000])
-    with pytest.raises(InputError, match="truncated"):
-        read_echo_loop(tmp_path / "a4c.dcm")

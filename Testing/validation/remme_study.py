@@ -19,6 +19,7 @@ from LVDeformationLib.motion.tracks import Tracks
 from LVDeformationLib.training.subjects import subject_of_result
 from LVDeformationLib.training.trainer import train_pdm
 from Testing.validation.known_hearts import KnownHeart, mechanics_heart, prolate_heart
+from Testing.validation.markdown import heading, row
 from Testing.validation.marker_protocol import es_errors, exact_markers, with_noise
 from Testing.validation.tagged_phantom import TOTALS, analyzed, tag_errors, tagged_phantom
 
@@ -41,12 +42,13 @@ def from_tags(all_hearts):
         rows["remme (eqs. 1 and 2)"].append(tag_errors(heart, result.motion))
         motion = Estimator(result.motion.ventricle, None).fit(observations, result.motion.clock)
         rows["posterior, no population prior"].append(tag_errors(heart, motion))
-    print("| Tags against the truth | Wall (mm) | Nodes (mm) | GLS | GCS | GRS | Twist (deg) | In the 95% interval |")
-    print("|---|---|---|---|---|---|---|---|")
+    heading(
+        "Tags against the truth", "Wall (mm)", "Nodes (mm)", "GLS", "GCS", "GRS", "Twist (deg)", "In the 95% interval"
+    )
     for name, errors in rows.items():
         cells = [f"{column.mean():.2f} ± {column.std(ddof=1):.2f}" for column in np.transpose(errors)[: -len(TOTALS)]]
         covered = ", ".join(f"{count:.0f}" for count in np.sum(errors, axis=0)[-len(TOTALS) :])
-        print(f"| {name} | {' | '.join(cells)} | {f'{covered} of {len(errors)}' if 'posterior' in name else ''} |")
+        row(name, *cells, f"{covered} of {len(errors)}" if "posterior" in name else "")
     return subjects
 
 
@@ -63,11 +65,12 @@ def from_markers(all_hearts, subjects):
             motions[method] = Estimator(ventricle, pdm, method).fit(Observations(markers), clock)
         for name, motion in motions.items():
             rows[name].append(es_errors(_as_truth(subject.motion, heart.clock), motion))
-    print("\n| Markers against tags | Nodes (mm) | Circumferential | Longitudinal | Basal rotation | Apical rotation |")
-    print("|---|---|---|---|---|---|")
+    heading(
+        "Markers against tags", "Nodes (mm)", "Circumferential", "Longitudinal", "Basal rotation", "Apical rotation"
+    )
     for name, errors in rows.items():
         cells = (f"{np.mean(column):.1f} ± {np.std(column, ddof=1):.1f}" for column in zip(*errors, strict=True))
-        print(f"| {name} | {' | '.join(cells)} |")
+        row(name, *cells)
 
 
 def _as_truth(motion, clock):

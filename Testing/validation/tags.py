@@ -12,6 +12,7 @@ from LVDeformationLib.images.series import CineStudy
 from LVDeformationLib.phantom.cine import Scan, cine_phantom
 from LVDeformationLib.tags.pattern import find_tag_pattern
 from Testing.validation.known_hearts import mechanics_heart, prolate_heart
+from Testing.validation.markdown import heading, row
 from Testing.validation.tagged_phantom import PAPER_TAGGING, TAGGED_SCAN, analyzed, tag_errors, tagged_phantom
 from Testing.validation.tagged_slice import read_tagged_slice, rotations_deg, stripe_match, tracked_points
 
@@ -19,19 +20,18 @@ FIRST_SEED = 7100
 
 
 def recognition(data):
-    print("| Real series | Count | Taken for tagged |\n|---|---|---|")
+    heading("Real series", "Count", "Taken for tagged")
     studies = {name: read_cine([data / name]).series for name in ("cine-mr-bivme", "cine-mr-sunnybrook")}
     for name, all_series in (studies | {"tagged-slice": read_tagged_slice(data)[:1]}).items():
         middles = [series.plane.to_lps(np.array(series.frames.shape[1:]) / 2) for series in all_series]
         found = [pattern for pair in zip(all_series, middles, strict=True) if (pattern := find_tag_pattern(*pair))]
         stripes = "".join(f" ({pattern.kind}, {pattern.spacing_mm.mean():.1f} mm)" for pattern in found)
-        print(f"| {name} | {len(all_series)} | {len(found)}{stripes} |")
+        row(name, len(all_series), f"{len(found)}{stripes}")
 
 
 def real_slice(data):
     series, reference, es = read_tagged_slice(data)
-    print("\n| Points at ES | From the reference (mm): mean, median | Rotation (deg): rigid, mean | Stripe match |")
-    print("|---|---|---|---|")
+    heading("Points at ES", "From the reference (mm): mean, median", "Rotation (deg): rigid, mean", "Stripe match")
     found = {
         "default": tracked_points(series, reference[0], read_pdm()),
         "no population prior": tracked_points(series, reference[0]),
@@ -41,9 +41,7 @@ def real_slice(data):
         distances = np.linalg.norm(points[es] - reference[es], axis=1)
         rigid, mean = -rotations_deg(reference[0], points[es])
         match = stripe_match(series, reference[0], points[es], es)
-        print(
-            f"| {name} | {distances.mean():.2f}, {np.median(distances):.2f} | {rigid:.1f}, {mean:.1f} | {match:.2f} |"
-        )
+        row(name, f"{distances.mean():.2f}, {np.median(distances):.2f}", f"{rigid:.1f}, {mean:.1f}", match)
 
 
 def protocols(heart):
@@ -69,10 +67,10 @@ def phantoms(data):
         for name, all_series in protocols(heart):
             motion = analyzed(heart, CineStudy(all_series), read_pdm())[1].motion
             rows.setdefault(name, []).append(tag_errors(heart, motion))
-    print("\n| Protocol | Wall (mm) | Nodes (mm) | GLS | GCS | GRS | Twist (deg) |\n|---|---|---|---|---|---|---|")
+    heading("Protocol", "Wall (mm)", "Nodes (mm)", "GLS", "GCS", "GRS", "Twist (deg)")
     for name, errors in rows.items():
         cells = (", ".join(f"{value:.2f}" for value in column) for column in np.transpose(errors)[:6])
-        print(f"| {name} | {' | '.join(cells)} |")
+        row(name, *cells)
 
 
 if __name__ == "__main__":

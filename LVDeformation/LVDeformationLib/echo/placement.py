@@ -62,7 +62,9 @@ def place_views(views: Sequence[EchoView]) -> PlacedEcho:
         if own < FORESHORTENED * max(lengths.values())
     ]
     warnings += [
-        f"View {each.name} ends before the next ED, so its beat is not closed." for each in series if not each.rr_ms
+        f"View {each.name} ends before the next ED, so its beat is not closed."
+        for each in series
+        if each.time_ms is not None and not each.rr_ms
     ]
     septum = Borders(rv=ECHO_FRAME.to_patient([[length / 2, length / 2, 0]]))
     study = CineStudy(tuple(series), warnings=tuple(warnings))
@@ -73,7 +75,8 @@ def _spacing(view: EchoView) -> FloatArray:
     if view.mm_per_pixel is not None:
         if not 0 < view.mm_per_pixel < np.inf:
             raise InputError(f"View {view.preset}: the scale must be a positive number of mm per pixel.")
-        return np.full(2, view.mm_per_pixel)
+        stated = np.ones(2) if view.loop.spacing_mm is None else view.loop.spacing_mm
+        return view.mm_per_pixel * stated / stated[0]
     if view.loop.spacing_mm is None:
         raise InputError(
             f"View {view.preset} states no scale, or one for another picture size. Give mm per pixel: 10 mm over the "
@@ -96,6 +99,13 @@ def _check(view: EchoView) -> None:
         raise InputError(
             f"View {view.preset} needs three clicks inside the picture: {', '.join(PRESETS[view.preset].clicks)}."
         )
+    middle = np.rint(np.linspace(view.clicks[:2].mean(axis=0), view.clicks[2], 9)[1:-1]).astype(int)
+    if np.count_nonzero(view.loop.frames[view.ed_frame][*middle.clip(0, np.subtract(size, 1)).T]) < len(middle) / 2:
+        raise InputError(
+            f"The clicks of view {view.preset} lie outside its sector. Check which is column and which row."
+        )
+    if any(drawn is not None and not ((drawn > -1) & (drawn < size)).all() for drawn in (view.endo, view.epi)):
+        raise InputError(f"A border of view {view.preset} leaves the picture. Give its points as column and row.")
 
 
 def _length_mm(view: EchoView) -> float:
@@ -133,9 +143,8 @@ def _place(view: EchoView, length: float) -> tuple[ImagePlane, Borders]:
     origin = ECHO_FRAME.to_patient(place) - anchor @ per_mm
     borders = Borders(origin + endo @ per_mm, origin + epi @ per_mm)
     if not short_axis:
-        borders = replace(borders, base=origin + clicks[:2] @ per_mm, apex=origin + epi[[len(epi) // 2]] @ per_mm)
-        if view.epi is not None:
-            borders = replace(borders, apex=origin + epi[[np.argmax(epi @ image_axes[0])]] @ per_mm)
+        tip = len(epi) // 2 if view.epi is None else np.argmax(epi @ image_axes[0])
+        borders = replace(borders, base=origin + clicks[:2] @ per_mm, apex=origin + epi[[tip]] @ per_mm)
     return ImagePlane(origin, spacing[:, None] * per_mm, BEAM_WIDTH_MM), borders
 
 
@@ -152,10 +161,12 @@ def _axes(first: FloatArray, side: FloatArray, name: str) -> FloatArray:
 def _one_beat(name: str, view: EchoView, plane: ImagePlane) -> CineSeries:
     loop, start = view.loop, view.ed_frame
     end = loop.next_ed(start) if view.next_ed_frame is None else view.next_ed_frame
+    if end is not None and end < start + LEAST_FRAMES:
+        raise InputError(f"View {name} has under {LEAST_FRAMES} frames in a beat. Check the time between its frames.")
     series = CineSeries(name=name, frames=loop.frames[start:end], plane=plane)
     if loop.time_ms is None:
         return series
-    times = np.append(loop.time_ms, 2 * loop.time_ms[-1] - loop.time_ms[-2])[start:] - loop.time_ms[start]
+    times = loop.edges_ms[start:] - loop.time_ms[start]
     return replace(
         series, time_ms=times[: len(series.frames)], rr_ms=None if end is None else float(times[end - start])
     )

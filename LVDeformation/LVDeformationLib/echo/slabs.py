@@ -13,7 +13,6 @@ from scipy.spatial.distance import cdist
 
 from LVCommon.arrays import FloatArray
 from LVDeformationLib.echo.texture import Look, Texture
-from LVDeformationLib.tracking.markers import FASTEST_MM_PER_MS, REACH_MM
 from LVDeformationLib.tracking.patches import Tracks
 
 # Lengths are in mm for an adult, and are multiplied by the heart's scale.
@@ -23,11 +22,14 @@ MARGIN_MM = 25.0
 SHIFT_SD_MM, STRAIN_SD, TWIST_SD_PER_MM = 0.05, 1.5e-3, 1.5e-5
 REGIONAL_SD_MM = {2: ((0.03, 35.0), (0.005, 10.0)), 3: ((0.08, 35.0), (0.008, 10.0))}
 """Each with its correlation length. Keys tell slices (2) from volumes (3), which hold more speckle and more motion."""
+FASTEST_MM_PER_MS, REACH_MM = {2: 0.25, 3: 0.18}, (3.0, 15.0)
+"""The lateral mitral ring of a young heart: at its peak, and over the longer time between volumes."""
 NEIGHBORHOOD_MM = 13.0
+SLOPE_REACH_MM, LEAST_ARM_MM = 8.0, 1.5
 SEARCH_SAMPLES = {2: 120, 3: 64}
 FAR_PENALTY = 0.05
 """Of correlation, at the limit of the search."""
-REWEIGHTINGS, REFINEMENTS = 5, 5
+REWEIGHTINGS, REFINEMENTS = 5, 6
 CORRELATION_RANGE, DAMPING_CORRELATION = (0.1, 0.97), 0.4
 INDEPENDENT_GRAINS = {2: 10.0, 3: 30.0}
 """In one slab of a slice, and of a volume."""
@@ -72,8 +74,11 @@ class Slabs:
         points, kernel = self.centers[:, None] + self.offsets, step_ms**2 * self._velocity_kernel()
         steps, prior = self._search(texture, here, there, step_ms, kernel), np.kron(kernel, np.eye(dimensions))
         before, image = texture.look(texture.with_slopes(here), points), texture.with_slopes(there)
+        slopes = self._slopes()
         for refinement in range(REFINEMENTS):
-            misses, doubt, correlation = _misses(before, texture.look(image, points + steps[:, None]))
+            # A slab must turn with the wall. Else the wall's curved edge, which looks unmoved, would hold it back.
+            moved = points + steps[:, None] + self.offsets @ (slopes @ steps)
+            misses, doubt, correlation = _misses(before, texture.look(image, moved))
             if refinement:
                 surprise = np.einsum("ni,nij,nj->n", misses, np.linalg.inv(doubt), misses)
                 doubt *= (1 + surprise / STUDENT_DEGREES)[:, None, None]
@@ -87,6 +92,14 @@ class Slabs:
     def _squared_distances(self) -> FloatArray:
         return cdist(self.centers, self.centers, "sqeuclidean") / self.scale**2
 
+    def _slopes(self) -> FloatArray:
+        """Weights (n, D, n) that give a field's gradient along the wall at each slab, from its values at all."""
+        weights = np.exp(-self._squared_distances() / (2 * SLOPE_REACH_MM**2))
+        weights /= weights.sum(axis=1, keepdims=True)
+        arms = self.centers - (weights @ self.centers)[:, None]
+        weighted = arms.mT * weights[:, None]
+        return np.linalg.solve(weighted @ arms + (LEAST_ARM_MM * self.scale) ** 2 * np.eye(arms.shape[2]), weighted)
+
     def _velocity_kernel(self) -> FloatArray:
         """Covariance (n, n) of one component: constant, linear, quadratic and regional parts."""
         arms, squared = (self.centers - self.centers.mean(axis=0)) / self.scale, self._squared_distances()
@@ -96,7 +109,7 @@ class Slabs:
 
     def _search(self, texture: Texture, here: int, there: int, step_ms: float, kernel: FloatArray) -> FloatArray:
         """The smooth steps (n, D) nearest to the whole-pixel shifts that suit each slab and its neighbors best."""
-        reach_mm = np.clip(FASTEST_MM_PER_MS * step_ms, *REACH_MM)
+        reach_mm = np.clip(FASTEST_MM_PER_MS[len(texture.spacing_mm)] * step_ms, *REACH_MM)
         reach = (reach_mm / texture.spacing_mm).astype(int)
         shifts = np.indices(2 * reach + 1).reshape(len(reach), -1).T - reach
         farness = np.sum((shifts * texture.spacing_mm / reach_mm) ** 2, axis=1)

@@ -1,6 +1,7 @@
 """Markers from the speckle of the wall, in 2D loops and in volume sequences."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 from scipy.ndimage import map_coordinates
@@ -13,6 +14,7 @@ from LVDeformationLib.echo.texture import sector_of
 from LVDeformationLib.images.series import CineStudy
 from LVDeformationLib.motion.clock import Clock
 from LVDeformationLib.motion.observations import Markers
+from LVDeformationLib.motion.result import Motion
 from LVDeformationLib.tracking.markers import Images, ed_frame, grid_of, markers_of, times_of, with_slip
 from LVDeformationLib.tracking.sections import ADULT_LENGTH_MM, spread_out
 from LVDeformationLib.ventricle.mesh import material_grid
@@ -31,13 +33,16 @@ FIRST_SLAB = 0.06
 PLANE_REACH_MM = 1.0
 LEAST_SHOWN_SHARE = 0.6
 LONGEST_FRAME_MS = 70.0
-LEAST_CORRELATION = 0.3
+LEAST_CORRELATION = 0.22
+"""Pure noise reaches about 0.15, and the coarsest usable speckle 0.4."""
 GAIN_SD = 0.04
 """Clutter and the wall's edges make all slabs move too little, or too much, by about this share."""
-USUAL_FRAME_MS, USUAL_VOXEL_MM, MOST_GAIN_FACTOR = 20.0, 1.0, 3.0
-"""That share grows with the time between 2D frames, and with the size of voxels, to whose grid the speckle clings."""
+USUAL_FRAME_MS = 20.0
+"""In slower 2D loops the speckle changes more between frames, and that share grows in proportion."""
 VOLUME_SLIP = 0.1
-"""Of a marker's excursion. The speckle of volumes is coarse across the beam, where it shows too little rotation."""
+"""Of a marker's excursion: an error that the slabs of a volume may share with their neighbors."""
+ROTATION_SD_PER_MM2 = 0.07
+"""Times a voxel's size squared. Coarse speckle clings to the grid, which hides this share of slow motion, as twist."""
 
 
 def track_speckle(
@@ -103,6 +108,19 @@ def _followed(images: Images, slabs: Slabs, clock: Clock) -> Markers:
 
 def speckle_gain_sd(study: CineStudy) -> float:
     """The relative error of motion that all slabs share."""
-    slow = [np.median(np.diff(times_of(series))) / USUAL_FRAME_MS for series in study.series]
-    coarse = [np.linalg.norm(volume.steps, axis=1).max() / USUAL_VOXEL_MM for volume in study.volumes]
-    return GAIN_SD * min(float(max([1.0, *slow, *coarse])), MOST_GAIN_FACTOR)
+    frame_ms = max((float(np.median(np.diff(times_of(series)))) for series in study.series), default=0)
+    return GAIN_SD * max(1, frame_ms / USUAL_FRAME_MS)
+
+
+def with_speckle_doubt(motion: Motion, study: CineStudy) -> Motion:
+    """Widen the posterior by errors that all slabs share, and that no residual can therefore show."""
+    widened = motion.with_uncertain_gain(speckle_gain_sd(study))
+    if widened.posterior_fields is None or not study.volumes:
+        return widened
+    mesh, voxel_mm = motion.ventricle.mesh, max(np.linalg.norm(each.steps, axis=1).max() for each in study.volumes)
+    basis = mesh.basis(mesh.samples)
+    around = unit(np.cross([1, 0, 0], basis @ motion.ventricle.parameters))
+    rotation = mesh.project(np.linalg.vecdot(basis @ motion.fields, around)[..., None] * around)
+    shares = np.random.default_rng(0).normal(0, ROTATION_SD_PER_MM2 * voxel_mm**2, len(widened.posterior_fields))
+    errors = np.multiply.outer(shares, rotation, dtype=widened.posterior_fields.dtype)
+    return replace(widened, posterior_fields=widened.posterior_fields + errors)

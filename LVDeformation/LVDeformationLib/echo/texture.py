@@ -12,7 +12,7 @@ from LVDeformationLib.images.sampling import interpolate
 
 FINEST_MM = {2: 0.3, 3: 0.7}
 """For slices and for volumes. Finer pixels show no more of the speckle, so they are merged."""
-GRAIN_PIXELS = 0.6
+GRAIN_PIXELS = 0.5
 SHADING_MM, LEAST_SHADING_PIXELS = 2.0, {2: 3.0, 3: 1.5}
 TINY = 1e-6
 

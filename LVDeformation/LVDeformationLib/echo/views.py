@@ -46,7 +46,7 @@ class EchoView:
     next_ed_frame
         Found from the R waves or the pictures if None.
     mm_per_pixel
-        In place of the loop's own scale.
+        Between rows, in place of the loop's own scale. The pixels keep their shape.
     endo, epi : (n, 2) arrays or None
         ED borders, in place of those that would be found.
     markers

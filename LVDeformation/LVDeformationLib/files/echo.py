@@ -1,133 +1,116 @@
-"""2D echo: multi-frame ultrasound DICOM, and the table that describes the views."""
+"""The table that describes 2D echo views: their files, presets, clicks, borders and markers."""
 
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import pydicom
-from pydicom.pixels import apply_color_lut
 
 from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
-from LVCommon.files.dicom import frame_count, read_header, read_pixels, reading
+from LVCommon.files.dicom import reading
 from LVCommon.files.tables import Table, read_table
-from LVDeformationLib.echo.loop import EchoLoop, grey_sector
 from LVDeformationLib.echo.views import PRESETS, EchoView
+from LVDeformationLib.files.echo_dicom import MOST_PIXELS, pixel_count, read_echo_header, read_echo_loop
 
-MOST_PIXELS = 1_000_000_000
-MOST_VIEWS = 24
-TWO_DIMENSIONAL, TISSUE, COLOR_FLOW, CENTIMETERS = 1, 1, 2, 3
-"""Codes of the ultrasound region: its spatial format, two of its data types, and its physical unit."""
-MM_PER_CM = 10.0
-
-
-def read_echo_loop(path: Path) -> EchoLoop:
-    """A grey, RGB, YBR or palette loop, with its scale if the file states a possible one."""
-    header = read_header(path) if path.is_file() else None
-    if header is None:
-        raise InputError(f"{path} is missing or is not DICOM. Give an echo loop as multi-frame DICOM.")
-    with reading(path):
-        if header.get("Modality") != "US":
-            raise InputError(f"{path.name} is not ultrasound. Give MR and CT as images, with a geometry.")
-        if frame_count(header) * header.Rows * header.Columns > MOST_PIXELS:
-            raise InputError(f"{path.name} has over {MOST_PIXELS:,} pixels. Export a few beats only.")
-        pixels = read_pixels(path)
-        if header.PhotometricInterpretation == "PALETTE COLOR":
-            pixels = apply_color_lut(pixels, header)
-        elif header.PhotometricInterpretation == "MONOCHROME1":
-            pixels = pixels.max() - pixels
-        box, spacing_mm = _region(header)
-        frames = np.zeros(pixels.shape[:3], np.uint8)
-        frames[:, *box] = grey_sector(pixels[:, *box])
-        waves = np.atleast_1d(np.array(header.get("RWaveTimeVector") or [], float))
-        return EchoLoop(frames, _times(header), spacing_mm, tuple(waves.tolist()))
+MOST_VIEWS, MOST_MARKERS = 24, 200
+MOST_STUDY_PIXELS = 4 * MOST_PIXELS
+BORDERS = ("endo", "epi")
 
 
 def read_echo_views(path: Path, frame_ms: float | None = None) -> list[EchoView]:
-    """The table ``file,view,point,frame,column,row``; files are relative to it. ``frame_ms`` replaces their timing."""
+    """The table ``file,view,point,frame,column,row``; files are relative to it. `frame_ms` replaces their timing."""
     table = read_table(path, ["file", "view", "point", "frame", "column", "row"])
     groups = defaultdict(list)
     for row, (file, view) in enumerate(zip(table.text("file"), table.text("view"), strict=True)):
-        groups[view.lower(), file.replace("\\", "/")].append(row)
+        if view.lower() not in PRESETS:
+            raise InputError(f"{table.name}, line {table.lines[row]}: the view must be one of {', '.join(PRESETS)}.")
+        groups[view.lower(), path.parent / file.replace("\\", "/")].append(row)
     if len(groups) > MOST_VIEWS:
-        raise InputError(
-            f"{path.name} lists {len(groups)} loops; the limit is {MOST_VIEWS}. Keep the best of each view."
+        raise InputError(f"{table.name} lists {len(groups)} loops; the limit is {MOST_VIEWS}. Keep the best of each.")
+    views = [
+        _Rows(
+            Table(table.name, table.columns, *([part[row] for row in rows] for part in (table.rows, table.lines))), *key
         )
-    patients, views = set(), []
-    for (preset, file), rows in sorted(groups.items()):
-        if preset not in PRESETS:
-            raise InputError(f"{path.name}, line {table.lines[rows[0]]}: the view must be one of {', '.join(PRESETS)}.")
-        try:
-            loop = read_echo_loop(path.parent / file)
-        except InputError as error:
-            # A cohort's table keeps this message, and a file's name may be the patient's.
-            cause = str(error).removeprefix(str(path.parent / file)).removeprefix(Path(file).name)
-            raise InputError(f"{path.name}, line {table.lines[rows[0]]}: the file{cause}") from None
-        patients.add(str((read_header(path.parent / file) or pydicom.Dataset()).get("PatientID", "")))
+        for key, rows in sorted(groups.items())
+    ]
+    _check_headers(views)
+    return [view.read(frame_ms) for view in views]
+
+
+class _Rows:
+    """The rows of one view. They are checked here, before any pixels are read."""
+
+    def __init__(self, table: Table, preset: str, file: Path) -> None:
+        self.table, self.preset, self.file = table, preset, file
+        labels, wanted = table.text("point"), PRESETS[preset].clicks
+        names = np.array([label.lower().replace("centre", "center") for label in labels])
+        points, frames = np.column_stack([table.numbers("row"), table.numbers("column")]), self._frames("frame")
+        at_ed = np.isin(names, wanted + BORDERS)
+        if any(np.count_nonzero(names == name) != 1 for name in wanted) or np.ptp(frames[at_ed]):
+            raise InputError(
+                f"{table.name}, from line {table.lines[0]}: view {preset} needs one each of the points "
+                f"{', '.join(wanted)}. They and any borders must all be on its ED frame."
+            )
+        self.clicks, self.ed_frame = np.vstack([points[names == name] for name in wanted]), int(frames[at_ed][0])
+        self.borders = [points[names == name] if name in names else None for name in BORDERS]
+        next_ed = self._setting("next_ed_frame", self._frames("next_ed_frame", optional=True))
+        self.next_ed_frame = None if next_ed is None else int(next_ed)
+        self.mm_per_pixel = self._setting("mm_per_pixel", table.numbers("mm_per_pixel", optional=True))
+        self.markers: dict[str, dict[int, FloatArray]] = defaultdict(dict)
+        for row in np.flatnonzero(~at_ed):
+            if not labels[row] or int(frames[row]) in self.markers[labels[row]]:
+                raise InputError(
+                    f"{table.name}, line {table.lines[row]}: a marker needs a name of its own, and one row a frame. "
+                    f"Name the points of borders {' and '.join(BORDERS)}."
+                )
+            self.markers[labels[row]][int(frames[row])] = points[row]
+        if len(self.markers) > MOST_MARKERS:
+            raise InputError(f"{table.name}: view {preset} has over {MOST_MARKERS} markers. Keep the clearest.")
+
+    def read(self, frame_ms: float | None) -> EchoView:
+        with self.known_by_line():
+            loop = read_echo_loop(self.file, self.clicks.mean(axis=0))
         if frame_ms is not None:
             loop = replace(loop, time_ms=np.arange(len(loop.frames)) * frame_ms, r_waves_ms=())
-        views.append(_view(table, np.array(rows), preset, loop))
-    if len(patients - {""}) > 1:
-        raise InputError(f"The loops in {path.name} are of more than one patient. List one patient's views.")
-    return views
+        (endo, epi), beat = self.borders, (self.ed_frame, self.next_ed_frame)
+        return EchoView(loop, self.preset, self.clicks, *beat, self.mm_per_pixel, endo, epi, dict(self.markers))
+
+    @contextmanager
+    def known_by_line(self) -> Iterator[None]:
+        """A cohort's table keeps the message, and a file's name may be the patient's."""
+        place = f"{self.table.name}, line {self.table.lines[0]}"
+        try:
+            with reading(self.file):
+                yield
+        except InputError as error:
+            cause = str(error).removeprefix(f"{self.file.name} ")
+            raise InputError(f"{place}: {cause}" if cause == str(error) else f"{place}: the file {cause}") from None
+
+    def _frames(self, column: str, optional: bool = False) -> FloatArray:
+        frames = self.table.numbers(column, optional=optional)
+        if (broken := frames % 1 > 0).any():
+            line = self.table.lines[broken.argmax()]
+            raise InputError(f"{self.table.name}, line {line}: '{column}' must be a whole number, counted from 0.")
+        return frames
+
+    def _setting(self, column: str, values: FloatArray) -> float | None:
+        stated = set(values[~np.isnan(values)].tolist())
+        if len(stated) > 1:
+            raise InputError(f"{self.table.name}: view {self.preset} has several values of '{column}'. Give one.")
+        return stated.pop() if stated else None
 
 
-def _region(header: pydicom.Dataset) -> tuple[tuple[slice, slice], FloatArray | None]:
-    """The largest 2D region and its pixel size. One that overhangs the picture was measured before a resize."""
-    whole = slice(None), slice(None)
-    regions = [
-        (
-            slice(each.RegionLocationMinY0, each.RegionLocationMaxY1 + 1),
-            slice(each.RegionLocationMinX0, each.RegionLocationMaxX1 + 1),
-            each,
-        )
-        for each in header.get("SequenceOfUltrasoundRegions") or ()
-        if each.RegionSpatialFormat == TWO_DIMENSIONAL and each.RegionDataType in (TISSUE, COLOR_FLOW)
-    ]
-    if not regions:
-        return whole, _possible(header.get("PixelSpacing") or (0, 0))
-    rows, columns, region = max(
-        regions, key=lambda each: (each[0].stop - each[0].start) * (each[1].stop - each[1].start)
-    )
-    if not (rows.start < rows.stop <= header.Rows + 1 and columns.start < columns.stop <= header.Columns + 1):
-        return whole, None
-    in_cm = region.PhysicalUnitsXDirection == region.PhysicalUnitsYDirection == CENTIMETERS
-    return (rows, columns), _possible(in_cm * MM_PER_CM * np.abs([region.PhysicalDeltaY, region.PhysicalDeltaX]))
-
-
-def _possible(spacing_mm: FloatArray | tuple[float, float]) -> FloatArray | None:
-    spacing = np.array(spacing_mm, float).reshape(2)
-    return spacing if ((spacing > 0.01) & (spacing < 3)).all() else None
-
-
-def _times(header: pydicom.Dataset) -> FloatArray | None:
-    count = frame_count(header)
-    steps = np.atleast_1d(np.array(header.get("FrameTimeVector") or [], float))[1:]
-    if len(steps) != count - 1:
-        rate = float(header.get("CineRate") or 0)
-        steps = np.full(count - 1, float(header.get("FrameTime") or (1000 / rate if rate else 0)))
-    return np.append(0, steps.cumsum()) if (steps > 0).all() else None
-
-
-def _view(table: Table, rows: np.ndarray, preset: str, loop: EchoLoop) -> EchoView:
-    labels = np.array(table.text("point"))[rows]
-    names = np.char.replace(np.char.lower(labels), "centre", "center")
-    points = np.column_stack([table.numbers("row"), table.numbers("column")])[rows]
-    frames, wanted = table.numbers("frame")[rows].round(), PRESETS[preset].clicks
-    at_ed = np.isin(names, [*wanted, "endo", "epi"])
-    if any(np.count_nonzero(names == name) != 1 for name in wanted) or np.ptp(frames[at_ed]):
-        raise InputError(
-            f"{table.name}: view {preset} needs one each of the points {', '.join(wanted)}, all on its ED frame."
-        )
-    markers: dict[str, dict[int, FloatArray]] = defaultdict(dict)
-    for label, frame, point in zip(labels[~at_ed], frames[~at_ed], points[~at_ed], strict=True):
-        markers[str(label)][int(frame)] = point
-    next_ed, scale = (
-        next((value for value in table.numbers(column, optional=True)[rows] if not np.isnan(value)), None)
-        for column in ("next_ed_frame", "mm_per_pixel")
-    )
-    endo, epi = (points[names == name] if name in names else None for name in ("endo", "epi"))
-    clicks = np.vstack([points[names == name] for name in wanted])
-    next_ed_frame = None if next_ed is None else round(next_ed)
-    return EchoView(loop, preset, clicks, int(frames[at_ed][0]), next_ed_frame, scale, endo, epi, markers)
+def _check_headers(views: list[_Rows]) -> None:
+    patients, pixels, name = set(), 0, views[0].table.name
+    for view in views:
+        with view.known_by_line():
+            header = read_echo_header(view.file)
+            patients.add((str(header.get("PatientID") or ""), str(header.get("PatientName") or "")))
+            pixels += pixel_count(header)
+    if len(patients - {("", "")}) > 1:
+        raise InputError(f"The loops in {name} are of more than one patient. List one patient's views.")
+    if pixels > MOST_STUDY_PIXELS:
+        raise InputError(f"The loops in {name} have over {MOST_STUDY_PIXELS:,} pixels. Export a few beats only.")
