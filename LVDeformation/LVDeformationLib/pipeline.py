@@ -20,7 +20,7 @@ from LVDeformationLib.analysis.schedule import Schedule, make_schedule
 from LVDeformationLib.analysis.settings import Settings
 from LVDeformationLib.analysis.slice_names import SliceNames
 from LVDeformationLib.analysis.tracking import Tracked, check_images, track_images
-from LVDeformationLib.echo.speckle import speckle_gain_sd, track_speckle
+from LVDeformationLib.echo.speckle import track_speckle, with_speckle_doubt
 from LVDeformationLib.images.series import CineStudy
 from LVDeformationLib.measures.measures import measure
 from LVDeformationLib.motion.clock import Clock
@@ -122,7 +122,7 @@ class Pipeline:
             self._check_evidence(completed)
         motion = self._estimator.fit(completed, self.clock, part(progress, 0, 0.8))
         if self.settings.speckle:
-            motion = motion.with_uncertain_gain(speckle_gain_sd(self.study))
+            motion = with_speckle_doubt(motion, self.study)
         progress(0.8, "Measuring strain")
         return self._result(motion, completed)
 

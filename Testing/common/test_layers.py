@@ -20,8 +20,10 @@ FIRST_LAYER_ALLOWED = {
     **dict.fromkeys(["slicer", "vtk"], LOGIC),
     **dict.fromkeys(["qt", "ctk", "SampleData"], PANEL),
 }
-# Imported only when the user names a cluster, which never happens inside Slicer.
-OPTIONAL = {("LVCommon.files.batch", "distributed")}
+EXCEPTIONS = {
+    ("LVCommon.files.batch", "distributed"),  # Only when the user names a cluster, which never happens inside Slicer.
+    ("LVCommon.threads", "pathlib"),  # To find the BLAS libraries.
+}
 
 MODULES = {
     ".".join(path.relative_to(folder).with_suffix("").parts): path
@@ -46,9 +48,11 @@ def is_allowed(module, imported):
     package = imported.partition(".")[0]
     if package in LIBRARIES:
         return package in ("LVCommon", module.partition(".")[0]) and layer(imported) <= layer(module)
+    if (module, package) in EXCEPTIONS:
+        return True
     if package in FIRST_LAYER_ALLOWED:
         return FIRST_LAYER_ALLOWED[package] <= layer(module)
-    return (package in sys.stdlib_module_names and package != "pickle") or (module, package) in OPTIONAL
+    return package in sys.stdlib_module_names and package != "pickle"
 
 
 def test_every_import_is_allowed():

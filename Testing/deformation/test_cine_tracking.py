@@ -102,6 +102,11 @@ def test_every_kind_of_landmark_is_placed_and_the_hinges_follow_the_ring():
     assert np.abs((hinge.position - truth) @ heart.ventricle.frame.axes[0]).max() < 2
 
 
+def test_the_order_of_the_slices_changes_no_measure():
+    series = phantom()[1].series
+    np.testing.assert_allclose(errors(CineStudy(series[::-1])), errors(CineStudy(series)), atol=0.001)
+
+
 def test_tracks_depend_on_neither_storage_order_nor_brightness_nor_the_patient_s_place():
     heart, study, _ = phantom()
     turn, move = Rotation.from_rotvec([0.3, -0.9, 0.5]).as_matrix(), np.array([40.0, -15, 70])

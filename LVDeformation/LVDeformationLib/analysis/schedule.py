@@ -7,6 +7,7 @@ import numpy as np
 from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
 from LVDeformationLib.analysis.settings import RR_RANGE_MS, Settings, check_rr
+from LVDeformationLib.images.grouping import MOST_FRAMES
 from LVDeformationLib.images.series import FULL_LOOP_FRAMES, CineStudy, Loop
 from LVDeformationLib.motion.clock import TYPICAL_RR_MS, Clock
 from LVDeformationLib.motion.observations import Markers
@@ -14,7 +15,6 @@ from LVDeformationLib.ventricle.geometry import Borders, Geometry
 
 LEAST_SPAN_MS = 20.0
 MOST_BEATS = 4
-MOST_FRAMES = 1000
 UNOBSERVED_FRAMES = 20
 WHOLE_LOOP = 0.8
 SAME_FRAME = 0.6
@@ -55,7 +55,10 @@ def make_schedule(study: CineStudy, markers: Markers, geometry: Geometry, settin
     timed = bool(rr_ms or not loops or any(loop.time_ms is not None for loop in loops))
     if any(loop.time_ms is None for loop in loops):
         if len(markers) and not rr_ms:
-            raise InputError("The images state no times to match the markers' with. Give --frame-ms or --rr-ms.")
+            raise InputError(
+                "The images state no times to match the markers' with. Give the frame interval (--frame-ms) or the RR "
+                "interval (--rr-ms)."
+            )
         rr_ms = rr_ms or TYPICAL_RR_MS
         study = _with_clocks(study, None, rr_ms, untimed_only=True)
         loops = [*study.series, *study.volumes]

@@ -51,16 +51,19 @@ class Planes:
 
 
 def thinned(table: Table, most: int) -> Table:
-    """At most `most` rows, the same ones on every run."""
-    return table.select(np.sort(np.random.default_rng(0).permutation(len(table))[:most]))
+    """At most `most` rows, spread over time and place. Neither the rows' order nor the patient's pose chooses them."""
+    if len(table) <= most:
+        return table
+    from_center = np.linalg.norm(table.position - table.position.mean(axis=0), axis=1)
+    return table.select(np.lexsort([from_center, table.time_ms])[np.arange(most) * len(table) // most])
 
 
 class BorderRows:
     """Border points on their way to the wall. Each round's search for their feet starts from the last one's."""
 
     def __init__(self, borders: Borders, motion: Motion, slices: list[str]) -> None:
-        count, borders = len(borders), Borders.join([borders, _ring_limits(borders, motion)])
-        self._limits = np.arange(len(borders)) >= count
+        self.count, borders = len(borders), Borders.join([borders, _ring_limits(borders, motion)])
+        self._limits = np.arange(len(borders)) >= self.count
         self.borders, self.times = borders, motion.clock.study_time(borders.time_ms, borders.rr_ms)
         self.points = motion.ventricle.frame.to_heart(borders.position)
         self.in_slice = borders.slice_id[:, None] == np.array(slices, dtype=str)
