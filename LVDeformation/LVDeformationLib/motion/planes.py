@@ -62,8 +62,8 @@ class BorderRows:
     """Border points on their way to the wall. Each round's search for their feet starts from the last one's."""
 
     def __init__(self, borders: Borders, motion: Motion, slices: list[str]) -> None:
-        self.count, borders = len(borders), Borders.join([borders, _ring_limits(borders, motion)])
-        self._limits = np.arange(len(borders)) >= self.count
+        count, borders = len(borders), Borders.join([borders, _ring_limits(borders, motion)])
+        self._limits = np.arange(len(borders)) >= count
         self.borders, self.times = borders, motion.clock.study_time(borders.time_ms, borders.rr_ms)
         self.points = motion.ventricle.frame.to_heart(borders.position)
         self.in_slice = borders.slice_id[:, None] == np.array(slices, dtype=str)

@@ -32,8 +32,8 @@ OUT_OF_STEP = 2.0
 
 Not with borders, whose errors persist over frames and would pass for one.
 """
-MOST_STIFF_BORDERS, MOST_MIDDLE_BORDERS, MOST_FINAL_BORDERS = 800, 2500, 8000
-"""The last is more than a usual study has, since thinning those would move EF by up to half a point."""
+MOST_STIFF_BORDERS, MOST_BORDERS = 800, 8000
+"""The second is more than a usual study has, since halving those moves EF by up to half a point."""
 TAGS_PER_UNKNOWN = 20
 UNFOLDING_ROUNDS = 6
 SAMPLES, LEARNING_SAMPLES = 200, 16
@@ -64,7 +64,6 @@ class PosteriorFit:
         self.unevenness, self.levels, self.distrust = np.ones(3), EXPECTED_LEVELS, Distrust.none(self.tracks)
         self.markers: MarkerRows | None = None
         self.anchors: Anchors | None = None
-        self._borders: BorderRows | None = None
         model = Model(wall.spatial, self.timing, ROUNDS[-1])
         self._adopt(model, np.append(model.prior_mean, self.constant_mean))
 
@@ -72,20 +71,19 @@ class PosteriorFit:
         """Iterate to the answer."""
         for index, size in enumerate(rounds):
             progress(index / len(rounds), "Fitting the motion")
-            final = index + 1 == len(rounds)
             if 0 < index <= STIFF_ROUNDS + 1:
                 followed = self.motion.curves(self.timing.knots_ms) @ self.amplitudes
                 self.timing = self.timing.following(self.wall.spatial, followed, find_es=self.clock.es_ms is None)
             elif self.unevenness[-1] > OUT_OF_STEP and not len(self.observations.borders):
                 self.timing = replace(self.timing, out_of_step=True)
-            solution = self._round(Model(self.wall.spatial, self.timing, size), index, final)
-            if not final:
+            solution = self._round(Model(self.wall.spatial, self.timing, size), index)
+            if index + 1 < len(rounds):
                 self._learn(solution, stiff=index < STIFF_ROUNDS)
         held_open = folding = self.wall.near_folds(self.motion)
         for _ in range(UNFOLDING_ROUNDS):
             if not folding.any():
                 break
-            solution = self._round(solution.model, len(rounds), True, held_open)
+            solution = self._round(solution.model, len(rounds), held_open)
             folding = self.wall.near_folds(self.motion)
             held_open = held_open | folding
         return solution
@@ -122,7 +120,7 @@ class PosteriorFit:
         self.motion, self.amplitudes = model.motion(unknowns), model.amplitudes(unknowns)
         self.constants = unknowns[len(model.prior_mean) :]
 
-    def _round(self, model: Model, index: int, final: bool, held_open: BoolArray | None = None) -> Solution:
+    def _round(self, model: Model, index: int, held_open: BoolArray | None = None) -> Solution:
         equations = self._wall_equations(model, self.motion)
         borders, tags = self.observations.borders, self.observations.tags
         if len(self.tracks):
@@ -130,10 +128,9 @@ class PosteriorFit:
             self.markers = MarkerRows(self.tracks, self.anchors, model, self.motion, self.levels, self.distrust)
             equations.add(*self.markers.normal_equations())
         if len(borders):
-            most = MOST_FINAL_BORDERS if final else MOST_MIDDLE_BORDERS
-            chosen = thinned(borders, MOST_STIFF_BORDERS if index < STIFF_ROUNDS else most)
-            if self._borders is None or self._borders.count != len(chosen) or index == STIFF_ROUNDS:
-                self._borders = BorderRows(chosen, self.motion, self.slices)
+            if index in (0, STIFF_ROUNDS):
+                most = MOST_BORDERS if index else MOST_STIFF_BORDERS
+                self._borders = BorderRows(thinned(borders, most), self.motion, self.slices)
             planes = self._borders.planes(model, self.motion, self._shifts)
             weight = self._robust(planes, self.constants[1:]) if index else 1.0
             equations.add_planes(planes, weight * self._borders.shares, first_constant=1)
