@@ -18,7 +18,6 @@ from LVDeformationLib.motion.clock import NORMALIZED_ES, Clock
 from LVDeformationLib.motion.result import Curves, Motion
 from LVDeformationLib.motion.spatial_prior import SpatialPrior
 from LVDeformationLib.population.pdm import ES_STEP, STEPS
-from LVDeformationLib.ventricle.mesh import along_normals
 
 KNOTS_PER_BEAT = 60
 MOST_KNOTS = 300
@@ -143,8 +142,8 @@ class Model:
 
     def along_normals(self, material: FloatArray, normals: FloatArray) -> FloatArray:
         """How far (N, K) each mode in use moves the points at `material` (N, 3) along their `normals` (N, 3)."""
-        basis, modes = self.spatial.ventricle.mesh.sparse_basis(material), self.spatial.modes_last
-        return along_normals(basis, normals, modes[..., : self.mode_counts[0]])
+        modes = self.spatial.modes_last[..., : self.mode_counts[0]]
+        return self.spatial.ventricle.mesh.along_normals(material, normals, modes)
 
     def motion(self, unknowns: FloatArray) -> Motion:
         """The motion that `unknowns` (Z,) stand for."""

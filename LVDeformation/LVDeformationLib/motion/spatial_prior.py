@@ -113,7 +113,7 @@ class SpatialPrior:
 
     @cached_property
     def modes_last(self) -> FloatArray:
-        """The `modes` as (size, 3, K), in which order sparse products take them."""
+        """The `modes` as (size, 3, K), for `Mesh.along_normals`."""
         return np.ascontiguousarray(np.moveaxis(self.modes, 0, -1))
 
 

@@ -69,6 +69,16 @@ class Mesh:
         starts = columns.shape[1] * np.arange(len(material) + 1)
         return csr_array((weights.ravel(), columns.ravel(), starts), shape=(len(material), self.size))
 
+    def along_normals(self, material: FloatArray, normals: FloatArray, modes: FloatArray) -> FloatArray:
+        """How far (n, K) each of ``modes`` (size, 3, K) moves ``material`` (n, 3) along ``normals`` (n, 3)."""
+        columns, weights = self._weights(material, (0, 0, 0))
+        rows = (weights.T[:, None] * normals.T).reshape(3 * weights.shape[1], -1).T
+        moved = np.empty((len(material), modes.shape[2]))
+        for first_column in np.unique(columns[:, 0]):
+            (in_element,) = np.nonzero(columns[:, 0] == first_column)
+            moved[in_element] = rows[in_element] @ modes[columns[in_element[0]]].reshape(rows.shape[1], -1)
+        return moved
+
     def gradient_basis(self, material: FloatArray) -> FloatArray:
         """Matrices (3, n, size) giving d/du, d/dv and d/dw of a field."""
         return np.stack([self.basis(material, order) for order in FIRST_DERIVATIVES])
@@ -168,14 +178,6 @@ def applied(rows: FloatArray | csr_array, fields: FloatArray) -> FloatArray:
     by_parameter = np.moveaxis(fields, -2, 0)
     product = rows @ by_parameter.reshape(len(by_parameter), -1)
     return np.moveaxis(product.reshape(len(product), *by_parameter.shape[1:]), 0, -2)
-
-
-def along_normals(basis: csr_array, normals: FloatArray, modes: FloatArray) -> FloatArray:
-    """How far (n, K) each of ``modes`` (size, 3, K) moves the n points of ``basis`` along ``normals`` (n, 3)."""
-    values = basis.data[:, None] * np.repeat(normals, np.diff(basis.indptr), axis=0)
-    columns = 3 * basis.indices[:, None] + np.arange(3)
-    rows = csr_array((values.ravel(), columns.ravel(), 3 * basis.indptr), shape=(len(normals), 3 * len(modes)))
-    return rows @ modes.reshape(3 * len(modes), -1)
 
 
 def material_grid(u: FloatArray | list[float], v: FloatArray | list[float], w: FloatArray | list[float]) -> FloatArray:

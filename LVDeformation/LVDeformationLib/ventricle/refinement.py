@@ -6,7 +6,7 @@ from LVCommon.arrays import FloatArray, unit
 from LVCommon.solver.posterior import Gaussian
 from LVDeformationLib.ventricle.cloud import Cloud
 from LVDeformationLib.ventricle.inverse import closest_on_layer
-from LVDeformationLib.ventricle.mesh import ENDO, EPI, Mesh, along_normals, on_layer
+from LVDeformationLib.ventricle.mesh import ENDO, EPI, Mesh, on_layer
 from LVDeformationLib.ventricle.model import Ventricle
 from LVDeformationLib.ventricle.shape_prior import ShapePrior
 from LVDeformationLib.ventricle.slices import PARALLEL_COSINE, SliceShift, principal_axes
@@ -48,10 +48,9 @@ def refine(
     for _ in range(LINEARIZATIONS):
         steps = 2 if material is None else 1
         material, _, normals = closest_on_layer(mesh, parameters, shifted, cloud.layers, material, steps)
-        basis = mesh.sparse_basis(material)
-        bumps = along_normals(basis, normals, prior.modes)
+        bumps = mesh.along_normals(material, normals, prior.modes)
         design = np.hstack([bumps, -np.einsum("ni,nik->nk", normals, shift_basis)])
-        targets = np.vecdot(normals, points - basis @ prior.mean)
+        targets = np.vecdot(normals, points - mesh.evaluate(prior.mean, material)[0])
         weights = cloud.weights / (1 + (np.minimum(material[:, 1], 0) / BEYOND_BASE) ** 4)
         for _ in range(REWEIGHTINGS):
             solver.step(design, targets, weights, thickness_rows, thickness)
