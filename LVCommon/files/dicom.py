@@ -10,12 +10,13 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pydicom
 from pydicom import uid
 from pydicom.datadict import tag_for_keyword
 from pydicom.dataelem import RawDataElement, convert_raw_data_element
 from pydicom.errors import BytesLengthException, InvalidDicomError
-from pydicom.pixels import pixel_array
+from pydicom.pixels import iter_pixels, pixel_array
 
 from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
@@ -102,8 +103,12 @@ def read_pixels(path: Path, header: pydicom.FileDataset | None = None) -> FloatA
         if syntax not in (*_GDCM_SYNTAXES, *_PYDICOM_SYNTAXES):
             name = syntax.name if syntax in uid.AllTransferSyntaxes else "an unknown format"
             raise InputError(f"{path.name} is compressed as {name}, which is not read. Export it uncompressed.")
-        pixels = _decode_with_gdcm(dataset) if syntax in _GDCM_SYNTAXES else pixel_array(dataset)
         color_axis = (3,) if dataset.SamplesPerPixel == 3 else ()
+        if syntax in _GDCM_SYNTAXES:
+            pixels = _decode_with_gdcm(dataset)
+        else:
+            # pydicom turns YBR into RGB in floats, which for a whole loop at once takes gigabytes.
+            pixels = np.stack(list(iter_pixels(dataset))) if color_axis else pixel_array(dataset)
         return pixels.reshape(frame_count(dataset), dataset.Rows, dataset.Columns, *color_axis)
 
 

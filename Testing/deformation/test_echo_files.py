@@ -266,6 +266,7 @@ def test_a_spreadsheets_table_gives_the_same_view(folder):
     [
         (TABLE.replace("a4c,apex", "a5c,apex"), "line 4: the view must be"),
         (TABLE.replace("apex,1", "apex,2"), "on its ED frame"),
+        (TABLE.replace("100", '"100'), "quotation marks"),
         (TABLE.replace(",1,", ",0.5,"), "whole number"),
         (TABLE + "Doe_Jane.dcm,a4c,endocardium,1,60,60\n" * 2, "line 6: a marker needs"),
         (TABLE + "Doe_Jane.dcm,a4c,endo,1,600,60\n", "leaves the picture"),

@@ -1,6 +1,8 @@
 """Training a PDM, and reading Cardiac Atlas Project models."""
 
+import json
 import shutil
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -155,6 +157,17 @@ def test_a_damaged_file_is_refused_or_gives_a_finite_shape(fuzzed_folder, edits)
     assert np.abs(model.positions(material_grid([0.1, 0.6], [0.1, 0.9], [ENDO, EPI]))).max() < 1e4
 
 
+@settings(max_examples=12)
+@given(st.integers(0, 39), st.integers(0, 5), st.floats(-3, 3))
+def test_a_stray_node_is_refused_or_gives_a_finite_motion(fuzzed_folder, node, column, value):
+    header, *nodes = exnode().split("Node:")
+    words = nodes[node].split()
+    nodes[node] = " ".join([*words[: column + 1], str(value), *words[column + 2 :], "\n"])
+    (fuzzed_folder / "SCD07_1.model.exnode").write_text("Node:".join([header, *nodes]))
+    with suppress(InputError):
+        assert np.abs(read_subjects([fuzzed_folder])[0].motion.fields).max() < 1e3
+
+
 def shrinking(share, clock=None, frame=None):
     ventricle, clock = ideal_ventricle(frame=frame), clock or Clock(1000.0)
     clock = replace(clock, es_ms=clock.es_ms or 350.0)
@@ -205,6 +218,39 @@ def test_the_command_stores_sources_without_names_and_says_which_carry_no_twist(
     )
     assert "1 of the PDM's 3 subjects carries no twist" in pdm.cautions[0]
     assert all(words in printed for words in ("Variance at ES", "Leave-one-out error at ES", "carries no twist"))
+
+
+@pytest.fixture(scope="module")
+def copied_result(cohort, tmp_path_factory):
+    return shutil.copytree(cohort / "Doe_Jane_1", tmp_path_factory.mktemp("copy") / "result")
+
+
+def test_a_result_with_impossible_motion_is_refused(cohort, copied_result):
+    arrays = dict(np.load(cohort / "Doe_Jane_1/motion.npz"))
+    np.savez(copied_result / "motion.npz", **arrays | {"fields": 1000 * arrays["fields"]})
+    with pytest.raises(InputError, match="no heart's"):
+        read_subjects([copied_result])
+
+
+@settings(max_examples=60)
+@given(st.data())
+def test_a_damaged_result_is_refused_or_gives_a_finite_pdm(cohort, copied_result, data):
+    arrays = dict(np.load(cohort / "Doe_Jane_1/motion.npz"))
+    name = data.draw(st.sampled_from(["parameters", "knots_ms", "knot_values", "fields", "totals", "about"]))
+    if name == "about":
+        about = json.loads(str(arrays[name]))
+        group = data.draw(st.sampled_from([about, about["clock"], about["mesh"], about["names"]]))
+        group[data.draw(st.sampled_from(sorted(group)))] = data.draw(st.sampled_from([None, 0, -1, 1e300, "x", []]))
+        arrays[name] = np.array(json.dumps(about))
+    else:
+        factor = data.draw(st.sampled_from([1, 0, -1, np.nan, 1e200]))
+        arrays[name] = (
+            factor * arrays[name][data.draw(st.sampled_from([np.s_[:], np.s_[1:], np.s_[:0], np.s_[..., :1]]))]
+        )
+    np.savez(copied_result / "motion.npz", **arrays)
+    with suppress(InputError):
+        training = train_pdm([*read_subjects([copied_result]), shrinking(0.1)])
+        assert np.abs(training.pdm.modes).max() < 1e3
 
 
 def test_the_command_refuses_what_is_no_database_and_overwrites_nothing_else(cohort, tmp_path, capsys):

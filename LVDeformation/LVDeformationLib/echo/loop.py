@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from LVCommon.arrays import BoolArray, FloatArray
-from LVDeformationLib.echo.sector import gray_sector as grey_sector  # noqa: F401
 from LVDeformationLib.images.series import thumbnails
 
 BEAT_RANGE_MS, LEAST_BEAT_FRAMES = (300.0, 2000.0), 8

@@ -106,15 +106,10 @@ def _followed(images: Images, slabs: Slabs, clock: Clock) -> Markers:
     return with_slip(markers, count, VOLUME_SLIP) if len(pixel_mm) == 3 else markers
 
 
-def speckle_gain_sd(study: CineStudy) -> float:
-    """The relative error of motion that all slabs share."""
-    frame_ms = max((float(np.median(np.diff(times_of(series)))) for series in study.series), default=0)
-    return GAIN_SD * max(1, frame_ms / USUAL_FRAME_MS)
-
-
 def with_speckle_doubt(motion: Motion, study: CineStudy) -> Motion:
     """Widen the posterior by errors that all slabs share, and that no residual can therefore show."""
-    widened = motion.with_uncertain_gain(speckle_gain_sd(study))
+    frame_ms = max((float(np.median(np.diff(times_of(series)))) for series in study.series), default=0)
+    widened = motion.with_uncertain_gain(GAIN_SD * max(1, frame_ms / USUAL_FRAME_MS))
     if widened.posterior_fields is None or not study.volumes:
         return widened
     mesh, voxel_mm = motion.ventricle.mesh, max(np.linalg.norm(each.steps, axis=1).max() for each in study.volumes)

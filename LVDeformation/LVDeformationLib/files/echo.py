@@ -25,6 +25,8 @@ def read_echo_views(path: Path, frame_ms: float | None = None) -> list[EchoView]
     table = read_table(path, ["file", "view", "point", "frame", "column", "row"])
     groups = defaultdict(list)
     for row, (file, view) in enumerate(zip(table.text("file"), table.text("view"), strict=True)):
+        if any("\n" in cell for cell in table.rows[row]):  # It may have swallowed file names, so it is never quoted.
+            raise InputError(f"{table.name}, line {table.lines[row]}: a cell spans lines. Check the quotation marks.")
         if view.lower() not in PRESETS:
             raise InputError(f"{table.name}, line {table.lines[row]}: the view must be one of {', '.join(PRESETS)}.")
         groups[view.lower(), path.parent / file.replace("\\", "/")].append(row)

@@ -78,18 +78,23 @@ class Pdm:
 
 
 def build_pdm(subjects: Sequence[Motion], provenance: Sequence[str], simulated: bool = False) -> Pdm:
-    """Take each subject to normalized time and Remme's mesh, and decompose every step by SVD."""
+    """Take each subject to normalized time and Remme's mesh, and decompose every step."""
     if len(subjects) < LEAST_SUBJECTS:
         raise InputError(f"A PDM needs at least {LEAST_SUBJECTS} subjects, but got {len(subjects)}. Add studies.")
     mesh = Mesh()
     carriers = [transfer(subject.ventricle.mesh, mesh) for subject in subjects]
     rests = [carrier @ subject.ventricle.parameters for carrier, subject in zip(carriers, subjects, strict=True)]
     motions = np.stack([carrier @ _normalized(subject) for carrier, subject in zip(carriers, subjects, strict=True)], 1)
+    return Pdm(mesh, np.mean(rests, axis=0), *decomposed(motions), len(subjects), tuple(provenance), simulated)
+
+
+def decomposed(motions: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """`Pdm.mean` and `Pdm.modes` of displacements (steps, subjects, size, 3), by SVD."""
+    steps, count, *field = motions.shape
     mean = motions.mean(axis=1)
-    deviations = (motions - mean[:, None]).reshape(STEPS, len(subjects), -1) / np.sqrt(len(subjects) - 1)
+    deviations = (motions - mean[:, None]).reshape(steps, count, -1) / np.sqrt(count - 1)
     _, spreads, directions = np.linalg.svd(deviations, full_matrices=False)
-    modes = (spreads[..., None] * directions)[:, : min(MOST_MODES, len(subjects) - 1)].reshape(STEPS, -1, mesh.size, 3)
-    return Pdm(mesh, np.mean(rests, axis=0), mean, modes, len(subjects), tuple(provenance), simulated)
+    return mean, (spreads[..., None] * directions)[:, : min(MOST_MODES, count - 1)].reshape(steps, -1, *field)
 
 
 @cache

@@ -10,13 +10,7 @@ from LVCommon.solver.constraints import PlaneConstraints, modes_along
 from LVCommon.solver.posterior import Prior, robust_weight, solve
 from LVDeformationLib.images.series import CineSeries
 from LVDeformationLib.tags.pattern import TagPattern
-from LVDeformationLib.tags.stripes import (
-    LEAST_SECTION_POINTS,
-    Stripes,
-    TaggedFrame,
-    agreement,
-    read_stripes,
-)
+from LVDeformationLib.tags.stripes import LEAST_SECTION_POINTS, Stripes, TaggedFrame, agreement, read_stripes
 from LVDeformationLib.tags.wall import Section, Wall
 from LVDeformationLib.ventricle.model import Ventricle
 
@@ -123,7 +117,6 @@ class Follower:
 
     def _search(self, views: list[View], step_ms: float) -> FloatArray:
         """The best of a few forecasts: at rest or at constant speed, and more or less contracted than that."""
-
         judges = views[:: -(-len(views) // MOST_SEARCHED_VIEWS)]
 
         def score(deformation: FloatArray) -> float:

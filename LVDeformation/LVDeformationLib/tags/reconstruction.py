@@ -45,8 +45,7 @@ def reconstruct_from_tags(
     if len(elapsed) == 1:
         raise InputError(
             "The remme method needs tags in all three directions: from long-axis series, and from short-axis series "
-            "of both base and apex. "
-            "Add the missing series, or use the posterior method."
+            "of both base and apex. Add the missing series, or use the posterior method."
         )
     last_ms, step_ms, warnings = elapsed[-1], float(np.median(np.diff(elapsed))), []
     if clock.rr_ms is not None and (steps := round((clock.rr_ms - last_ms) / step_ms)) > 2:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import ndimage, sparse
+from scipy import ndimage
 
 from LVCommon.arrays import FloatArray, IntArray, unit
 from LVDeformationLib.images.plane import ImagePlane
@@ -119,21 +119,24 @@ def _fundamentals(intensity: FloatArray, terms: FloatArray, phases: FloatArray, 
     return intensity - others @ amplitudes[terms.shape[1] :]
 
 
-def _patches(points: FloatArray) -> tuple[sparse.csr_array, IntArray]:
+def _patches(points: FloatArray) -> tuple[FloatArray, IntArray]:
     """Share points (n, 2) among the corners of a unit grid: weights (patches, n), and each patch's middle point."""
     points = points - np.floor(points.min(axis=0))
-    corners = points.astype(int)[:, None] + np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
-    shares = np.prod(1 - np.abs(points[:, None] - corners), axis=-1)
-    patch = corners[..., 0] * (corners[..., 1].max() + 1) + corners[..., 1]
-    weights = sparse.csc_array((shares.ravel(), patch.ravel(), 4 * np.arange(len(points) + 1))).tocsr()
-    totals = weights.sum(axis=1)
-    weights, totals = weights[totals >= LEAST_PATCH_POINTS], totals[totals >= LEAST_PATCH_POINTS]
-    centroids = weights @ points / totals[:, None]
+    (row, column), (down, right) = points.T.astype(int), points.T % 1
+    width = column.max() + 2
+    patch = row * width + column + np.array([[0], [1], [width], [width + 1]])
+    shares = np.array([1 - down, down]).repeat(2, axis=0) * np.array([1 - right, right] * 2)
+    totals = np.bincount(patch.ravel(), shares.ravel())
+    full = totals >= LEAST_PATCH_POINTS
+    weights = np.zeros((full.sum() + 1, len(points)))  # The first row gathers the patches that are too empty.
+    weights[(full * full.cumsum())[patch], np.arange(len(points))] = shares
+    weights = weights[1:]
+    centroids = weights @ points / totals[full, None]
     return weights, np.argmin((points**2).sum(axis=1) - 2 * centroids @ points.T, axis=1)
 
 
 def _local_amplitudes(
-    weights: sparse.csr_array, terms: FloatArray, intensity: FloatArray, depth: FloatArray
+    weights: FloatArray, terms: FloatArray, intensity: FloatArray, depth: FloatArray
 ) -> tuple[FloatArray, FloatArray]:
     """Fit a mean and the stripes in each patch: cosine and sine parts (2, patches, families), and their variances."""
     # Where a stripe runs along a thin wall, fat or blood beside the wall can pass for it. These terms allow for that.
@@ -141,13 +144,12 @@ def _local_amplitudes(
     ridge = np.concatenate([np.full(terms.shape[1], 1e-3), np.full(2, EDGE_PRECISION)])
     count = len(ridge)
     columns = np.column_stack([terms, edges, (intensity - intensity.mean()) / (intensity.std() or 1.0)])
-    sums = (weights @ (columns[:, :, None] * columns[:, None]).reshape(len(terms), -1)).reshape(
-        -1, count + 1, count + 1
-    )
+    products = np.einsum("ni,nj->nij", columns, columns).reshape(len(terms), -1)
+    sums = (weights @ products).reshape(-1, count + 1, count + 1)
     totals, moments = sums[:, 0, 0], sums[:, :count, count]
     inverses = np.linalg.inv(sums[:, :count, :count] + np.diag(ridge))
     amplitudes = np.einsum("pij,pj->pi", inverses, moments)
-    # A patch's own misfit shows artefacts; the slice's steadies it where the patch has few points to spare.
+    # A patch's own misfit shows artifacts; the slice's steadies it where the patch has few points to spare.
     misfit = np.maximum(sums[:, count, count] - np.linalg.vecdot(amplitudes, moments), 0)
     spare = np.maximum(totals - count / 2, 0.5)
     variance = (misfit + count * np.median(misfit / spare)) / (spare + count)

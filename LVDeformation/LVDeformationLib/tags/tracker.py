@@ -14,11 +14,7 @@ from LVCommon.arrays import FloatArray
 from LVCommon.progress import Progress, silent
 from LVDeformationLib.motion.observations import Tags
 from LVDeformationLib.tags.follower import AT_ED_MS, Follower, Frame, TaggedSeries, View
-from LVDeformationLib.tags.stripes import (
-    Stripes,
-    TaggedFrame,
-    wall_offset,
-)
+from LVDeformationLib.tags.stripes import Stripes, TaggedFrame, wall_offset
 from LVDeformationLib.tags.wall import Section
 from LVDeformationLib.ventricle.model import Ventricle
 

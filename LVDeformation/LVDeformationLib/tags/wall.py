@@ -55,8 +55,8 @@ class Wall:
 
     def lattice(self, deformation: FloatArray) -> FloatArray:
         """LPS positions (layers, along, around, 3) of the tissue."""
-        middle = self._modes @ deformation[: MODE_COUNTS[0]]
-        across = ACROSS_WALL_SHARE * self._modes[..., : MODE_COUNTS[1]] @ deformation[MODE_COUNTS[0] :]
+        middle = np.tensordot(self._modes, deformation[: MODE_COUNTS[0]], 1)
+        across = self._modes[..., : MODE_COUNTS[1]] @ (ACROSS_WALL_SHARE * deformation[MODE_COUNTS[0] :])
         endo, epi = surfaces = self._ed_surfaces + np.stack([middle - across / 2, middle + across / 2])
         depths = self.depths[:, None, None]
         # Muscle keeps its volume, so the inner layers thicken more than the outer.
@@ -115,7 +115,7 @@ class Wall:
         second = np.concatenate([first_down + spokes, first_around // spokes * spokes + (first_around + 1) % spokes])
         share = (heights[first] / (heights[first] - heights[second]))[:, None]
         position, origin = (
-            (1 - share) * points[first] + share * points[second]
+            (1 - share) * points.take(first, axis=0) + share * points.take(second, axis=0)
             for points in (lattice.reshape(-1, 3), self.ed_lattice.reshape(-1, 3))
         )
         nearest = np.where(share[:, 0] < 0.5, first, second)

@@ -9,12 +9,11 @@ import numpy as np
 from LVCommon.arrays import FloatArray
 from LVCommon.progress import Progress, silent
 from LVDeformationLib.motion.clock import NORMALIZED_ES
-from LVDeformationLib.motion.result import Motion
-from LVDeformationLib.population.pdm import ES_STEP, FILTER_VARIANCE, LEAST_SUBJECTS, Pdm, build_pdm, transfer
+from LVDeformationLib.population.pdm import FILTER_VARIANCE, LEAST_SUBJECTS, STEPS, Pdm, build_pdm, decomposed, transfer
 from LVDeformationLib.training.subjects import Subject
 from LVDeformationLib.ventricle.mesh import PARAMETERS_PER_NODE
 
-MOST_LEFT_OUT = 30  # Each costs a whole PDM, so a larger database is sampled.
+MOST_LEFT_OUT = 30  # Each costs an SVD, so a larger database is sampled.
 ESTIMATES = ("the others' mean", "filtered by eq. 5", "best fit of the modes")
 
 
@@ -63,15 +62,17 @@ def train_pdm(subjects: Sequence[Subject], progress: Progress = silent) -> Train
         pdm = replace(pdm, cautions=(caution,))
     count = min(len(motions), MOST_LEFT_OUT) if len(motions) > LEAST_SUBJECTS else 0
     errors = np.empty((count, len(ESTIMATES)))
+    at_es = np.stack([transfer(each.ventricle.mesh, pdm.mesh) @ each.displacements(each.es_ms) for each in motions])
     for row, index in enumerate(np.linspace(0, len(motions) - 1, count).round().astype(int)):
         progress(row / count, "Leaving out each subject in turn")
-        errors[row] = _errors_mm(build_pdm(motions[:index] + motions[index + 1 :], ()), motions[index])
+        errors[row] = _errors_mm(pdm, np.delete(at_es, index, axis=0), at_es[index])
     return Training(pdm, errors)
 
 
-def _errors_mm(pdm: Pdm, motion: Motion) -> FloatArray:
-    own = transfer(motion.ventricle.mesh, pdm.mesh) @ motion.displacements(motion.es_ms)
-    mean, modes = pdm.mean[ES_STEP], pdm.modes[ES_STEP]
+def _errors_mm(pdm: Pdm, others: FloatArray, own: FloatArray) -> FloatArray:
+    """For one subject's displacement at ES (size, 3), from a `pdm` that holds only the `others`' at every step."""
+    (mean,), (modes,) = decomposed(others[None])
+    pdm = replace(pdm, mean=np.broadcast_to(mean, pdm.mean.shape), modes=np.broadcast_to(modes, (STEPS, *modes.shape)))
     amplitudes = np.linalg.lstsq(modes.reshape(len(modes), -1).T, (own - mean).ravel())[0]
     estimates = np.stack([mean, pdm.filtered(own, NORMALIZED_ES), mean + np.tensordot(amplitudes, modes, 1)])
     return np.linalg.norm((estimates - own)[:, ::PARAMETERS_PER_NODE], axis=2).mean(axis=1)
