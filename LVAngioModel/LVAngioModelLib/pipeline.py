@@ -17,8 +17,7 @@ from LVAngioModelLib.methods import METHODS
 from LVAngioModelLib.motion.chen import REACHES_MM, iterate_chen
 from LVAngioModelLib.motion.joint import QUICK_STEPS, STEPS, fitted_silhouettes, iterate_joint
 from LVAngioModelLib.motion.values import MotionFit, PhasedViews
-from LVAngioModelLib.reconstruction.fdk import reconstruct
-from LVAngioModelLib.reconstruction.grid import cubic_grid
+from LVAngioModelLib.reconstruction.fdk import draft_volume
 from LVAngioModelLib.static.finder import StaticVentricle, find_static_ventricle
 from LVAngioModelLib.static.placement import placed_in_sweep
 from LVAngioModelLib.static.pool import VOXEL_MM
@@ -57,7 +56,7 @@ class AngioPipeline:
     def volume(self, progress: Progress = silent) -> Volume:
         """The ungated reconstruction, at the coarse resolution that the analysis needs."""
         if self._volume is None:
-            self._volume = reconstruct(self.sweep, cubic_grid(self.sweep, voxel_mm=VOXEL_MM), progress)
+            self._volume = draft_volume(self.sweep, VOXEL_MM, progress)
         return self._volume
 
     @one_blas_thread()
@@ -126,10 +125,18 @@ class AngioPipeline:
             warnings += (
                 f"The outlines on views {', '.join(map(str, unused))} had no effect: these views are left out.",
             )
-        settings = self._settings(beats, len(fit.outlines.drawn))
-        drift_mm = np.interp(np.arange(len(self.sweep)), views.indices, fit.drift_mm)
         return Analysis(
-            method, fit.heart, measures, beats, self.sweep.matrices, drift_mm, fit.outlines, quality, settings, warnings
+            method=method,
+            heart=fit.heart,
+            measures=measures,
+            beats=beats,
+            matrices=self.sweep.matrices,
+            drift_mm=np.interp(np.arange(len(self.sweep)), views.indices, fit.drift_mm),
+            outlines=fit.outlines,
+            quality=quality,
+            settings=self._settings(beats, len(fit.outlines.drawn)),
+            warnings=warnings,
+            fingerprint=self.sweep.fingerprint,
         )
 
     def _fit_to_rim(

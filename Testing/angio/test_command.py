@@ -2,6 +2,7 @@
 
 import csv
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -96,6 +97,12 @@ def test_reconstruct_at_a_phase_shows_less_blood_in_systole(result, sweep_file, 
         voxels = read_volume(tmp_path / "volume.nrrd").voxels
         blood.append(np.sum(voxels > 0.8 * np.percentile(voxels, 98)))
     assert blood[1] < 0.75 * blood[0]
+
+
+def test_the_result_of_another_sweep_with_the_same_geometry_is_refused(result, simulated, tmp_path, capsys):
+    write_simulated_xa(tmp_path / "other.dcm", replace(simulated, intensities=simulated.intensities[::-1]))
+    assert lvangio("overlay", result, tmp_path / "other.dcm", "--own-sweep", "--out", tmp_path / "drawn") == 2
+    assert "another sweep" in capsys.readouterr().err
 
 
 def test_an_ef_far_from_the_joint_fits_is_warned_of():

@@ -46,12 +46,13 @@ def conrad_configuration(matrices):
     return f'<?xml version="1.0"?><java><void property="geometry">{entries}</void></java>'
 
 
-def rtk_xml(gantry_deg, version=3, extra=""):
+def rtk_xml(gantry_deg, version=3, extra="", offset_mm=(0, 0)):
     """By the formula in RTK's documentation: the source is at 750 (sin g, 0, cos g)."""
     views = ""
     for angle in np.radians(gantry_deg):
         sine, cosine = np.sin(angle), np.cos(angle)
         matrix = np.array([[-1200 * cosine, 0, 1200 * sine, 0], [0, -1200, 0, 0], [sine, 0, cosine, -750]])
+        matrix[:2] += np.outer(offset_mm, matrix[2])
         views += f"<Projection><Matrix>{rows_of(matrix, 4)}</Matrix></Projection>"
     return f'<RTKThreeDCircularGeometry version="{version}">{extra}{views}</RTKThreeDCircularGeometry>'
 
@@ -108,6 +109,15 @@ def test_rtk_geometry_of_a_patient_lying_head_first(read, tmp_path, origin):
     stack = write_stack(tmp_path / "views.mha", TRUTH.projections[:, ::-1, ::-1], origin)
     sweep = read(rtk_xml(np.linspace(80, 280, VIEWS)), stack, patient_axes=None)
     assert project(sweep.matrices, POINTS) == pytest.approx([79, 59] - project(TRUTH.matrices, POINTS))
+
+
+def test_rtk_offsets_may_make_up_for_an_origin_of_zero_but_half_fan_stays_half_fan(read, tmp_path):
+    stack = write_stack(tmp_path / "views.mha", TRUTH.projections[:, ::-1, ::-1], (0, 0, 0))
+    gantry_deg = np.linspace(80, 280, VIEWS)
+    sweep = read(rtk_xml(gantry_deg, offset_mm=(189.6, 141.6)), stack, patient_axes=None)
+    assert project(sweep.matrices, POINTS) == pytest.approx([79, 59] - project(TRUTH.matrices, POINTS))
+    with pytest.raises(InputError, match="half-fan"):
+        read(rtk_xml(gantry_deg, offset_mm=(170, 0)), stack, patient_axes=None)
 
 
 @pytest.mark.parametrize("name", ["views.tif", "views.nrrd"])

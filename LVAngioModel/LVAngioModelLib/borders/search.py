@@ -74,7 +74,7 @@ class DetectedBorders:
         steps, confidence = _peaks(scores, best_closed_path(scores, 2 if reach_mm > LONG_REACH_MM else 1))
         steps, spread = _on_rim(rim, steps)
         offsets_mm = (steps - reach) * step_mm
-        if self.views.coarseness > 1:
+        if self.views.coarseness > COARSENING:  # Noise alone can enlarge the pattern once.
             offsets_mm -= _soft_rim_bias_mm(silhouettes, spread * step_mm**2, RIM_MEMORY * step_mm)
         pixels = silhouettes.shifted(offsets_mm)
         confidence *= on_detector(self.views, silhouettes.views, pixels) & ~_on_aortic_root(silhouettes, pixels)

@@ -13,8 +13,7 @@ from LVAngioModelLib.borders.views import BorderViews, prepare_views
 from LVAngioModelLib.mesh.outlines import offsets_to_polygon
 from LVAngioModelLib.mesh.silhouette import POINT_COUNT
 from LVAngioModelLib.mesh.ventricle import AORTIC, VentricleMesh
-from LVAngioModelLib.reconstruction.fdk import reconstruct
-from LVAngioModelLib.reconstruction.grid import cubic_grid
+from LVAngioModelLib.reconstruction.fdk import draft_volume
 from LVAngioModelLib.simulation.cases import varied_sweep
 from LVAngioModelLib.static.finder import find_static_ventricle
 from LVAngioModelLib.static.pool import VOXEL_MM
@@ -71,7 +70,7 @@ def train_detector(
 def examples_of(outlined: OutlinedSweep, random: np.random.Generator) -> tuple[FloatArray, BoolArray]:
     """A (features, samples) table of points on and off the border, and which of them are on it."""
     sweep = outlined.sweep
-    volume = reconstruct(sweep, cubic_grid(sweep, voxel_mm=VOXEL_MM))
+    volume = draft_volume(sweep, VOXEL_MM)
     static = outlined.static or find_static_ventricle(volume).mesh
     views = _degraded(prepare_views(sweep, volume, static), random)
     indices = np.resize(random.permutation(list(outlined.outlines)), max(len(outlined.outlines), 64))

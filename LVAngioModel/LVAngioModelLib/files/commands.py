@@ -5,8 +5,6 @@ from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from LVAngioModelLib.files.detector import read_detector
 from LVAngioModelLib.files.fluoroscopy import read_fluoroscopy
 from LVAngioModelLib.files.outlines import read_outlines
@@ -115,6 +113,6 @@ def _print_warnings(warnings: tuple[str, ...]) -> None:
 
 def _result_of(sweep: Sweep, folder: Path) -> Analysis:
     analysis = read_result(folder)
-    if analysis.matrices.shape != sweep.matrices.shape or not np.allclose(analysis.matrices, sweep.matrices):
+    if not analysis.is_of(sweep):
         raise InputError(f"{folder} is the result of another sweep or geometry. Give what analyze was given.")
     return analysis

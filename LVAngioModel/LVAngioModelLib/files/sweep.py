@@ -148,6 +148,6 @@ def _rtk_to_pixels(matrices: FloatArray, shape: tuple[int, ...], pixel_to_mm: Fl
         # A zero origin is either meant, with the geometry's offsets making up for it, or the format stores none.
         middle_mm = pixel_to_mm[:2, :2] @ (np.array([shape[2], shape[1]]) - 1) / 2
         isocenter_mm = project(matrices, fit_orbit(matrices).center[None]).mean(axis=(0, 1))
-        if np.linalg.norm(isocenter_mm) < np.linalg.norm(isocenter_mm - middle_mm):
+        if (np.abs(isocenter_mm - middle_mm) > np.abs(middle_mm) / 2).any():
             pixel_to_mm = np.c_[pixel_to_mm[:, :2], [*-middle_mm, 1]]
     return np.linalg.inv(pixel_to_mm) @ matrices

@@ -11,7 +11,10 @@ from LVAngioModelLib.measures.function import Measures, measure
 from LVAngioModelLib.mesh.outlines import Outlines
 from LVAngioModelLib.mesh.ventricle import BeatingMesh, VentricleMesh
 from LVAngioModelLib.motion.drift import drifted
+from LVAngioModelLib.sweep.sweep import Sweep
 from LVCommon.arrays import FloatArray
+
+SAME_VIEWS = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,11 +36,21 @@ class Analysis:
     settings: Mapping[str, str]
     """Where each input came from, in words; never a path."""
     warnings: tuple[str, ...]
+    fingerprint: FloatArray
+    """That of the sweep."""
 
     @property
     def heart_matrices(self) -> FloatArray:
         """(views, 3, 4) matrices that follow the drift of the heart: those with which to draw it on its sweep."""
         return drifted(self.matrices, self.drift_mm)
+
+    def is_of(self, sweep: Sweep) -> bool:
+        """Whether this is the analysis of those views, read with that geometry."""
+        return (
+            self.matrices.shape == sweep.matrices.shape
+            and np.allclose(self.matrices, sweep.matrices)
+            and np.allclose(self.fingerprint, sweep.fingerprint, rtol=SAME_VIEWS)
+        )
 
     def to_arrays(self) -> dict[str, Any]:
         """Numeric and string arrays, by name, that `from_arrays` turns back into this analysis."""
@@ -50,6 +63,7 @@ class Analysis:
             "vertices": self.heart.vertices,
             "matrices": self.matrices,
             "drift_mm": self.drift_mm,
+            "fingerprint": self.fingerprint,
             "view_phases": beats.phases,
             "beat_numbers": beats.numbers,
             "rr_ms": beats.rr_ms or np.nan,
@@ -90,4 +104,5 @@ class Analysis:
             quality={key: float(value) for key, value in group("quality").items()},
             settings={key: str(value) for key, value in group("setting").items()},
             warnings=tuple(arrays["warnings"].tolist()),
+            fingerprint=arrays["fingerprint"],
         )

@@ -20,8 +20,6 @@ from LVCommon.threads import thread_pool
 
 ROW_SUBDIVISIONS = 4
 """Heights are rounded to this fraction of a pixel."""
-LEVELS_PER_VOXEL = 2
-"""At the top and bottom of the grid. Blending levels that are a whole voxel apart blurs edges along the axis."""
 TABLE_BYTES = 150e6
 VIEWS_AT_ONCE = (2, 8)
 VOXELS_AT_ONCE = 2**18
@@ -64,8 +62,13 @@ class ColumnSums:
         The views whose tables fit into memory together.
     """
 
-    def __init__(self, views: FilteredViews, feet: FloatArray, step: FloatArray, count: int) -> None:
-        """Columns start at ``feet`` (n, 3), all at one height, and have ``count`` voxels ``step`` (3,) apart; LPS."""
+    def __init__(
+        self, views: FilteredViews, feet: FloatArray, step: FloatArray, count: int, levels_per_voxel: int
+    ) -> None:
+        """Columns start at ``feet`` (n, 3), all at one height, and have ``count`` voxels ``step`` (3,) apart; LPS.
+
+        The tables have ``levels_per_voxel`` levels for each voxel by which magnification moves the columns' ends.
+        """
         self._views = views
         self._feet = np.ascontiguousarray(np.c_[feet, np.ones(len(feet))].T, dtype=np.float32)
         matrices = views.matrices
@@ -79,7 +82,7 @@ class ColumnSums:
         self._nearness = 1 / np.stack([depths + reach_mm, depths - reach_mm], axis=1)
         spread_rows = np.abs(self._heights).max(axis=1) * np.ptp(self._nearness, axis=1)
         voxel_rows = np.abs(height_rows[:, :3] @ step) / depths
-        self._levels = int(LEVELS_PER_VOXEL * (spread_rows / voxel_rows).max()) + 2
+        self._levels = int(levels_per_voxel * (spread_rows / voxel_rows).max()) + 2
 
         table_rows = views.shape[1] * self._levels
         self.batch = int(np.clip(TABLE_BYTES / (4 * table_rows * count), *VIEWS_AT_ONCE)) // 2 * 2

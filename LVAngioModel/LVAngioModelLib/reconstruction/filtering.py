@@ -28,9 +28,9 @@ class FilteredViews:
     shape : (rows, columns)
     """
 
-    def __init__(self, sweep: Sweep, up: FloatArray, resolution_mm: float) -> None:
+    def __init__(self, sweep: Sweep, up: FloatArray, resolution_mm: float, sharpen: bool) -> None:
         """``up`` is a unit vector near the rotation axis; ``resolution_mm`` the filter's width at half maximum."""
-        self._sweep = sweep
+        self._sweep, self._sharpen = sweep, sharpen
         positions = sources(sweep.matrices)
         inward = sweep.orbit.center - positions
         inward -= np.outer(inward @ up, up)
@@ -65,7 +65,7 @@ class FilteredViews:
         weights = (weights * self._spacings[view] * distance**3).astype(np.float32)
         in_plane = (self._across_mm**2 + distance**2).astype(np.float32)
         to_recorded = self._sweep.matrices[view, :, :3] @ np.linalg.inv(self.matrices[view, :, :3])
-        upright = rectified(self._sweep.projections[view], to_recorded, self.shape)
+        upright = rectified(self._sweep.projections[view], to_recorded, self.shape, self._sharpen)
 
         filtered = np.empty(self.shape, np.float32)
         for band in row_bands(self.shape):

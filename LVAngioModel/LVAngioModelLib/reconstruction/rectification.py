@@ -17,8 +17,8 @@ def row_bands(shape: tuple[int, int]) -> list[slice]:
     return [slice(start, start + height) for start in range(0, shape[0], height)]
 
 
-def rectified(image: FloatArray, new_to_old: FloatArray, shape: tuple[int, int]) -> FloatArray:
-    """A float32 image through a (3, 3) homography from new (column, row) to old, with no more blur than it had."""
+def rectified(image: FloatArray, new_to_old: FloatArray, shape: tuple[int, int], sharpen: bool = True) -> FloatArray:
+    """A float32 image through a (3, 3) homography from new (column, row) to old; with `sharpen`, no blurrier."""
     columns, rows = (np.linspace(0, size - 1, PROBES).round() for size in shape[::-1])
     probes = np.array(np.broadcast_arrays(columns, rows[:, None], 1)).reshape(3, -1)
     scaled = new_to_old @ probes
@@ -30,7 +30,8 @@ def rectified(image: FloatArray, new_to_old: FloatArray, shape: tuple[int, int])
     if image.shape == shape and np.abs(places - unmoved).max() < SAME_PLACE_PIXELS:
         return np.flip(image, tuple(np.flatnonzero(is_flipped[::-1])))
 
-    image = _sharpened(image, np.mean(places % 1 * (1 - places % 1), axis=1))
+    if sharpen:
+        image = _sharpened(image, np.mean(places % 1 * (1 - places % 1), axis=1))
     by_column = (np.outer(new_to_old[:, 0], np.arange(shape[1])) + new_to_old[:, 2:]).astype(np.float32)
     by_row = np.outer(new_to_old[:, 1], np.arange(shape[0])).astype(np.float32)
     resampled = np.empty(shape, np.float32)

@@ -56,6 +56,11 @@ class Sweep:
         """The size of a pixel at the isocenter."""
         return float(pixel_size_at(self.matrices, self.orbit.center).mean())
 
+    @property
+    def fingerprint(self) -> FloatArray:
+        """(views,) numbers that tell this sweep from another with the same geometry."""
+        return self.projections[:, ::8, ::8].std(axis=(1, 2))
+
     def binned(self, factor: int) -> "Sweep":
         """The sweep with ``factor`` x ``factor`` pixels averaged into one."""
         if factor <= 1:
