@@ -106,9 +106,11 @@ def read_pixels(path: Path, header: pydicom.FileDataset | None = None) -> FloatA
         color_axis = (3,) if dataset.SamplesPerPixel == 3 else ()
         if syntax in _GDCM_SYNTAXES:
             pixels = _decode_with_gdcm(dataset)
+        elif color_axis and (syntax.is_compressed or dataset.PhotometricInterpretation != "YBR_FULL_422"):
+            # A whole loop of YBR takes pydicom gigabytes to turn into RGB. It cannot split uncompressed 4:2:2, though.
+            pixels = np.stack(list(iter_pixels(dataset)))
         else:
-            # pydicom turns YBR into RGB in floats, which for a whole loop at once takes gigabytes.
-            pixels = np.stack(list(iter_pixels(dataset))) if color_axis else pixel_array(dataset)
+            pixels = pixel_array(dataset)
         return pixels.reshape(frame_count(dataset), dataset.Rows, dataset.Columns, *color_axis)
 
 
