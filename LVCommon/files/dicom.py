@@ -12,11 +12,12 @@ from typing import Any
 
 import numpy as np
 import pydicom
+from PIL import Image
 from pydicom import uid
 from pydicom.datadict import tag_for_keyword
 from pydicom.dataelem import RawDataElement, convert_raw_data_element
 from pydicom.errors import BytesLengthException, InvalidDicomError
-from pydicom.pixels import iter_pixels, pixel_array
+from pydicom.pixels import get_decoder, pixel_array
 
 from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
@@ -106,9 +107,8 @@ def read_pixels(path: Path, header: pydicom.FileDataset | None = None) -> FloatA
         color_axis = (3,) if dataset.SamplesPerPixel == 3 else ()
         if syntax in _GDCM_SYNTAXES:
             pixels = _decode_with_gdcm(dataset)
-        elif color_axis and (syntax.is_compressed or dataset.PhotometricInterpretation != "YBR_FULL_422"):
-            # A whole loop of YBR takes pydicom gigabytes to turn into RGB. It cannot split uncompressed 4:2:2, though.
-            pixels = np.stack(list(iter_pixels(dataset)))
+        elif color_axis and syntax.is_compressed:
+            pixels = np.stack([_rgb(*frame) for frame in get_decoder(syntax).iter_array(dataset, raw=True)])
         else:
             pixels = pixel_array(dataset)
         return pixels.reshape(frame_count(dataset), dataset.Rows, dataset.Columns, *color_axis)
@@ -146,6 +146,13 @@ def frame_value(header: pydicom.Dataset, frame: int, group: str, keyword: str) -
                 if item.get(keyword) is not None:
                     return item.get(keyword)
     return header.get(keyword)
+
+
+def _rgb(frame: FloatArray, description: dict[str, Any]) -> FloatArray:
+    """pydicom would convert a whole loop of YBR at once, in floats, which takes seconds and gigabytes."""
+    if description["photometric_interpretation"] not in ("YBR_FULL", "YBR_FULL_422"):
+        return frame
+    return np.asarray(Image.frombytes("YCbCr", frame.shape[1::-1], frame.tobytes()).convert("RGB"))
 
 
 def _decode_with_gdcm(dataset: pydicom.Dataset) -> FloatArray:

@@ -178,6 +178,18 @@ def write_echo_dicom(path, pixels, frame_ms, pixel_mm, **attributes):
     echo_dataset(pixels, frame_ms, pixel_mm, **attributes).save_as(path, enforce_file_format=True)
 
 
+def write_views(folder, views, prefix="", **attributes):
+    """Their loops, and the table whose path is returned."""
+    rows = ["file,view,point,frame,column,row"]
+    for view in views:
+        file, loop = f"{prefix}{view.preset}.dcm", view.loop
+        write_echo_dicom(folder / file, loop.frames, loop.time_ms[1], loop.spacing_mm[0], **attributes)
+        for name, (row, column) in zip(PRESETS[view.preset].clicks, view.clicks, strict=True):
+            rows.append(f"{file},{view.preset.upper()},{name},0,{column},{row}")
+    (folder / "views.csv").write_text("\n".join(rows) + "\n")
+    return folder / "views.csv"
+
+
 def write_volumes(path, volumes):
     """As a 4D image file."""
     steps, matrix = volumes.index_to_lps[:3, :3], np.eye(4)

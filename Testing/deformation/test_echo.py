@@ -11,7 +11,6 @@ from LVCommon.errors import InputError
 from LVDeformationLib.analysis.settings import Settings
 from LVDeformationLib.echo.placement import ECHO_FRAME, place_views
 from LVDeformationLib.echo.speckle import track_speckle
-from LVDeformationLib.echo.views import PRESETS
 from LVDeformationLib.files.cli import main
 from LVDeformationLib.files.echo import read_echo_views
 from LVDeformationLib.files.geometry import write_geometry
@@ -21,7 +20,7 @@ from LVDeformationLib.measures.measures import measure
 from LVDeformationLib.motion.clock import Clock
 from LVDeformationLib.pipeline import Pipeline
 from LVDeformationLib.ventricle.fit import fit_ventricle
-from Testing.deformation.speckle import Tissue, echo_view, echo_volumes, write_echo_dicom, write_volumes
+from Testing.deformation.speckle import Tissue, echo_view, echo_volumes, write_views, write_volumes
 from Testing.deformation.studies import HEART, RR_MS, geometry
 
 FRAMES = 30
@@ -37,18 +36,8 @@ def views():
     return {name: echo_view(HEART, tissue, name, rng, 0.5) for name in ("a4c", "a2c", "a3c", "psax-mid")}
 
 
-def write_views(folder, views):
-    rows = ["file,view,point,frame,column,row"]
-    for view in views:
-        write_echo_dicom(folder / f"Doe_{view.preset}.dcm", view.loop.frames, FRAME_MS, 0.45, **IDENTITY)
-        for name, (row, column) in zip(PRESETS[view.preset].clicks, view.clicks, strict=True):
-            rows.append(f"Doe_{view.preset}.dcm,{view.preset.upper()},{name},0,{column},{row}")
-    (folder / "views.csv").write_text("\n".join(rows) + "\n")
-    return folder / "views.csv"
-
-
 def test_three_slow_apical_loops_give_the_true_gls_and_name_no_one(views, tmp_path):
-    table = write_views(tmp_path, [views[name] for name in ("a4c", "a2c", "a3c")])
+    table = write_views(tmp_path, [views[name] for name in ("a4c", "a2c", "a3c")], "Doe_", **IDENTITY)
     assert main(["analyze", "--echo-views", str(table), "--out", str(tmp_path / "out")]) == 0
     results = json.loads((tmp_path / "out/results.json").read_text(encoding="utf-8"))
     low, high = results["intervals"]["gls_percent"]
@@ -154,7 +143,7 @@ def test_a_given_scale_replaces_the_files_and_is_needed_without_one(views):
 def test_a_marker_in_the_table_is_tracked_from_one_click(views, tmp_path):
     table = write_views(tmp_path, [views["a4c"]])
     row, column = views["a4c"].clicks[0] - [12, 8]
-    table.write_text(table.read_text() + f"Doe_a4c.dcm,a4c,hinge,0,{column},{row}\n")
+    table.write_text(table.read_text() + f"a4c.dcm,a4c,hinge,0,{column},{row}\n")
     markers = place_views(read_echo_views(table)).markers
     assert len(markers) == FRAMES
     assert np.ptp(ECHO_FRAME.to_heart(markers.position)[:, 0]) > 0.6 * TRUTH["mitral_descent_mm"].value
