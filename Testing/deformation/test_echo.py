@@ -11,6 +11,7 @@ from LVCommon.errors import InputError
 from LVDeformationLib.analysis.settings import Settings
 from LVDeformationLib.echo.placement import ECHO_FRAME, place_views
 from LVDeformationLib.echo.speckle import track_speckle
+from LVDeformationLib.echo.texture import persistence
 from LVDeformationLib.files.cli import main
 from LVDeformationLib.files.echo import read_echo_views
 from LVDeformationLib.files.geometry import write_geometry
@@ -73,6 +74,18 @@ def test_speckle_is_followed_both_ways_from_an_ed_in_mid_loop_and_in_a_shifted_v
     other = track_speckle(rolled, ventricle, Clock(RR_MS, late * FRAME_MS), slice_shifts={"a4c": shift})
     other = np.roll(other.position.reshape(plain.shape), -late, axis=0) + shift
     assert np.linalg.norm(other - plain, axis=2).mean() < 0.6
+
+
+def test_frame_averaging_is_measured_and_undone(views):
+    view = views["a4c"]
+    frames = view.loop.frames
+    averaged = (0.7 * frames + 0.3 * np.roll(frames, 1, axis=0)).round().astype(np.uint8)
+    assert persistence(frames) == 0
+    assert persistence(averaged) == pytest.approx(0.3, abs=0.06)
+    assert persistence(np.where(frames > 0, averaged.clip(126) - 125, 0)) == 0
+    placed = place_views([replace(view, loop=replace(view.loop, frames=averaged))])
+    _, result = Pipeline(placed.geometry, read_pdm(), placed.study, settings=Settings(speckle=True)).run()
+    assert result.measures.totals["gls_percent"].value == pytest.approx(TRUTH["gls_percent"].value, abs=1.5)
 
 
 def test_speckle_that_cannot_be_followed_is_refused(views):

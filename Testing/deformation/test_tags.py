@@ -25,7 +25,7 @@ from LVDeformationLib.ventricle.ideal import borders_of, ideal_ventricle
 from LVDeformationLib.ventricle.mesh import ENDO, material_grid
 from Testing.deformation.cine_dicom import write_cine_dicom
 from Testing.validation.known_hearts import prolate_heart
-from Testing.validation.marker_accuracy import true_measures
+from Testing.validation.marker_accuracy import at_es, true_measures
 from Testing.validation.tagged_phantom import TAGGED_SCAN, Tagging, tag_errors, tagged_phantom
 from Testing.validation.tagged_slice import read_tagged_slice, rotations_deg, stripe_match, tracked_points
 
@@ -133,6 +133,14 @@ def test_motion_needs_no_population_prior(heart, observations, method, limit_mm)
     wall_mm, _, gls, gcs, _, twist_deg, *_ = tag_errors(heart, motion)
     assert wall_mm < limit_mm
     assert [gls, gcs, twist_deg] == pytest.approx([0, 0, 0], abs=2.5)
+
+
+def test_apical_segments_are_doubted_more_than_their_tags_suggest(heart, observations):
+    motion = Estimator(heart.ventricle, None).fit(observations, Clock(heart.clock.rr_ms))
+    _, low, high = at_es(motion, heart.clock.es_ms)["longitudinal_percent"]
+    exact = true_measures(heart)["longitudinal_percent"][0]
+    assert ((low < exact) & (exact < high))[12:].all()
+    assert (high - low)[12:].min() > 8 > (high - low)[6:12].max()
 
 
 def test_short_axis_tags_do_not_push_the_wall_through_their_slices(heart, observations):

@@ -32,6 +32,7 @@ from Testing.validation.markdown import heading, row
 SPECKLE = Settings(speckle=True)
 NAMES = ("gls_percent", "gcs_percent", "ef_percent", "twist_deg")
 FRAME_MS, SLOW_FRAME_MS = 20, 32
+PERSISTENCE = 0.3
 VOLUME_FRAME_MS, COARSE_FRAME_MS, COARSE_VOXEL_MM = 35, 60, 1.6
 # Model-labelled clicks, as (row, column). The rotating probe has no scale or frame time, so both are assumed.
 PROBE_VIEWS = {
@@ -54,6 +55,12 @@ def tissue_of(heart, frame_ms, rng):
 
 def apical_views(heart, tissue, rng):
     return [echo_view(heart, tissue, name, rng, turn_deg=rng.normal(0, 8)) for name in ("a4c", "a2c", "a3c")]
+
+
+def averaged(view):
+    frames = view.loop.frames
+    mixed = (1 - PERSISTENCE) * frames + PERSISTENCE * np.roll(frames, 1, axis=0)
+    return replace(view, loop=replace(view.loop, frames=mixed.round().astype(np.uint8)))
 
 
 def volume_pipeline(heart, frame_ms, voxel_mm, rng):
@@ -82,6 +89,7 @@ def simulated(data):
             runs["3D loop, 1 mm, 29 a second"] = volume_pipeline(heart, VOLUME_FRAME_MS, 1.0, rng)
         slow = apical_views(heart, tissue_of(heart, SLOW_FRAME_MS, rng), rng)
         runs["Three apical views, 31 frames a second"] = pipeline_of(slow)
+        runs["The same, with frame averaging"] = pipeline_of([averaged(view) for view in slow])
         runs["3D loop, 1.6 mm, 17 a second"] = volume_pipeline(heart, COARSE_FRAME_MS, COARSE_VOXEL_MM, rng)
         truth = measure(true_motion(heart), np.zeros(1)).totals
         for title, pipeline in runs.items():

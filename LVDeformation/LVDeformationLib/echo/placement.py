@@ -143,7 +143,7 @@ def _place(view: EchoView, length: float) -> tuple[ImagePlane, Borders]:
     origin = ECHO_FRAME.to_patient(place) - anchor @ per_mm
     borders = Borders(origin + endo @ per_mm, origin + epi @ per_mm)
     if not short_axis:
-        tip = len(epi) // 2 if view.epi is None else np.argmax(epi @ image_axes[0])
+        tip = len(epi) // 2 if view.epi is None else int(np.argmax(epi @ image_axes[0]))
         borders = replace(borders, base=origin + clicks[:2] @ per_mm, apex=origin + epi[[tip]] @ per_mm)
     return ImagePlane(origin, spacing[:, None] * per_mm, BEAM_WIDTH_MM), borders
 

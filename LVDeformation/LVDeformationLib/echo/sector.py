@@ -29,9 +29,9 @@ def gray_sector(pixels: NDArray[np.number], palette: NDArray[np.number] | None =
     if len(pixels) < 2:
         raise InputError("The echo file holds a single picture. Export the whole loop, as multi-frame DICOM.")
     sampled = pixels[:: -(-len(pixels) // SAMPLED_FRAMES)]
-    colors = sampled if palette is None else palette[sampled]
+    colors = sampled if palette is None else palette[sampled.astype(np.uint16)]
     brightest = np.maximum.reduce(np.moveaxis(colors, -1, 0)) if colors.ndim == 4 else colors
-    full = np.float32(max(float(brightest.max()), np.finfo(np.float32).tiny))
+    full = np.float32(brightest.max() or 1)
     tint = _tint(colors[len(colors) // 2, ::2, ::2] / full) if colors.ndim == 4 else None
     sector = _sector(brightest / full)
     box = ndimage.find_objects(sector.astype(np.uint8))[0]

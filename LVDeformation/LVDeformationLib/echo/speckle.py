@@ -1,7 +1,6 @@
 """Markers from the speckle of the wall, in 2D loops and in volume sequences."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 from scipy.ndimage import map_coordinates
@@ -10,7 +9,7 @@ from LVCommon.arrays import FloatArray, unit
 from LVCommon.errors import InputError
 from LVCommon.progress import Progress, silent
 from LVDeformationLib.echo.slabs import Slabs
-from LVDeformationLib.echo.texture import sector_of
+from LVDeformationLib.echo.texture import persistence, sector_of
 from LVDeformationLib.images.series import CineStudy
 from LVDeformationLib.motion.clock import Clock
 from LVDeformationLib.motion.observations import Markers
@@ -39,6 +38,8 @@ GAIN_SD = 0.04
 """Clutter and the wall's edges make all slabs move too little, or too much, by about this share."""
 USUAL_FRAME_MS = 20.0
 """In slower 2D loops the speckle changes more between frames, and that share grows in proportion."""
+GAIN_SD_PER_PERSISTENCE = 0.15
+"""Frame averaging is undone, but slow clutter may pass for it."""
 VOLUME_SLIP = 0.1
 """Of a marker's excursion: an error that the slabs of a volume may share with their neighbors."""
 ROTATION_SD_PER_MM2 = 0.07
@@ -109,13 +110,13 @@ def _followed(images: Images, slabs: Slabs, clock: Clock) -> Markers:
 def with_speckle_doubt(motion: Motion, study: CineStudy) -> Motion:
     """Widen the posterior by errors that all slabs share, and that no residual can therefore show."""
     frame_ms = max((float(np.median(np.diff(times_of(series)))) for series in study.series), default=0)
-    widened = motion.with_uncertain_gain(GAIN_SD * max(1, frame_ms / USUAL_FRAME_MS))
-    if widened.posterior_fields is None or not study.volumes:
-        return widened
+    loops: list[Images] = [*study.series, *study.volumes]
+    ghost_sd = GAIN_SD_PER_PERSISTENCE * max((persistence(each.frames) for each in loops), default=0)
+    motion = motion.with_uncertain_gain(np.hypot(GAIN_SD * max(1, frame_ms / USUAL_FRAME_MS), ghost_sd))
+    if not study.volumes:
+        return motion
     mesh, voxel_mm = motion.ventricle.mesh, max(np.linalg.norm(each.steps, axis=1).max() for each in study.volumes)
     basis = mesh.basis(mesh.samples)
     around = unit(np.cross([1, 0, 0], basis @ motion.ventricle.parameters))
     rotation = mesh.project(np.linalg.vecdot(basis @ motion.fields, around)[..., None] * around)
-    shares = np.random.default_rng(0).normal(0, ROTATION_SD_PER_MM2 * voxel_mm**2, len(widened.posterior_fields))
-    errors = np.multiply.outer(shares, rotation, dtype=widened.posterior_fields.dtype)
-    return replace(widened, posterior_fields=widened.posterior_fields + errors)
+    return motion.with_uncertain_gain(ROTATION_SD_PER_MM2 * voxel_mm**2, rotation)

@@ -1,4 +1,4 @@
-"""The speckle of a 2D or 3D loop, without the shading that gain, dropouts and the sector's rim lay over it."""
+"""The speckle of a 2D or 3D loop, without the shading and the frame averaging that lie over it."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -14,6 +14,9 @@ FINEST_MM = {2: 0.3, 3: 0.7}
 """For slices and for volumes. Finer pixels show no more of the speckle, so they are merged."""
 GRAIN_PIXELS = 0.5
 SHADING_MM, LEAST_SHADING_PIXELS = 2.0, {2: 3.0, 3: 1.5}
+LEAST_UNCLIPPED_SHARE, FLEETING_SHARE, MOST_PERSISTENCE = 0.6, 0.05, 0.6
+PERSISTENCE_SAMPLES, PERSISTENCE_REACH = {2: 120, 3: 40}, 3.0
+"""Along each axis; and the reach, in those samples, over which a correlation is taken."""
 TINY = 1e-6
 
 
@@ -38,6 +41,7 @@ class Texture:
     def of(cls, frames: NDArray[np.number], pixel_mm: FloatArray, points: FloatArray, margin_mm: float) -> Self:
         """The part within `margin_mm` of the box round `points` (n, D)."""
         stride = np.ceil(FINEST_MM[len(pixel_mm)] / pixel_mm).astype(int)
+        ghost = persistence(frames)
         low = np.maximum((points.min(axis=0) - margin_mm) / pixel_mm, 0).astype(int)
         frames = frames[:, *map(slice, low, ((points.max(axis=0) + margin_mm) / pixel_mm).astype(int))]
         kept, sector = tuple(slice(None, None, each) for each in stride), sector_of(frames)
@@ -48,6 +52,8 @@ class Texture:
         for number, frame in enumerate(frames):
             fine = _blurred(frame * sector, GRAIN_PIXELS * stride)[kept] / fine_share * sector[kept]
             speckle[number] = (fine - _blurred(fine, shading) / shade_share) * sector[kept]
+        if ghost:  # A frame's ghost in the next would pass for a wall that stands still.
+            speckle[1:] -= ghost * speckle[:-1]
         speckle /= speckle[0].std() or 1
         return cls(speckle, low * pixel_mm, stride * pixel_mm)
 
@@ -79,6 +85,22 @@ class Texture:
 def sector_of(frames: NDArray[np.number]) -> BoolArray:
     """The pixels that ever change. The others lie outside the sector or under text."""
     return frames.max(axis=0) > frames.min(axis=0)
+
+
+def persistence(frames: NDArray[np.number]) -> float:
+    """The share of each frame that the scanner has mixed into the next; 0 if the blood is too black to tell.
+
+    Blood and noise are new on every frame, so it is the correlation of frames in the places where that is least.
+    """
+    samples = PERSISTENCE_SAMPLES[frames.ndim - 1]
+    frames = frames[:, *(slice(None, None, -(-size // samples)) for size in frames.shape[1:])]
+    pictured = frames.max(axis=0) > 0
+    unclipped = sector_of(frames) & (frames.min(axis=0) > 1)
+    if unclipped.sum() <= LEAST_UNCLIPPED_SHARE * pictured.sum():
+        return 0.0
+    change, reach = frames - frames.mean(axis=0, dtype=np.float32), np.array(PERSISTENCE_REACH)
+    lasting, power = (_blurred(np.mean(change[1:] * each, axis=0), reach) for each in (change[:-1], change[1:]))
+    return float(np.quantile((lasting / (power + TINY))[unclipped], FLEETING_SHARE).clip(0, MOST_PERSISTENCE))
 
 
 def _blurred(image: NDArray[np.number] | BoolArray, pixels: FloatArray) -> FloatArray:

@@ -33,9 +33,7 @@ def read_echo_views(path: Path, frame_ms: float | None = None) -> list[EchoView]
     if len(groups) > MOST_VIEWS:
         raise InputError(f"{table.name} lists {len(groups)} loops; the limit is {MOST_VIEWS}. Keep the best of each.")
     views = [
-        _Rows(
-            Table(table.name, table.columns, *([part[row] for row in rows] for part in (table.rows, table.lines))), *key
-        )
+        _Rows(replace(table, rows=[table.rows[row] for row in rows], lines=[table.lines[row] for row in rows]), *key)
         for key, rows in sorted(groups.items())
     ]
     _check_headers(views)
