@@ -8,6 +8,7 @@ import argparse
 import compileall
 import os
 import platform
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -17,6 +18,7 @@ from pathlib import Path
 from Testing.harness.processes import REPOSITORY, python_environment
 
 SIZES = ("small", "large")
+SUBJECTS = {"small": 6, "large": 150}
 DEFORMATION, ANGIO = "LVDeformationLib.files.cli", "LVAngioModelLib.files.cli"
 MAXRSS_PER_MB = 2**20 if sys.platform == "darwin" else 2**10
 
@@ -54,6 +56,13 @@ def commands(folder):
     command(folder, DEFORMATION, "--help")
     command(folder, DEFORMATION, "analyze --geometry geometry.csv --images cine --out tracked")
     command(folder, DEFORMATION, "analyze --geometry geometry.csv --markers markers.csv --out marked")
+    command(folder, DEFORMATION, "analyze --geometry geometry.csv --images tagged --out tags")
+    command(folder, DEFORMATION, "analyze --echo-views views.csv --out echo2d")
+    command(folder, DEFORMATION, "analyze --geometry geometry.csv --images echo.nrrd --modality echo --out echo3d")
+    shutil.rmtree(folder / "database", ignore_errors=True)
+    for subject in range(SUBJECTS[folder.name]):
+        shutil.copytree(folder / ("tags", "echo2d")[subject % 2], folder / f"database/{subject}", copy_function=os.link)
+    command(folder, DEFORMATION, "pdm train database --out own.npz")
     command(folder, ANGIO, "--help")
     command(folder, ANGIO, "analyze sweep.dcm --out angio")
     command(folder, ANGIO, f"reconstruct sweep.dcm --size {side} --out still.nrrd")
@@ -106,6 +115,8 @@ def main():
         folder.mkdir(parents=True, exist_ok=True)
         if not (folder / "sweep.dcm").exists():
             job(folder, "inputs", "write_inputs")
+        if not (folder / "views.csv").exists():
+            job(folder, "echo_inputs", "write_echo_and_tags")
         for name in options.only:
             groups[name](folder)
 

@@ -58,10 +58,7 @@ def _ed_and_es(loop: Loop, result: Result) -> tuple[IntArray, FloatArray]:
     """The frames nearest to ED and ES, and their study times."""
     clock = result.motion.clock
     times_ms = clock.study_time(np.asarray(loop.time_ms), loop.rr_ms or np.nan)
-    gaps = np.abs(times_ms - [[result.measures.ed_ms], [result.measures.es_ms]])
-    if clock.rr_ms:
-        gaps = np.minimum(gaps % clock.rr_ms, -gaps % clock.rr_ms)
-    frames = gaps.argmin(axis=1)
+    frames = clock.gap_ms(times_ms, [[result.measures.ed_ms], [result.measures.es_ms]]).argmin(axis=1)
     return frames, times_ms[frames]
 
 

@@ -50,7 +50,7 @@ def moved(markers: Markers, row: int, position: FloatArray, clock: Clock) -> Mar
     markers, normal = replace(markers), markers.normal[row]
     markers.position[row] = position - normal * ((position - markers.position[row]) @ normal)
     rows = np.flatnonzero(markers.label == markers.label[row])
-    from_ed = np.abs(clock.study_time(markers.time_ms[rows], markers.rr_ms[rows]) - clock.ed_ms)
+    from_ed = clock.gap_ms(clock.study_time(markers.time_ms[rows], markers.rr_ms[rows]), clock.ed_ms)
     markers.pinned[[row, rows[from_ed.argmin()]]] = True
     markers.sd_mm[row] = markers.along_sd_mm[row] = PINNED_SD_MM
     return markers
@@ -87,7 +87,7 @@ def worst_rows(markers: Markers, motion: Motion) -> IntArray:
     aligned, clock = markers.shifted(motion.slice_shifts), motion.clock
     times = clock.study_time(markers.time_ms, markers.rr_ms)
     labels, owners = np.unique(markers.label, return_inverse=True)
-    by_nearness_to_ed = np.lexsort((np.abs(times - clock.ed_ms), owners))
+    by_nearness_to_ed = np.lexsort((clock.gap_ms(times, clock.ed_ms), owners))
     first = by_nearness_to_ed[np.searchsorted(owners[by_nearness_to_ed], np.arange(len(labels)))]
     material = motion.ventricle.material_coordinates(aligned.position[first]).clip([-np.inf, 0, 0], [np.inf, 1, 1])
     moments, moment_of = np.unique(times.round(), return_inverse=True)

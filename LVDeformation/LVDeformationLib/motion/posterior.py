@@ -22,6 +22,7 @@ from LVDeformationLib.motion.solution import Equations, Solution
 from LVDeformationLib.motion.track_noise import EXPECTED_LEVELS
 from LVDeformationLib.motion.tracks import Tracks
 from LVDeformationLib.motion.wall import SQUEEZE, SQUEEZE_SD, Wall
+from LVDeformationLib.tags.doubt import with_tag_doubt
 
 ROUNDS = (100, 100, 250, 400, 400, 750)
 QUICK_ROUNDS = (100, 100, 300)
@@ -40,8 +41,8 @@ SAMPLES, LEARNING_SAMPLES = 200, 16
 PRIOR_SAMPLES = 64
 """They serve only the data's share, which needs less precision than an interval."""
 SHIFT_SD_MM, KNOWN_SHIFT_SD_MM = 2.0, 0.5
-GAIN_SD, TAG_GAIN_SD = 0.02, 0.04
-"""Of the whole motion, for errors that all observations share, such as their depth. A tag's persist as it fades."""
+GAIN_SD = 0.02
+"""Of the whole motion, for errors that all observations share, such as their depth."""
 SAME_FRAME_BEATS, NEAR_FRAME_BEATS = 0.02, 0.1
 """Observations this close together in time fix ES, or only give the first guess of it."""
 MEDIAN_OF_NORMAL = 0.6745
@@ -102,7 +103,7 @@ class PosteriorFit:
         prior_fields = model.fields(prior.samples(SAMPLES)[:PRIOR_SAMPLES].astype(np.float32))
         posterior_fields = model.fields(self._draws(solution).astype(np.float32))
         motion = replace(motion, posterior_fields=posterior_fields, prior_fields=prior_fields)
-        return motion.with_uncertain_gain(TAG_GAIN_SD if len(self.observations.tags) else GAIN_SD)
+        return with_tag_doubt(motion) if len(self.observations.tags) else motion.with_uncertain_gain(GAIN_SD)
 
     def _draws(self, solution: Solution) -> FloatArray:
         """Of the unknowns (SAMPLES, Z), widened by the slips that markers share."""

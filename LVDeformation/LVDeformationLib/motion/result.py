@@ -87,14 +87,15 @@ class Motion:
         """Displacements (..., size, 3) at study times (...)."""
         return np.tensordot(self.curves(time_ms), self.fields, 1)
 
-    def with_uncertain_gain(self, gain_sd: float) -> Self:
-        """Widen the posterior by a relative error of the whole motion, which no fit's residuals can reveal."""
+    def with_uncertain_gain(self, gain_sd: float, fields: FloatArray | None = None) -> Self:
+        """Widen the posterior by a relative error of the motion, or of these `fields`, that no residual reveals."""
         if self.posterior_fields is None:
             return self
         count = len(self.posterior_fields)
         # Seeded by the size, so that two such errors are independent.
         gains = np.random.default_rng(round(1e6 * gain_sd)).permutation(ndtri((np.arange(count) + 0.5) / count))
-        errors = np.multiply.outer(gain_sd * gains, self.fields, dtype=self.posterior_fields.dtype)
+        scaled = self.fields if fields is None else fields
+        errors = np.multiply.outer(gain_sd * gains, scaled, dtype=self.posterior_fields.dtype)
         return replace(self, posterior_fields=np.add(errors, self.posterior_fields, out=errors))
 
     def move(self, material: FloatArray, time_ms: ArrayLike) -> FloatArray:
