@@ -64,6 +64,12 @@ def message_of(error: InputError | OSError) -> str:
     return f"{error.strerror}{place}. Check the path, its permissions and the room on the disk."
 
 
+def print_warnings(warnings: Sequence[str]) -> None:
+    """Print an analysis's warnings to standard error, where they are seen even if its numbers are piped on."""
+    for warning in warnings:
+        print(f"Warning: {warning}", file=sys.stderr)
+
+
 def add_batch_command(commands: Any, module: str, analyze: argparse.ArgumentParser) -> None:
     """Add ``batch`` to the sub-parsers `commands`; it runs the `analyze` sub-command of `module` for each study."""
 

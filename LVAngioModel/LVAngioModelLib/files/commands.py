@@ -1,6 +1,5 @@
 """What ``lvangio analyze``, ``reconstruct`` and ``overlay`` do with their arguments."""
 
-import sys
 from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
@@ -21,7 +20,7 @@ from LVAngioModelLib.reconstruction.compensated import reconstruct_at_phase
 from LVAngioModelLib.reconstruction.grid import cubic_grid
 from LVAngioModelLib.sweep.sweep import Sweep
 from LVCommon.errors import InputError
-from LVCommon.files.command import console_progress
+from LVCommon.files.command import console_progress, print_warnings
 from LVCommon.files.folders import check_result_destination
 from LVCommon.files.results import RESULTS_NAME
 from LVCommon.progress import part
@@ -68,7 +67,7 @@ def reconstruct(arguments: Namespace) -> None:
         )
         warnings = analysis.warnings
     write_volume(arguments.out, volume)
-    _print_warnings(warnings)
+    print_warnings(warnings)
 
 
 def overlay(arguments: Namespace) -> None:
@@ -96,7 +95,7 @@ def print_headlines(analysis: Analysis, truth: Measures | None = None) -> None:
         interval = "  (95%: {:.1f} to {:.1f})".format(*intervals[key]) if key in intervals else ""
         known = f"  truth: {truth.values[key]:.1f}" if truth else ""
         print(f"{name:<4}{values[key]:6.1f} {unit:<2}{interval}{known}")
-    _print_warnings(analysis.warnings)
+    print_warnings(analysis.warnings)
 
 
 def _read_volume(path: Path) -> Volume:
@@ -104,11 +103,6 @@ def _read_volume(path: Path) -> Volume:
     from LVCommon.files.images import read_volume
 
     return read_volume(path)
-
-
-def _print_warnings(warnings: tuple[str, ...]) -> None:
-    for warning in warnings:
-        print(f"Warning: {warning}", file=sys.stderr)
 
 
 def _result_of(sweep: Sweep, folder: Path) -> Analysis:

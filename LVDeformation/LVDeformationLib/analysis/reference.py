@@ -9,7 +9,7 @@ from LVCommon.errors import InputError
 from LVDeformationLib.analysis.schedule import Schedule
 from LVDeformationLib.motion import observations
 from LVDeformationLib.motion.clock import Clock
-from LVDeformationLib.ventricle.cloud import LEAST_ENDO_POINTS
+from LVDeformationLib.ventricle.cloud import LEAST_ENDO_POINTS, too_few_points
 from LVDeformationLib.ventricle.fit import VentricleFit, fit_ventricle
 from LVDeformationLib.ventricle.geometry import Borders, Geometry, pooled
 
@@ -76,10 +76,7 @@ def _rough_volume(borders: Borders) -> float:
 
 def _fit_whole(borders: Borders) -> VentricleFit:
     if not _is_whole(borders):
-        raise InputError(
-            f"Too few border points at ED: {len(borders.endo)} endo and {len(borders.epi)} epi. "
-            "Place about 15, on both surfaces, from base to apex and all round the wall."
-        )
+        raise too_few_points(borders)
     return fit_ventricle(borders)
 
 

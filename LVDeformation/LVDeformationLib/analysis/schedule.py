@@ -8,9 +8,10 @@ from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
 from LVDeformationLib.analysis.settings import RR_RANGE_MS, Settings, check_rr
 from LVDeformationLib.images.grouping import MOST_FRAMES
-from LVDeformationLib.images.series import FULL_LOOP_FRAMES, CineStudy, Loop
+from LVDeformationLib.images.series import FULL_LOOP_FRAMES, CineStudy
 from LVDeformationLib.motion.clock import TYPICAL_RR_MS, Clock
 from LVDeformationLib.motion.observations import Markers
+from LVDeformationLib.tracking.loops import Images, study_times
 from LVDeformationLib.ventricle.geometry import Borders, Geometry
 
 LEAST_SPAN_MS = 20.0
@@ -48,7 +49,7 @@ class Schedule:
 def make_schedule(study: CineStudy, markers: Markers, geometry: Geometry, settings: Settings) -> Schedule:
     """One output time for each frame of the images, or else of the markers, or else of the geometry."""
     study = _with_clocks(study, settings.frame_ms, settings.rr_ms)
-    loops: list[Loop] = [*study.series, *study.volumes]
+    loops: list[Images] = [*study.series, *study.volumes]
     rr_ms = _median_rr(loops, markers, geometry, settings)
     _check_times("markers", markers.time_ms, rr_ms)
     _check_times("geometry", np.array([each.time_ms for each in geometry.moments if each.time_ms is not None]), rr_ms)
@@ -84,7 +85,7 @@ def _with_clocks(
     return replace(study, series=series, volumes=volumes)  # type: ignore[arg-type]
 
 
-def _median_rr(loops: list[Loop], markers: Markers, geometry: Geometry, settings: Settings) -> float | None:
+def _median_rr(loops: list[Images], markers: Markers, geometry: Geometry, settings: Settings) -> float | None:
     _, first_rows = np.unique(np.char.add(markers.slice_id, markers.rr_ms.astype(str)), return_index=True)
     sources = [
         [settings.rr_ms],
@@ -99,12 +100,12 @@ def _median_rr(loops: list[Loop], markers: Markers, geometry: Geometry, settings
 
 
 def _study_time(study_rr_ms: float | None, time_ms: float, rr_ms: float | None) -> float:
-    return float(Clock(study_rr_ms).study_time(time_ms, rr_ms or np.nan))
+    return float(Clock(study_rr_ms).study_time(time_ms, rr_ms))
 
 
-def _loop_times(loops: list[Loop], rr_ms: float | None) -> FloatArray:
+def _loop_times(loops: list[Images], rr_ms: float | None) -> FloatArray:
     """From the loops with the commonest number of frames (of equals, the highest), unless they stop early."""
-    times = [Clock(rr_ms).study_time(np.asarray(loop.time_ms), loop.rr_ms or np.nan) for loop in loops]
+    times = [study_times(loop, Clock(rr_ms)) for loop in loops]
     longest = max(np.ptp(each) for each in times)
     times = [each for each in times if np.ptp(each) >= WHOLE_LOOP * longest]
     counts = [len(each) for each in times]

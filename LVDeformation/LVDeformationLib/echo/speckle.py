@@ -14,7 +14,8 @@ from LVDeformationLib.images.series import CineStudy
 from LVDeformationLib.motion.clock import Clock
 from LVDeformationLib.motion.observations import Markers
 from LVDeformationLib.motion.result import Motion
-from LVDeformationLib.tracking.markers import Images, ed_frame, grid_of, markers_of, times_of, with_slip
+from LVDeformationLib.tracking.loops import Images, ed_frame, grid_of, times_of
+from LVDeformationLib.tracking.markers import markers_of, with_slip
 from LVDeformationLib.tracking.sections import ADULT_LENGTH_MM, spread_out
 from LVDeformationLib.ventricle.mesh import material_grid
 from LVDeformationLib.ventricle.model import Ventricle

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from LVCommon.errors import InputError
-from LVCommon.files.command import console_progress
+from LVCommon.files.command import console_progress, print_warnings
 from LVCommon.files.folders import check_result_destination
 from LVCommon.files.tables import print_table
 from LVCommon.progress import Progress, part
@@ -98,8 +98,7 @@ def print_notes(result: Result, folder: Path) -> None:
     """What the numbers mean, the warnings, and where the rest is."""
     prior = " The population prior is simulated." if result.pdm_simulated else ""
     print(f"Strain is mid-wall engineering strain at ES ({result.measures.es_ms:.0f} ms).{prior}")
-    for warning in result.warnings:
-        print(f"Warning: {warning}")
+    print_warnings(result.warnings)
     print(f"Wrote {folder}")
 
 

@@ -11,8 +11,9 @@ from LVCommon.files.report.pictures import picture
 from LVCommon.volume import Volume
 from LVDeformationLib.analysis.result import Result
 from LVDeformationLib.images.plane import ImagePlane
-from LVDeformationLib.images.series import CineSeries, CineStudy, Loop, VolumeSequence
+from LVDeformationLib.images.series import CineSeries, CineStudy, VolumeSequence
 from LVDeformationLib.motion.result import Motion
+from LVDeformationLib.tracking.loops import Images, study_times
 from LVDeformationLib.ventricle.mesh import ENDO, EPI
 from LVDeformationLib.ventricle.triangles import triangulate
 
@@ -54,10 +55,10 @@ def _pair(series: CineSeries, result: Result) -> list[Markup]:
     ]
 
 
-def _ed_and_es(loop: Loop, result: Result) -> tuple[IntArray, FloatArray]:
+def _ed_and_es(loop: Images, result: Result) -> tuple[IntArray, FloatArray]:
     """The frames nearest to ED and ES, and their study times."""
     clock = result.motion.clock
-    times_ms = clock.study_time(np.asarray(loop.time_ms), loop.rr_ms or np.nan)
+    times_ms = study_times(loop, clock)
     frames = clock.gap_ms(times_ms, [[result.measures.ed_ms], [result.measures.es_ms]]).argmin(axis=1)
     return frames, times_ms[frames]
 

@@ -11,7 +11,8 @@ from LVDeformationLib.images.series import CineSeries
 from LVDeformationLib.motion.clock import Clock
 from LVDeformationLib.motion.observations import Markers
 from LVDeformationLib.motion.result import Motion
-from LVDeformationLib.tracking.markers import PINNED_SD_MM, Images, ed_frame, study_times, times_of, track_marker
+from LVDeformationLib.tracking.loops import Images, ed_frame, study_times, times_of
+from LVDeformationLib.tracking.markers import PINNED_SD_MM, track_marker
 
 IN_PLANE_MM = 0.75
 

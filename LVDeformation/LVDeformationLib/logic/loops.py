@@ -18,7 +18,7 @@ from LVDeformationLib.analysis.schedule import Schedule
 from LVDeformationLib.images.plane import ImagePlane
 from LVDeformationLib.images.series import CineSeries, CineStudy, VolumeSequence
 from LVDeformationLib.motion.clock import Clock
-from LVDeformationLib.tracking.markers import Images, study_times
+from LVDeformationLib.tracking.loops import Images, study_times
 
 WINDOW_PERCENTILES = (0.5, 99.5)
 

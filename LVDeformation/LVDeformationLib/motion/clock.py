@@ -40,8 +40,8 @@ class Clock:
         if self.es_ms is not None and np.isclose(self.since_ed(self.es_ms), 0):
             raise InputError("ED and ES fall on the same moment of the beat. Check both times.")
 
-    def study_time(self, time_ms: ArrayLike, rr_ms: ArrayLike) -> FloatArray:
-        """Times of the same phase as `time_ms` in series with these RR intervals, where NaN means the study's."""
+    def study_time(self, time_ms: ArrayLike, rr_ms: ArrayLike | None) -> FloatArray:
+        """Times of the same phase as `time_ms` in series with these RRs, where None or NaN means the study's."""
         scale = np.nan_to_num((self.rr_ms or np.nan) / np.asarray(rr_ms, dtype=float), nan=1.0)
         return np.asarray(time_ms, dtype=float) * scale
 

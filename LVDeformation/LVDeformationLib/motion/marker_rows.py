@@ -52,10 +52,10 @@ class Anchors:
     outside_mm: FloatArray
 
     @classmethod
-    def at(cls, ventricle: Ventricle, start: FloatArray, near: Self | None = None) -> Self:
-        """The tissue at `start` (M, 3). The search begins from `near`, if it is given."""
+    def at(cls, ventricle: Ventricle, start: FloatArray, near: FloatArray | None = None) -> Self:
+        """The tissue at `start` (M, 3). The search begins from the material coordinates `near`, if given."""
         mesh = ventricle.mesh
-        material = np.clip(material_coordinates(mesh, ventricle.parameters, start, near and near.material), *FURTHEST)
+        material = np.clip(material_coordinates(mesh, ventricle.parameters, start, near), *FURTHEST)
         in_wall, _ = mesh.evaluate(ventricle.parameters, np.clip(material, [-np.inf, 0, ENDO], [np.inf, 1, EPI]))
         return cls(start, material, np.linalg.norm(start - in_wall, axis=1))
 
@@ -150,7 +150,7 @@ class MarkerRows:
         steps[self._rows] = np.linalg.vecdot(self._start_weights[0], self.errors(unknowns[None])[..., 0])
         steps *= ~distrust.named[:, None] & self.tracks.sharp
         start = self.anchors.start + (steps[:, None] @ self.tracks.axes)[:, 0]
-        return Anchors.at(self.motion.ventricle, start, self.anchors)
+        return Anchors.at(self.motion.ventricle, start, self.anchors.material)
 
     @cached_property
     def _summed(self) -> tuple[FloatArray, FloatArray]:

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.linalg import eigh, lapack
+from scipy.linalg import lapack, solve_triangular
 from scipy.spatial.distance import cdist
 
 from LVCommon.arrays import FloatArray
@@ -97,13 +97,15 @@ class SpatialPrior:
         rows = np.vstack([*general, SCAR_ROOM * scars.reshape(-1, scars.shape[2]) / np.sqrt(len(scars))])
         total = rows.T @ rows + regional + _covariance([wall.under(rr=1)], _kernel(points, ((SWELLING_SD, 25.0),)))
 
-        metric = wall.mass + (scale * STRAIN_WORTH_MM) ** 2 * wall.stiffness
-        variances, vectors = eigh(total, metric, type=2, driver="gvd", check_finite=False)
+        root = np.linalg.cholesky(wall.mass + (scale * STRAIN_WORTH_MM) ** 2 * wall.stiffness)
+        # SciPy's generalized solver would hold the interpreter lock, and the tracker runs meanwhile.
+        variances, vectors = np.linalg.eigh(root.T @ total @ root)
         sizes, vectors = np.sqrt(variances[::-1][:MODES]), vectors[:, ::-1][:, :MODES].copy()
-        analysis = metric @ vectors / sizes
+        modes = solve_triangular(root, vectors * sizes, lower=True, trans="T", check_finite=False).T
+        analysis = root @ vectors / sizes
         return cls(
             ventricle,
-            modes=np.ascontiguousarray(applied(mesh.free, (vectors * sizes).T.reshape(len(sizes), -1, 3))),
+            modes=np.ascontiguousarray(applied(mesh.free, modes.reshape(len(modes), -1, 3))),
             sizes_mm=sizes,
             regional_share=np.sum(analysis * (regional @ analysis), axis=0),
             typical=_free(mesh, mean) @ analysis,

@@ -14,6 +14,7 @@ from LVDeformationLib.motion.observations import Observations
 from LVDeformationLib.tags.follower import TaggedSeries
 from LVDeformationLib.tags.pattern import TagPattern, find_tag_pattern
 from LVDeformationLib.tags.tracker import TagTracks, track_tags
+from LVDeformationLib.tracking.loops import study_times
 from LVDeformationLib.ventricle.mesh import EPI
 from LVDeformationLib.ventricle.model import Ventricle
 
@@ -96,8 +97,7 @@ def track_tagged_series(
 
 
 def _timed(series: CineSeries, pattern: TagPattern, clock: Clock) -> TaggedSeries:
-    assert series.time_ms is not None
-    elapsed = clock.study_time(series.time_ms, series.rr_ms or np.nan) - clock.ed_ms
+    elapsed = study_times(series, clock) - clock.ed_ms
     if clock.rr_ms is not None:
         elapsed -= clock.rr_ms * np.round(elapsed[pattern.first_frame] / clock.rr_ms)
     if abs(elapsed[pattern.first_frame]) > LONGEST_DELAY_MS:

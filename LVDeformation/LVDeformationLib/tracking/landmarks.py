@@ -12,10 +12,9 @@ from LVDeformationLib.motion.observations import Markers
 from LVDeformationLib.tracking.markers import numbered
 from LVDeformationLib.tracking.sections import Depths, spread_out
 from LVDeformationLib.tracking.slice_motion import SliceMotion
-from LVDeformationLib.tracking.view import View
+from LVDeformationLib.tracking.view import GRID_MM, View
 
 # Lengths in mm, for an adult.
-GRID_MM = 1.5
 CORNER_WINDOW_MM = 2.5
 SPACING_MM = 14.0
 DEEPEST_MM = 5.0
@@ -79,12 +78,10 @@ def _apex(view: View) -> FloatArray:
 
 def _corners(view: View) -> FloatArray:
     """The places (n, 3) in and beside the wall whose ED picture changes most in every direction, well apart."""
-    scale = view.wall.scale
-    grid = view.grid(GRID_MM * scale)
+    scale, grid, depths = view.wall.scale, view.grid, view.grid_depths
     slopes = np.moveaxis(np.gradient(view.at_ed(grid)), 0, -1)
     tensor = gaussian_filter(slopes[..., None] * slopes[..., None, :], CORNER_WINDOW_MM / GRID_MM, axes=(0, 1))
     points, tensor = grid.reshape(-1, 3), tensor.reshape(-1, 2, 2)
-    depths = view.wall.depths(points)
     turn = np.abs((depths.material[:, 0] + 0.5) % 1 - 0.5)
     inner = (depths.past_endo > -DEEPEST_MM * scale) & (depths.share_of_wall < 0.5)
     joins_rv = (np.abs(depths.past_epi) < 1.5 * scale) & (turn > SEPTUM_HALF_TURN[0]) & (turn < SEPTUM_HALF_TURN[1])

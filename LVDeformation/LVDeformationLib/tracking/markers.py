@@ -7,13 +7,11 @@ import numpy as np
 
 from LVCommon.arrays import BoolArray, FloatArray, unit
 from LVCommon.errors import InputError
-from LVDeformationLib.images.series import CineSeries, VolumeSequence
-from LVDeformationLib.motion.clock import Clock
+from LVDeformationLib.images.series import CineSeries
 from LVDeformationLib.motion.observations import Markers
 from LVDeformationLib.motion.result import Motion
+from LVDeformationLib.tracking.loops import Images, grid_of, study_times, times_of
 from LVDeformationLib.tracking.patches import Tracks, track_patches
-
-Images = CineSeries | VolumeSequence
 
 PINNED_SD_MM = 0.5
 LEAST_SD_MM = 0.5
@@ -96,27 +94,3 @@ def expected_indices(images: Images, guide: Motion, material: FloatArray) -> Flo
     """Where (T, n, D), up to a constant, `guide` puts the tissue nearest to `material` (n, 3) in each frame."""
     inside = np.clip(material, [-np.inf, 0, 0], [np.inf, 1, 1])
     return guide.move(inside, study_times(images, guide.clock)) @ np.linalg.pinv(grid_of(images)[1])
-
-
-def study_times(images: Images, clock: Clock) -> FloatArray:
-    """The frames' times (T,) on the study's clock."""
-    return clock.study_time(times_of(images), images.rr_ms or np.nan)
-
-
-def ed_frame(images: Images, clock: Clock) -> int:
-    """The frame nearest to ED, before it or after."""
-    return int(clock.gap_ms(study_times(images, clock), clock.ed_ms).argmin())
-
-
-def grid_of(images: Images) -> tuple[FloatArray, FloatArray]:
-    """The LPS position (3,) of the first pixel, and the move (D, 3) for one more along each array axis."""
-    if isinstance(images, CineSeries):
-        return images.plane.origin, images.plane.steps
-    return images.index_to_lps[:3, 3], images.steps
-
-
-def times_of(images: Images) -> FloatArray:
-    """The frame times (T,), which tracking cannot do without."""
-    if images.time_ms is None:
-        raise InputError("The images state no frame times. Give the time between frames or the RR interval.")
-    return images.time_ms

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import fft
 
-from LVCommon.arrays import BoolArray, FloatArray
+from LVCommon.arrays import BoolArray, FloatArray, IntArray
 from LVDeformationLib.images.sampling import interpolate
 
 REFINEMENTS = 2
@@ -57,29 +57,30 @@ class Matcher:
     """Compares patches by correlation under a Gaussian window, so brightness and contrast may change.
 
     A patch is ``2 * half + 1`` samples wide, `step_mm` apart. It is sought up to `reach` samples from the guess.
-    `frames` is float32 and contiguous, with `spacing_mm` (D,) between its pixels.
+    `images` (T, *grid) is float32 and contiguous, with `spacing_mm` (D,) between its pixels. Each patch has its own
+    entry of `frames` (n,).
     """
 
-    frames: FloatArray
+    images: FloatArray
     spacing_mm: FloatArray
     step_mm: float
     half: int
     reach: int
 
-    def cut(self, frame: int, position: FloatArray, margin: int = 0) -> FloatArray:
+    def cut(self, frames: IntArray, position: FloatArray, margin: int = 0) -> FloatArray:
         """The patches (n, *window) round `position` (n, D), wider by `margin` samples on each side."""
         dimensions, half = len(self.spacing_mm), self.half + margin
         lines = (position.T[..., None] + self.step_mm * np.arange(-half, half + 1)) / self.spacing_mm[:, None, None]
         shapes = np.where(np.eye(dimensions), 2 * half + 1, 1)
         indices = [line.reshape(-1, *shape) for line, shape in zip(lines, shapes, strict=True)]
-        return interpolate(self.frames, indices, np.array(frame))
+        return interpolate(self.images, indices, frames.reshape(-1, *[1] * dimensions))
 
-    def templates(self, frame: int, position: FloatArray) -> Templates:
+    def templates(self, frames: IntArray, position: FloatArray) -> Templates:
         """The patches round `position` (n, D)."""
         count, dimensions = position.shape
-        patches = self.cut(frame, position)
+        patches = self.cut(frames, position)
         look, scale = self._standardized(patches)
-        slopes = np.stack(np.gradient(patches, self.step_mm, axis=tuple(range(1, patches.ndim))), axis=1)
+        slopes = np.moveaxis(np.gradient(patches, self.step_mm, axis=tuple(range(1, patches.ndim))), 0, 1)
         slopes = slopes.reshape(count, dimensions, -1) / scale[:, None]
         slopes -= (slopes @ self._window)[..., None]
         slopes -= (slopes @ (look * self._window)[..., None]) * look[:, None]
@@ -89,9 +90,9 @@ class Matcher:
         independent = 1 / np.sum(self._window**2) / SAMPLES_PER_INDEPENDENT_ERROR**dimensions
         return Templates(look, inverse @ weighted, 2 * inverse / independent)
 
-    def search(self, templates: Templates, frame: int, guess: FloatArray) -> FloatArray:
+    def search(self, templates: Templates, frames: IntArray, guess: FloatArray) -> FloatArray:
         """The best whole-sample positions (n, D) of `templates`, preferring those near the `guess`."""
-        regions = self.cut(frame, guess, self.reach)
+        regions = self.cut(frames, guess, self.reach)
         axes = tuple(range(1, regions.ndim))
         regions -= regions.mean(axis=axes, keepdims=True)
         size = [fft.next_fast_len(regions.shape[1], real=True)] * len(axes)
@@ -105,10 +106,10 @@ class Matcher:
         best = score.reshape(len(guess), -1).argmax(axis=1)
         return guess + self.step_mm * shifts.reshape(len(axes), -1).T[best]
 
-    def refine(self, templates: Templates, frame: int, position: FloatArray) -> Match:
+    def refine(self, templates: Templates, frames: IntArray, position: FloatArray) -> Match:
         """Sub-pixel matches near `position`, by Gauss-Newton steps. Their covariance grows with the mismatch."""
         for _ in range(REFINEMENTS):
-            seen, _ = self._standardized(self.cut(frame, position))
+            seen, _ = self._standardized(self.cut(frames, position))
             step = (templates.steering @ (templates.look - seen)[..., None])[..., 0]
             position = position + np.clip(step, -self.step_mm, self.step_mm)
         correlation = (templates.look * seen) @ self._window

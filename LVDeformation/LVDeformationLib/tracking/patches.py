@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.ndimage import gaussian_filter
 
-from LVCommon.arrays import FloatArray
+from LVCommon.arrays import FloatArray, IntArray
 from LVDeformationLib.tracking.matching import Matcher
 
 MOST_SAMPLES_IN_RADIUS = {2: 12, 3: 4}
@@ -80,9 +80,15 @@ def track_patches(
     corner_mm = spacing * [part.start for part in box]
     smooth = gaussian_filter(frames[:, *box], (0, *(0.5 * step_mm / spacing)), output=np.float32, truncate=2.5)
     matcher = Matcher(smooth, spacing, step_mm, max(round(radius_mm / step_mm), 2), max(round(reach_mm / step_mm), 1))
-    order = np.arange(len(frames))
-    (ahead, ahead_doubt, ahead_match), (behind, behind_doubt, behind_match) = (
-        _follow(matcher, pins_mm - corner_mm, guide_mm, way, closed) for way in (order, order[::-1])
+    ways = _both_ways(pins, closed)
+    # The two ways are followed side by side, as twice the points.
+    frame_of, point_of = np.repeat(ways.T, pins.shape[1], axis=1), np.tile(np.arange(pins.shape[1]), 2)
+    by_step = _follow(
+        matcher, (pins_mm - corner_mm)[frame_of, point_of], guide_mm[frame_of, point_of], frame_of, closed
+    )
+    (ahead, behind), (ahead_doubt, behind_doubt), (ahead_match, behind_match) = (
+        [half[np.argsort(way)] for half, way in zip(np.split(values, 2, axis=1), ways, strict=True)]
+        for values in by_step
     )
     # A step between two frames is as doubtful one way as the other, so the gap is shared out as along a bridge.
     doubts = [np.trace(doubt, axis1=2, axis2=3) + 1e-12 for doubt in (ahead_doubt, behind_doubt)]
@@ -100,6 +106,14 @@ def track_patches(
     )
 
 
+def _both_ways(pins: FloatArray, closed: bool) -> IntArray:
+    """The frames (2, T) in order, forwards and backwards. Round a `closed` loop, both start at the first pin."""
+    steps = np.arange(len(pins))
+    if not closed:
+        return np.stack([steps, steps[::-1]])
+    return (np.isfinite(pins).any(axis=(1, 2)).argmax() + np.stack([steps, -steps])) % len(pins)
+
+
 def _box(pins_mm: FloatArray, margin_mm: float, spacing: FloatArray, grid: tuple[int, ...]) -> list[slice]:
     """The part of the grid that the points can reach."""
     low = np.clip((np.nanmin(pins_mm, axis=(0, 1)) - margin_mm) / spacing, 0, np.subtract(grid, 2)).astype(int)
@@ -108,27 +122,27 @@ def _box(pins_mm: FloatArray, margin_mm: float, spacing: FloatArray, grid: tuple
 
 
 def _follow(
-    matcher: Matcher, pins: FloatArray, guide: FloatArray, order: FloatArray, closed: bool
+    matcher: Matcher, pins: FloatArray, guide: FloatArray, frames: IntArray, closed: bool
 ) -> tuple[FloatArray, FloatArray, FloatArray]:
-    """Positions, covariances and correlations from each pin up to the next, taking frames in `order`."""
+    """Positions, covariances and correlations from each pin up to the next, on each point's `frames` (T, n) in turn."""
     pinned = ~np.isnan(pins[..., 0])
     position = np.nan_to_num(pins)
     covariance = np.where(pinned, 0, UNKNOWN_MM2)[..., None, None] * np.eye(pins.shape[2])
     correlation = pinned.astype(float)
     known = pinned.copy()
-    anchors = matcher.templates(0, position[0])
-    visits = np.tile(order, 2 if closed else 1)
+    anchors = matcher.templates(frames[0], position[0])
+    visits = np.tile(np.arange(len(pins)), 2 if closed else 1)
     for here, there in pairwise(visits):
         moving = known[here] & ~known[there]
         if not moving.any():
             continue
-        start = position[here, moving]
-        templates = matcher.templates(here, start)
+        start, following = position[here, moving], frames[there, moving]
+        templates = matcher.templates(frames[here, moving], start)
         anchors.assign(moving & pinned[here], templates.select(pinned[here, moving]))
         guess = start + guide[there, moving] - guide[here, moving]
-        step = matcher.refine(templates, there, matcher.search(templates, there, guess))
+        step = matcher.refine(templates, following, matcher.search(templates, following, guess))
         doubt = covariance[here, moving] + step.covariance
-        direct = matcher.refine(anchors.select(moving), there, step.position)
+        direct = matcher.refine(anchors.select(moving), following, step.position)
         gain = doubt @ np.linalg.inv(doubt + PINNED_MISMATCH_FACTOR * direct.covariance)
         gain *= ((direct.correlation > LEAST_PINNED_CORRELATION) & ~pinned[here, moving])[:, None, None]
         position[there, moving] = step.position + (gain @ (direct.position - step.position)[..., None])[..., 0]

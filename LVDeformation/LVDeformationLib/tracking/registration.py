@@ -13,7 +13,6 @@ from LVDeformationLib.tracking.view import View
 from LVDeformationLib.tracking.warp import CAVITY_MM, OUTSIDE_MM, Warp
 
 # Lengths in mm, for an adult.
-SAMPLE_MM = 1.5
 ABOVE_BASE_MM = 4.0
 CROP_MARGIN_MM = 22.0
 # Each level: its blur, every how many samples it takes, and its Gauss-Newton steps.
@@ -76,8 +75,7 @@ class Registration:
     def __init__(self, view: View) -> None:
         self.view, scale = view, view.wall.scale
         self.axes = unit(view.plane.steps)
-        grid = view.grid(SAMPLE_MM * scale).reshape(-1, 3)
-        depths = view.wall.depths(grid)
+        grid, depths = view.grid.reshape(-1, 3), view.grid_depths
         band = (depths.past_endo > -CAVITY_MM * scale) & (depths.past_epi < OUTSIDE_MM * scale)
         band &= (depths.past_base < ABOVE_BASE_MM * scale) & view.shows(grid)
         self.points, self.depths = grid[band], depths.select(band)

@@ -11,8 +11,8 @@ from LVDeformationLib.images.plane import ImagePlane
 from LVDeformationLib.images.sampling import interpolate
 from LVDeformationLib.images.series import CineSeries
 from LVDeformationLib.motion.clock import Clock
-from LVDeformationLib.tracking.markers import ed_frame, study_times
-from LVDeformationLib.tracking.sections import Outline, WallLattice, spread_out
+from LVDeformationLib.tracking.loops import ed_frame, study_times
+from LVDeformationLib.tracking.sections import Depths, Outline, WallLattice, spread_out
 
 LEAST_OUTLINE_POINTS = 20
 LEAST_STEEPNESS = 0.55  # Sine of the angle between slice and wall. A more grazing cut shows no sharp border.
@@ -22,6 +22,7 @@ ANY_DIRECTION = np.array([1.0, 0.31, 0.17])  # In the heart frame, and in no sta
 # For an adult, mm.
 INTO_CAVITY_MM = 4.0
 MARGIN_MM = 6.0
+GRID_MM = 1.5
 PROBE_SPACING_MM = 2.5
 
 
@@ -101,12 +102,18 @@ class View:
         first = unit(self.in_plane(heart_axes[0 if self.is_long_axis else 1]))
         return np.stack([first, np.cross(normal * np.sign(normal @ (ANY_DIRECTION @ heart_axes)), first)])
 
-    def grid(self, step_mm: float) -> FloatArray:
+    @cached_property
+    def grid(self) -> FloatArray:
         """A square grid (rows, columns, 3) along `axes`, over the section of the wall."""
         outline = np.vstack([outline.position for outline in self.outlines])
-        middle = outline.mean(axis=0)
+        middle, step_mm = outline.mean(axis=0), GRID_MM * self.wall.scale
         reach = np.ceil((np.abs((outline - middle) @ self.axes.T).max(axis=0) + MARGIN_MM * self.wall.scale) / step_mm)
         return middle + step_mm * (np.moveaxis(np.indices((2 * reach + 1).astype(int)), 0, -1) - reach) @ self.axes
+
+    @cached_property
+    def grid_depths(self) -> Depths:
+        """Where the points of `grid`, row by row, lie in the wall."""
+        return self.wall.depths(self.grid.reshape(-1, 3))
 
     def at_ed(self, points: FloatArray) -> FloatArray:
         """The ED frame's slightly smoothed brightness (...) at `points` (..., 3)."""

@@ -6,7 +6,8 @@ from LVDeformationLib.images.series import VolumeSequence
 from LVDeformationLib.motion.clock import Clock
 from LVDeformationLib.motion.observations import Markers
 from LVDeformationLib.motion.result import Motion
-from LVDeformationLib.tracking.markers import ed_frame, expected_indices, follow, markers_of
+from LVDeformationLib.tracking.loops import ed_frame
+from LVDeformationLib.tracking.markers import expected_indices, follow, markers_of
 from LVDeformationLib.tracking.patches import pinned_at
 from LVDeformationLib.tracking.sections import WallLattice, spread_out
 from LVDeformationLib.ventricle.mesh import MID_WALL, material_grid

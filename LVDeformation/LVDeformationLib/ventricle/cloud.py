@@ -63,16 +63,22 @@ def gather(borders: Borders) -> Cloud:
     return Cloud(points, layers, weights, find_slices(points), scale)
 
 
+def too_few_points(borders: Borders) -> InputError:
+    """The error for borders that cannot show a ventricle."""
+    endo, epi = (len(np.unique(points, axis=0)) for points in (borders.endo, borders.epi))
+    return InputError(
+        f"Too few border points: {endo} distinct endo and {epi} epi. "
+        "Place about 15, on both surfaces, from base to apex and all round the wall."
+    )
+
+
 def _check(borders: Borders) -> None:
     for kind in KINDS:
         if not np.isfinite(getattr(borders, kind)).all():
             raise InputError(f"Some {kind} points of the geometry are NaN or infinite. Remove or correct them.")
     distinct = len(np.unique(np.vstack([borders.endo, borders.epi]), axis=0))
     if len(borders.endo) < LEAST_ENDO_POINTS or distinct < LEAST_POINTS:
-        raise InputError(
-            f"Too few border points: {len(borders.endo)} endo and {len(borders.epi)} epi, {distinct} of them distinct. "
-            "Place about 15, on both surfaces, from base to apex and all round the wall."
-        )
+        raise too_few_points(borders)
     _, _, widths = principal_axes(np.vstack([borders.endo, borders.epi, borders.apex, borders.base]))
     if widths[2] < LEAST_FLATNESS * widths[0] and not (len(borders.apex) and len(borders.base)):
         raise InputError(

@@ -1,0 +1,32 @@
+"""Where and when the frames of a loop lie, whether it is a slice or a volume."""
+
+from LVCommon.arrays import FloatArray
+from LVCommon.errors import InputError
+from LVDeformationLib.images.series import CineSeries, VolumeSequence
+from LVDeformationLib.motion.clock import Clock
+
+Images = CineSeries | VolumeSequence
+
+
+def study_times(images: Images, clock: Clock) -> FloatArray:
+    """The frames' times (T,) on the study's clock."""
+    return clock.study_time(times_of(images), images.rr_ms)
+
+
+def ed_frame(images: Images, clock: Clock) -> int:
+    """The frame nearest to ED, before it or after."""
+    return int(clock.gap_ms(study_times(images, clock), clock.ed_ms).argmin())
+
+
+def grid_of(images: Images) -> tuple[FloatArray, FloatArray]:
+    """The LPS position (3,) of the first pixel, and the move (D, 3) for one more along each array axis."""
+    if isinstance(images, CineSeries):
+        return images.plane.origin, images.plane.steps
+    return images.index_to_lps[:3, 3], images.steps
+
+
+def times_of(images: Images) -> FloatArray:
+    """The frame times (T,), which tracking cannot do without."""
+    if images.time_ms is None:
+        raise InputError("The images state no frame times. Give the time between frames or the RR interval.")
+    return images.time_ms
