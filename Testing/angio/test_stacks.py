@@ -8,7 +8,7 @@ import SimpleITK
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from LVAngioModelLib.files.matrices import read_matrices, write_matrices
+from LVAngioModelLib.files.matrices import read_matrices
 from LVAngioModelLib.files.sweep import read_sweep
 from LVAngioModelLib.files.sweep_options import SweepOptions
 from LVAngioModelLib.sweep.orbit import fit_orbit
@@ -91,7 +91,7 @@ def test_every_form_gives_the_same_matrices(read, form):
 
 
 def test_written_matrices_come_back(tmp_path):
-    write_matrices(tmp_path / "matrices.txt", TRUTH.matrices)
+    np.savetxt(tmp_path / "matrices.txt", TRUTH.matrices.reshape(-1, 12))
     assert read_matrices(tmp_path / "matrices.txt").matrices == pytest.approx(TRUTH.matrices, abs=1e-6)
 
 

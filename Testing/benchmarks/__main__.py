@@ -38,7 +38,8 @@ def run(folder, code, *arguments):
 
 
 def command(folder, module, words):
-    _, seconds, memory = run(folder, f"import sys; from {module} import main; sys.exit(main())", *words.split())
+    code, repeats = f"import sys; from {module} import main; sys.exit(main())", 1 if folder.name == "large" else 3
+    seconds, memory = sorted(run(folder, code, *words.split())[1:] for _ in range(repeats))[repeats // 2]
     name = "lvdeformation" if module == DEFORMATION else "lvangio"
     print(f"| {folder.name} | `{name} {words}` | {seconds:.2f} s | {memory:.0f} MB |", flush=True)
 

@@ -8,7 +8,6 @@ from LVAngioModelLib.files.simulated import write_simulated_xa
 from LVAngioModelLib.simulation.chest import procedural_chest
 from LVAngioModelLib.simulation.heart import procedural_ventricle
 from LVAngioModelLib.simulation.scanner import Protocol, ideal_matrices, primary_angles, simulate_sweep
-from LVDeformationLib.files.geometry import write_geometry
 from LVDeformationLib.files.markers import write_markers
 from LVDeformationLib.motion.observations import Markers
 from LVDeformationLib.phantom.cine import Scan, cine_phantom, phantom_heart
@@ -16,6 +15,7 @@ from LVDeformationLib.ventricle.geometry import Geometry
 from LVDeformationLib.ventricle.ideal import borders_of
 from Testing.benchmarks.timing import SEED
 from Testing.deformation.cine_dicom import write_cine_dicom
+from Testing.deformation.studies import write_geometry
 
 SCANS = {"small": Scan(frames=25, seed=SEED), "large": Scan(frames=50, pixel_mm=0.9, slice_step_mm=6, seed=SEED)}
 MARKER_COUNTS = {"small": 60, "large": 300}

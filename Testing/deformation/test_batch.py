@@ -13,9 +13,9 @@ from LVCommon.errors import InputError
 from LVCommon.files.batch import _input_fingerprint, _without_paths, run_study
 from LVCommon.files.manifest import Study
 from LVDeformationLib.files.cli import main
-from LVDeformationLib.files.geometry import write_geometry
 from LVDeformationLib.ventricle.geometry import Geometry
 from LVDeformationLib.ventricle.ideal import borders_of, ideal_ventricle
+from Testing.deformation.studies import write_geometry
 
 HEADER = "Cohort of May\nStudy;Geometry;Method;RR (ms);Surname\n"
 

@@ -18,6 +18,7 @@ from LVDeformationLib.motion.clock import Clock
 from LVDeformationLib.motion.estimator import Estimator
 from LVDeformationLib.motion.observations import Borders, Observations, Surface
 from LVDeformationLib.phantom.cine import Scan, cine_phantom, phantom_heart
+from LVDeformationLib.tracking.registration import Registration
 from LVDeformationLib.tracking.ring import ring_bounds
 from LVDeformationLib.tracking.sections import WallLattice
 from LVDeformationLib.tracking.slice_motion import SliceMotion
@@ -79,7 +80,7 @@ def test_a_slice_that_keeps_its_wall_holds_the_ring_back():
     heart, study, _ = phantom("weak")
     basal = next(series for series in study.series if heart.ventricle.frame.to_heart(series.plane.origin)[0] > 10)
     view = View(basal, WallLattice(heart.ventricle), clock_of(heart), np.zeros(3))
-    tracked, truth = SliceMotion.track(view, None), heart.motion()
+    tracked, truth = SliceMotion.track(Registration(view), None), heart.motion()
     too_far = replace(truth, fields=2.5 * truth.fields)
     bounds = ring_bounds(tracked, too_far, 8.0)
     assert len(ring_bounds(tracked, replace(truth, fields=0.5 * truth.fields), 8.0)) == 0

@@ -10,12 +10,11 @@ import numpy as np
 import pytest
 
 from LVDeformationLib.files.cli import main
-from LVDeformationLib.files.geometry import write_geometry
 from LVDeformationLib.files.results import read_result
 from LVDeformationLib.files.surfaces import read_surface
 from LVDeformationLib.phantom.cine import Scan, cine_phantom
 from Testing.deformation.cine_dicom import write_cine_dicom
-from Testing.deformation.studies import ES_MS, HEART, RR_MS, TIMES, borders, geometry, write_study
+from Testing.deformation.studies import ES_MS, HEART, RR_MS, TIMES, borders, geometry, write_geometry, write_study
 
 
 @pytest.fixture(scope="module")

@@ -14,7 +14,6 @@ from LVDeformationLib.echo.speckle import track_speckle
 from LVDeformationLib.echo.texture import persistence
 from LVDeformationLib.files.cli import main
 from LVDeformationLib.files.echo import read_echo_views
-from LVDeformationLib.files.geometry import write_geometry
 from LVDeformationLib.files.pdm import read_pdm
 from LVDeformationLib.images.series import CineStudy
 from LVDeformationLib.measures.measures import measure
@@ -22,7 +21,7 @@ from LVDeformationLib.motion.clock import Clock
 from LVDeformationLib.pipeline import Pipeline
 from LVDeformationLib.ventricle.fit import fit_ventricle
 from Testing.deformation.speckle import Tissue, echo_view, echo_volumes, write_views, write_volumes
-from Testing.deformation.studies import HEART, RR_MS, geometry
+from Testing.deformation.studies import HEART, RR_MS, geometry, write_geometry
 
 FRAMES = 30
 FRAME_MS = RR_MS / FRAMES

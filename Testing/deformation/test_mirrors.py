@@ -9,11 +9,11 @@ from scipy.spatial.transform import Rotation
 from LVCommon.errors import InputError
 from LVDeformationLib.analysis.plausibility import check_markers, check_sides, mirror_warnings
 from LVDeformationLib.files.cli import main
-from LVDeformationLib.files.geometry import read_geometry, write_geometry
+from LVDeformationLib.files.geometry import read_geometry
 from LVDeformationLib.motion.observations import Markers
 from LVDeformationLib.ventricle.fit import fit_ventricle
 from LVDeformationLib.ventricle.geometry import KINDS, Borders, Geometry
-from Testing.deformation.studies import HEART, borders
+from Testing.deformation.studies import HEART, borders, write_geometry
 
 FRAME = HEART.ventricle.frame
 ANTERIOR, INFERIOR = borders().rv

@@ -6,8 +6,8 @@ from scipy import fft
 from scipy.ndimage import fourier_gaussian, fourier_shift, map_coordinates
 
 from LVCommon.errors import InputError
+from LVCommon.sampling import interpolate
 from LVDeformationLib.images.plane import ImagePlane
-from LVDeformationLib.images.sampling import interpolate
 from LVDeformationLib.images.series import CineSeries
 from LVDeformationLib.tracking.markers import track_marker
 from LVDeformationLib.tracking.patches import pinned_at, track_patches

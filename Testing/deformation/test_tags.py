@@ -9,7 +9,6 @@ import pytest
 from LVCommon.errors import InputError
 from LVDeformationLib.files.cine import read_cine
 from LVDeformationLib.files.cli import main
-from LVDeformationLib.files.geometry import write_geometry
 from LVDeformationLib.files.pdm import read_pdm
 from LVDeformationLib.images.plane import ImagePlane
 from LVDeformationLib.images.series import CineSeries, CineStudy
@@ -24,6 +23,7 @@ from LVDeformationLib.ventricle.geometry import Geometry
 from LVDeformationLib.ventricle.ideal import borders_of, ideal_ventricle
 from LVDeformationLib.ventricle.mesh import ENDO, material_grid
 from Testing.deformation.cine_dicom import write_cine_dicom
+from Testing.deformation.studies import write_geometry
 from Testing.validation.known_hearts import prolate_heart
 from Testing.validation.marker_accuracy import at_es, true_measures
 from Testing.validation.tagged_phantom import TAGGED_SCAN, Tagging, tag_errors, tagged_phantom

@@ -5,7 +5,6 @@ import functools
 import numpy as np
 import SimpleITK
 
-from LVAngioModelLib.files.matrices import write_matrices
 from LVAngioModelLib.files.simulated import write_simulated_xa
 from LVAngioModelLib.simulation.chest import procedural_chest
 from LVAngioModelLib.simulation.heart import procedural_ventricle
@@ -32,6 +31,6 @@ def write_stack_files(folder):
     """The stack, its matrices and its R peaks."""
     paths = folder / "views.nrrd", folder / "matrices.txt", folder / "r_peaks.txt"
     SimpleITK.WriteImage(SimpleITK.GetImageFromArray(small_sweep().intensities), str(paths[0]))
-    write_matrices(paths[1], small_sweep().matrices)
+    np.savetxt(paths[1], small_sweep().matrices.reshape(-1, 12))
     np.savetxt(paths[2], small_sweep().r_peaks_ms)
     return paths

@@ -7,7 +7,6 @@ import numpy as np
 import SimpleITK
 from scipy.ndimage import binary_dilation
 
-from LVAngioModelLib.files.matrices import write_matrices
 from LVAngioModelLib.files.simulated import write_simulated_xa
 from LVAngioModelLib.simulation.cases import USUAL_SHAPE
 from LVAngioModelLib.simulation.chest import chest_from_ct
@@ -116,7 +115,7 @@ def write_case(folder, case, simulated):
         write_simulated_xa(folder / "sweep.dcm", simulated)
         return [str(folder / "sweep.dcm")], []
     SimpleITK.WriteImage(SimpleITK.GetImageFromArray(simulated.intensities), folder / "stack.nrrd")
-    write_matrices(folder / "matrices.txt", simulated.matrices)
+    np.savetxt(folder / "matrices.txt", simulated.matrices.reshape(-1, 12))
     times, peaks = simulated.times_ms, simulated.r_peaks_ms
     np.savetxt(folder / "r_peaks.txt", peaks[(peaks >= 0) & (peaks <= times[-1])], fmt="%.1f")
     stack = [

@@ -8,8 +8,8 @@ from scipy import ndimage
 from LVAngioModelLib.borders.views import BorderViews
 from LVAngioModelLib.mesh.silhouette import extract_silhouettes
 from LVAngioModelLib.mesh.ventricle import VentricleMesh
-from LVAngioModelLib.sweep.sampling import bilinear
 from LVCommon.arrays import FloatArray, IntArray
+from LVCommon.sampling import interpolate
 
 STEP_MM = 0.5
 OFFSETS_MM = np.arange(-20, 14, STEP_MM)
@@ -58,7 +58,7 @@ def _edge_profiles(views: BorderViews, static: VentricleMesh) -> FloatArray:
     for view, image in enumerate(views.subtracted):
         reach = OFFSETS_MM / outline.mm_per_pixel[view]
         pixels = outline.pixels[view].T[..., None] + outline.normals[view].T[..., None] * reach
-        profiles.append(np.roll(bilinear(image, *pixels.astype(np.float32)), -starts[view], axis=0))
+        profiles.append(np.roll(interpolate(image, pixels[::-1]), -starts[view], axis=0))
     sectors = ndimage.gaussian_filter1d(profiles, POINTS_PER_SECTOR / 2, axis=1, mode="wrap")[:, ::POINTS_PER_SECTOR]
     slopes = -np.gradient(sectors, axis=2)
     fine, coarse = (ndimage.gaussian_filter1d(slopes, width / STEP_MM, mode="nearest") for width in EDGE_BAND_MM)

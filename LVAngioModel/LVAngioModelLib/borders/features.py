@@ -12,8 +12,8 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from LVAngioModelLib.borders.views import BorderViews
-from LVAngioModelLib.sweep.sampling import bilinear
 from LVCommon.arrays import FloatArray, IntArray
+from LVCommon.sampling import interpolate
 
 STEP_MM = 1.0
 OFFSETS = np.array([-7, -5, -3, -2, -1, 0, 1, 2, 3, 5, 7])
@@ -67,7 +67,7 @@ def steerable_features(
     sides = [(x - aside * down + distances * across, y + aside * across + distances * down) for aside in SIDEWAYS_MM]
     measures = []
     for images in (views.raw, views.subtracted):
-        measures += _measures(*(bilinear(images, *side, indices[:, None]) for side in sides))
+        measures += _measures(*(interpolate(images, side[::-1], indices[:, None]) for side in sides))
     return Features(np.stack(measures))
 
 

@@ -12,7 +12,6 @@ from LVAngioModelLib.sweep.checks import MOST_VIEWS, check_rotates
 from LVAngioModelLib.sweep.projection import normalize
 from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
-from LVCommon.files.folders import new_file
 from LVCommon.files.tables import is_comment, read_text
 
 RTK_VERSIONS = ("2", "3")
@@ -53,12 +52,6 @@ def read_matrices(path: Path) -> MatrixFile:
     matrices = np.array([_matrix(path.name, view, block) for view, block in enumerate(blocks)])
     check_rotates(matrices[:, 2, :3])
     return MatrixFile(normalize(matrices), is_rtk)
-
-
-def write_matrices(path: Path, matrices: FloatArray) -> None:
-    """Write matrices (views, 3, 4) as plain text, one view a line."""
-    with new_file(path) as staging:
-        np.savetxt(staging, matrices.reshape(-1, 12), fmt="%.12g")
 
 
 def _cells(text: str) -> list[str]:

@@ -3,11 +3,12 @@
 import numpy as np
 from pydicom import Dataset
 
-from LVAngioModelLib.files.xa_header import by_frame, numbers
+from LVAngioModelLib.files.xa_header import by_frame
 from LVAngioModelLib.sweep.checks import check_rotates
 from LVAngioModelLib.sweep.projection import c_arm_matrices
 from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
+from LVCommon.files.dicom_values import numbers
 
 NAMES = ("Primary", "Secondary")
 LARGEST_STEP_DEG = 10.0

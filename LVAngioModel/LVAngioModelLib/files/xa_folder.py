@@ -8,10 +8,11 @@ from pydicom import Dataset
 from pydicom.valuerep import TM
 
 from LVAngioModelLib.files.xa_angles import NAMES, viewing_directions
-from LVAngioModelLib.files.xa_header import is_enhanced, numbers
+from LVAngioModelLib.files.xa_header import is_enhanced
 from LVAngioModelLib.sweep import checks
 from LVCommon.errors import InputError
 from LVCommon.files.dicom import frame_count, read_header, reading
+from LVCommon.files.dicom_values import numbers
 from LVCommon.files.folders import files_under
 from LVCommon.units import MS_PER_S
 

@@ -6,11 +6,12 @@ from pydicom import Dataset
 from LVAngioModelLib.files.sweep_options import SweepOptions
 from LVAngioModelLib.files.xa_angles import read_angles
 from LVAngioModelLib.files.xa_detector import imager_spacing_mm, isocenter_offsets_mm, stored_orientation
-from LVAngioModelLib.files.xa_header import PIXEL_PROPERTIES, by_frame, numbers
+from LVAngioModelLib.files.xa_header import PIXEL_PROPERTIES, by_frame
 from LVAngioModelLib.sweep.projection import c_arm_matrices
 from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
 from LVCommon.files.dicom import frame_value
+from LVCommon.files.dicom_values import numbers
 
 OFF_CENTER_MM = 2.0
 OBLIQUE_DEG = 3.0

@@ -1,22 +1,13 @@
-"""Numbers from the header of a classic or enhanced X-ray angiography file."""
-
-from typing import Any
+"""Attributes, frame by frame, of a classic or enhanced X-ray angiography file."""
 
 import numpy as np
 from pydicom import Dataset
 
 from LVCommon.arrays import FloatArray
 from LVCommon.files.dicom import frame_count, frame_value
+from LVCommon.files.dicom_values import numbers
 
 PIXEL_PROPERTIES = "FramePixelDataPropertiesSequence"
-
-
-def numbers(value: Any) -> FloatArray:
-    """An attribute's values as a flat array; empty if it is absent or empty."""
-    values = np.array([] if value is None or value == "" else value, dtype=float).ravel()
-    if not np.isfinite(values).all():
-        raise ValueError("a number is not finite")
-    return values
 
 
 def by_frame(header: Dataset, group: str, keyword: str) -> FloatArray | None:

@@ -8,10 +8,11 @@ from PIL import Image, ImageDraw
 from pydicom import Dataset
 
 from LVAngioModelLib.files.xa_detector import imager_spacing_mm
-from LVAngioModelLib.files.xa_header import PIXEL_PROPERTIES, numbers
+from LVAngioModelLib.files.xa_header import PIXEL_PROPERTIES
 from LVAngioModelLib.sweep.intensity import Encoding
 from LVCommon.arrays import BoolArray, FloatArray
 from LVCommon.files.dicom import frame_value, read_pixels
+from LVCommon.files.dicom_values import numbers
 
 RELATIONSHIPS = {"LIN": "linear", "LOG": "logarithmic"}
 

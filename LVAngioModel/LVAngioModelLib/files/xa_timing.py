@@ -2,14 +2,14 @@
 
 import numpy as np
 from pydicom import Dataset
-from pydicom.tag import Tag
 from pydicom.valuerep import DT
 
 from LVAngioModelLib.beats.ecg import find_r_peaks
-from LVAngioModelLib.files.xa_header import by_frame, numbers
+from LVAngioModelLib.files.xa_header import by_frame
 from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
 from LVCommon.files.dicom import frame_count, frame_value
+from LVCommon.files.dicom_values import cine_times_ms, numbers
 from LVCommon.units import MS_PER_S
 
 CURVE_GROUPS = range(0x5000, 0x5020, 2)
@@ -26,15 +26,7 @@ def read_times(header: Dataset) -> FloatArray | None:
         if all(stamps) and len(set(stamps)) == frames:
             moments = [DT(str(stamp)) for stamp in stamps]
             return np.array([(moment - moments[0]).total_seconds() * MS_PER_S for moment in moments])
-    gaps, step = numbers(header.get("FrameTimeVector")), numbers(header.get("FrameTime"))
-    has_step = step.sum() > 0
-    if len(gaps) == frames and not (has_step and header.get("FrameIncrementPointer") == Tag("FrameTime")):
-        # Unlike the angle increments, these are gaps to the frame before.
-        return np.cumsum(gaps) - gaps[0]
-    if has_step:
-        return np.arange(frames) * step[0]
-    rate = numbers(header.get("CineRate")).sum()
-    return np.arange(frames) * MS_PER_S / rate if rate > 0 else None
+    return cine_times_ms(header)
 
 
 def read_embedded_r_peaks(header: Dataset, times_ms: FloatArray) -> FloatArray | None:

@@ -1,6 +1,7 @@
 """The spatial modes of the joint fit, with how far each is expected to move the mesh."""
 
 from dataclasses import dataclass
+from itertools import islice
 from typing import Self
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy.spatial.distance import cdist
 
 from LVAngioModelLib.mesh.ventricle import AORTIC, VentricleMesh
 from LVCommon.arrays import FloatArray, unit
+from LVCommon.smooth_fields import farthest_first, matern_modes
 from LVCommon.surfaces import vertex_area_vectors
 
 # Lengths hold for a ventricle of this volume, and scale with its cube root.
@@ -49,15 +51,14 @@ class SpatialModes:
 def spatial_modes(static: VentricleMesh, count: int) -> SpatialModes:
     """Contraction and shortening, then smooth motion in any direction, then finer motion along the normals."""
     scale = np.cbrt(static.volume_ml / REFERENCE_VOLUME_ML)
-    landmarks = static.vertices[_spread_out(static.vertices, LANDMARKS)]
-    distances = cdist(static.vertices, landmarks) / scale, cdist(landmarks, landmarks) / scale
+    landmarks = static.vertices[[index for index, _ in islice(farthest_first(static.vertices), LANDMARKS)]]
 
     axis, from_apex = static.frame.axes[0], static.vertices - static.apex
     shortening = np.outer(from_apex @ axis, axis)
     contraction = from_apex - (1 - SHORTENING_FOR_NARROWING) * shortening
-    smooth = _eigenfunctions(*distances, VECTOR_WIDTH_MM, VECTOR_FUNCTIONS)
+    smooth = matern_modes(static.vertices, landmarks, scale * VECTOR_WIDTH_MM, VECTOR_FUNCTIONS)
     vectors = scale * (smooth[:, None, :, None] * np.eye(3)[:, None, :]).reshape(len(smooth), 3, -1)
-    fine = _eigenfunctions(*distances, NORMAL_WIDTH_MM, count - WHOLE_MODES - vectors.shape[-1])
+    fine = matern_modes(static.vertices, landmarks, scale * NORMAL_WIDTH_MM, count - WHOLE_MODES - vectors.shape[-1])
     groups = [
         (contraction[..., None], CONTRACTION_SD),
         (shortening[..., None], SHORTENING_SD),
@@ -66,26 +67,6 @@ def spatial_modes(static: VentricleMesh, count: int) -> SpatialModes:
     ]
     sds = np.concatenate([np.tile(sd, (fields.shape[-1], 1)) for fields, sd in groups])
     return SpatialModes(np.concatenate([fields for fields, _ in groups], axis=-1), *sds.T)
-
-
-def _spread_out(points: FloatArray, count: int) -> list[int]:
-    """Indices of points that each lie as far as possible from those before."""
-    chosen, gaps = [0], np.full(len(points), np.inf)
-    while len(chosen) < min(count, len(points)):
-        gaps = np.minimum(gaps, np.sum((points - points[chosen[-1]]) ** 2, axis=1))
-        chosen.append(int(gaps.argmax()))
-    return chosen
-
-
-def _eigenfunctions(to_landmarks: FloatArray, between: FloatArray, width_mm: float, count: int) -> FloatArray:
-    """(V, count) leading terms of a Matérn 3/2 field of unit variance, by Nyström's method."""
-
-    def kernel(distances: FloatArray) -> FloatArray:
-        reduced = np.sqrt(3) * distances / width_mm
-        return (1 + reduced) * np.exp(-reduced)
-
-    values, vectors = np.linalg.eigh(kernel(between))
-    return kernel(to_landmarks) @ (vectors / np.sqrt(np.abs(values)))[:, ::-1][:, :count]
 
 
 def _wall_normals(static: VentricleMesh, scale: float) -> FloatArray:

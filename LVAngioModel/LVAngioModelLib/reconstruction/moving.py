@@ -13,8 +13,8 @@ from LVAngioModelLib.mesh.ventricle import BeatingMesh, VentricleMesh, interpola
 from LVAngioModelLib.reconstruction.filtering import FilteredViews
 from LVAngioModelLib.reconstruction.grid import Grid
 from LVAngioModelLib.sweep.projection import homogeneous
-from LVAngioModelLib.sweep.sampling import bilinear
 from LVCommon.arrays import BoolArray, FloatArray, IntArray, apply_affine
+from LVCommon.sampling import interpolate
 from LVCommon.surfaces import vertex_normals
 
 CELL_MM = 4.0
@@ -68,7 +68,7 @@ class MovingSums:
         for slot in range(filled):
             image, at_nodes = self._prepared[slot]
             columns, rows, weights = at_nodes.take(self._corners[block], axis=1) @ self._trilinear
-            weights *= bilinear(image, columns, rows)
+            weights *= interpolate(image, (rows, columns))
             self._values[block] += weights
 
     def store(self, voxels: FloatArray, columns: BoolArray, slices: BoolArray) -> None:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from LVAngioModelLib.sweep.sampling import bilinear
 from LVCommon.arrays import FloatArray
+from LVCommon.sampling import interpolate
 
 PIXELS_AT_ONCE = 2**15
 """Few enough that the temporary arrays stay in the processor's cache."""
@@ -37,7 +37,7 @@ def rectified(image: FloatArray, new_to_old: FloatArray, shape: tuple[int, int],
     resampled = np.empty(shape, np.float32)
     for band in row_bands(shape):
         scaled = by_column[:, None, :] + by_row[:, band, None]
-        resampled[band] = bilinear(image, scaled[0] / scaled[2], scaled[1] / scaled[2])
+        resampled[band] = interpolate(image, scaled[1::-1] / scaled[2])
     return resampled
 
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter
 
 from LVCommon.arrays import BoolArray, FloatArray, IntArray
-from LVDeformationLib.images.sampling import interpolate
+from LVCommon.sampling import interpolate
 
 FINEST_MM = {2: 0.3, 3: 0.7}
 """For slices and for volumes. Finer pixels show no more of the speckle, so they are merged."""

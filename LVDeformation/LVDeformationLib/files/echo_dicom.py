@@ -6,12 +6,12 @@ import numpy as np
 import pydicom
 from pydicom import uid
 from pydicom.pixels import apply_color_lut
-from pydicom.tag import Tag
 
 from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
 from LVCommon.files.dicom import frame_count, read_header, read_pixels, reading
-from LVCommon.units import MM_PER_CM, MS_PER_S
+from LVCommon.files.dicom_values import cine_times_ms, numbers
+from LVCommon.units import MM_PER_CM
 from LVDeformationLib.echo.loop import EchoLoop
 from LVDeformationLib.echo.sector import gray_sector
 
@@ -71,8 +71,8 @@ def read_echo_loop(path: Path, point: FloatArray | None = None) -> EchoLoop:
             pixels = pixels.max() - pixels
         frames = np.zeros(pixels.shape[:3], np.uint8)
         frames[:, *box] = gray_sector(pixels[:, *box], palette)
-        waves = np.unique(_numbers(header, "RWaveTimeVector"))
-        return EchoLoop(frames, _times(header), spacing_mm, tuple(waves[np.isfinite(waves)].tolist()))
+        waves = np.unique(np.array(header.get("RWaveTimeVector"), float))
+        return EchoLoop(frames, cine_times_ms(header), spacing_mm, tuple(waves[np.isfinite(waves)].tolist()))
 
 
 def _region(header: pydicom.Dataset, point: FloatArray | None) -> tuple[Box, FloatArray | None]:
@@ -85,7 +85,7 @@ def _region(header: pydicom.Dataset, point: FloatArray | None) -> tuple[Box, Flo
     ]
     if not regions:
         # Ultrasound has no pixel spacing of its own, and converters write 1 mm where they know none.
-        spacing_mm = _numbers(header, "PixelSpacing")
+        spacing_mm = numbers(header.get("PixelSpacing"))
         return whole, None if (spacing_mm == 1).all() else _possible(spacing_mm)
     low = np.array([[each.RegionLocationMinY0, each.RegionLocationMinX0] for each in regions], int)
     high = np.array([[each.RegionLocationMaxY1, each.RegionLocationMaxX1] for each in regions], int)
@@ -98,27 +98,10 @@ def _region(header: pydicom.Dataset, point: FloatArray | None) -> tuple[Box, Flo
         return whole, None
     region, (rows, columns) = regions[chosen], map(slice, low[chosen], high[chosen] + 1)
     in_cm = region.get("PhysicalUnitsXDirection") == region.get("PhysicalUnitsYDirection") == CENTIMETERS
-    deltas = np.append(_numbers(region, "PhysicalDeltaY"), _numbers(region, "PhysicalDeltaX"))
+    deltas = np.append(numbers(region.get("PhysicalDeltaY")), numbers(region.get("PhysicalDeltaX")))
     return (rows, columns), _possible(MM_PER_CM * np.abs(deltas)) if in_cm else None
 
 
 def _possible(spacing_mm: FloatArray) -> FloatArray | None:
     within = (spacing_mm > SPACING_RANGE_MM[0]) & (spacing_mm < SPACING_RANGE_MM[1])
     return spacing_mm if len(spacing_mm) == 2 and within.all() else None
-
-
-def _times(header: pydicom.Dataset) -> FloatArray | None:
-    """From the attribute that the frame increment pointer names, or else from the first that is usable."""
-    gaps = frame_count(header) - 1
-    rates = _numbers(header, "CineRate")
-    vector, nominal = _numbers(header, "FrameTimeVector")[1:], _numbers(header, "FrameTime").repeat(gaps)
-    stated = (nominal, vector) if header.get("FrameIncrementPointer") == Tag("FrameTime") else (vector, nominal)
-    for steps in (*stated, (MS_PER_S / rates[rates > 0]).repeat(gaps)):
-        if len(steps) == gaps and ((steps > 0) & (steps < np.inf)).all():
-            return np.append(0, steps.cumsum())
-    return None
-
-
-def _numbers(dataset: pydicom.Dataset, keyword: str) -> FloatArray:
-    value = dataset.get(keyword)
-    return np.array([] if value is None else value, float).ravel()

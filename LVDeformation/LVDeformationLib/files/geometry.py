@@ -1,4 +1,4 @@
-"""Read whatever the user gives as geometry, and write it as a table."""
+"""Read whatever the user gives as geometry."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from LVCommon.errors import InputError
-from LVCommon.files.tables import read_table, write_table
+from LVCommon.files.tables import read_table
 from LVDeformationLib.files import markups
 from LVDeformationLib.files.cine import IMAGE_SUFFIXES
 from LVDeformationLib.files.guide_points import is_guide_point_file, read_guide_points
@@ -41,17 +41,6 @@ def read_geometry(
     if not parts:
         raise InputError("The geometry holds no placed points. Place border points and an RV landmark.")
     return Geometry.of(parts)
-
-
-def write_geometry(path: Path, geometry: Geometry) -> None:
-    """Write the table that ``read_geometry`` reads."""
-    rows = (
-        [kind, *point, moment.time_ms, moment.rr_ms]
-        for moment in geometry.moments
-        for kind in KINDS + SIDES
-        for point in getattr(moment, kind)
-    )
-    write_table(path, ["kind", "l", "p", "s", "time_ms", "rr_ms"], rows)
 
 
 def _files(path: Path) -> list[Path]:

@@ -5,6 +5,7 @@ away. So the prior is a mixture: no scar, or one of a few hundred. The observati
 """
 
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
 from LVCommon.arrays import FloatArray
+from LVCommon.smooth_fields import farthest_first
 from LVDeformationLib.motion.elasticity import ElasticWall
 
 SCAR_PROBABILITY = 0.5
@@ -27,19 +29,14 @@ Columns are its preferred circumferential and longitudinal strain against its su
 
 def scar_candidates(wall: ElasticWall, points: FloatArray) -> FloatArray:
     """Displacements (L, D, P) for L patches centered on `points` (n, 3): one for each row of `LOSSES`."""
-    distances = cdist(points, points)
-    patches = np.vstack([np.exp(-((distances[_spread(distances, SPACING_SHARE * r)] / r) ** 4)) for r in RADII_MM])
+    patches = np.vstack([np.exp(-((cdist(_centers(points, radius), points) / radius) ** 4)) for radius in RADII_MM])
     effects = patches @ np.stack([wall.under(cc=1, rr=-1), wall.under(ll=1, rr=-1), wall.bulge])
     return LOSSES @ effects.swapaxes(0, 1)
 
 
-def _spread(distances: FloatArray, spacing: float) -> list[int]:
-    """Indices of points that leave none further than `spacing` from one of them."""
-    chosen, gaps = [0], distances[0]
-    while gaps.max() > spacing:
-        chosen.append(int(gaps.argmax()))
-        gaps = np.minimum(gaps, distances[chosen[-1]])
-    return chosen
+def _centers(points: FloatArray, radius_mm: float) -> FloatArray:
+    apart = takewhile(lambda found: found[1] > SPACING_SHARE * radius_mm, farthest_first(points))
+    return points[[index for index, _ in apart]]
 
 
 @dataclass(frozen=True, eq=False)

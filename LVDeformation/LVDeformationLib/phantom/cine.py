@@ -10,8 +10,8 @@ from scipy.ndimage import gaussian_filter
 from LVCommon.arrays import FloatArray
 from LVCommon.frames import HeartFrame
 from LVCommon.progress import Progress, silent
+from LVCommon.sampling import interpolate
 from LVDeformationLib.images.plane import ImagePlane
-from LVDeformationLib.images.sampling import interpolate
 from LVDeformationLib.images.series import CineSeries, CineStudy
 from LVDeformationLib.motion.clock import Clock
 from LVDeformationLib.phantom.anatomy import BLOOD, HeartTissue, chest, heart_tissue, smooth_noise

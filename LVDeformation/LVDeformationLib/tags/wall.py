@@ -7,9 +7,9 @@ and where that muscle was at ED.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from LVCommon.arrays import FloatArray, IntArray, unit
+from LVCommon.smooth_fields import matern_modes
 from LVDeformationLib.images.plane import ImagePlane
 from LVDeformationLib.ventricle.mesh import ENDO, EPI, material_grid
 from LVDeformationLib.ventricle.model import Ventricle
@@ -47,7 +47,9 @@ class Wall:
         self.depths = np.linspace(SURFACE_MARGIN, 1 - SURFACE_MARGIN, max(3, int(thickness_mm / spacing_mm) + 2))
         self._ed_surfaces = self._surfaces(along, around)
         self._ed_flare = _flare(self._ed_surfaces)
-        self._modes = _smooth_modes(self._ed_surfaces.mean(axis=0), coarse.mean(axis=0), ventricle.length_mm)
+        mid_wall, anchors = (surfaces.mean(axis=0).reshape(-1, 3) for surfaces in (self._ed_surfaces, coarse))
+        modes = matern_modes(mid_wall, anchors, CORRELATION_LENGTH * ventricle.length_mm, MODE_COUNTS[0])
+        self._modes = modes.reshape(along, around, -1)
         self.size = sum(MODE_COUNTS)
         self.ed_lattice = self.lattice(np.zeros((self.size, 3)))
         self.shape = self.ed_lattice.shape[:3]
@@ -132,15 +134,3 @@ def _flare(surfaces: FloatArray) -> FloatArray:
     """The wall's `flare` (along, around) between two lattice surfaces."""
     around = np.roll(surfaces, -1, axis=2) - np.roll(surfaces, 1, axis=2)
     return flare(*np.linalg.norm(np.cross(around, np.gradient(surfaces, axis=1)), axis=-1))
-
-
-def _smooth_modes(points: FloatArray, anchors: FloatArray, length_mm: float) -> FloatArray:
-    """Leading modes (..., count) at ``points`` (..., 3) of a Matérn field of unit variance, by Nyström's method."""
-
-    def covariance(first: FloatArray) -> FloatArray:
-        distance = cdist(first.reshape(-1, 3), anchors.reshape(-1, 3)) * np.sqrt(3) / (CORRELATION_LENGTH * length_mm)
-        return (1 + distance) * np.exp(-distance)
-
-    variances, vectors = np.linalg.eigh(covariance(anchors))
-    leading = (vectors / np.sqrt(np.maximum(variances, 1e-12)))[:, ::-1][:, : MODE_COUNTS[0]]
-    return (covariance(points) @ leading).reshape(*points.shape[:-1], -1)

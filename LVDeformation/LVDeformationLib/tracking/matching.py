@@ -7,7 +7,7 @@ import numpy as np
 from scipy import fft
 
 from LVCommon.arrays import BoolArray, FloatArray, IntArray
-from LVDeformationLib.images.sampling import interpolate
+from LVCommon.sampling import interpolate
 
 REFINEMENTS = 2
 SAMPLES_PER_INDEPENDENT_ERROR = 3.0  # Along each axis: neighboring samples share their mismatch.

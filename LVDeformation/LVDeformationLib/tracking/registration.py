@@ -8,7 +8,7 @@ from scipy.linalg.lapack import spotrf, spotrs
 from scipy.ndimage import gaussian_filter
 
 from LVCommon.arrays import FloatArray, unit
-from LVDeformationLib.images.sampling import interpolate
+from LVCommon.sampling import interpolate
 from LVDeformationLib.tracking.view import View
 from LVDeformationLib.tracking.warp import CAVITY_MM, OUTSIDE_MM, Warp
 
@@ -45,7 +45,7 @@ class _Level:
         return self.indices + self.modes @ amplitudes
 
     def brightness(self, frame: int, amplitudes: FloatArray) -> FloatArray:
-        return interpolate(self.images[frame, :1], self.places(amplitudes))[0]
+        return interpolate(self.images[frame, 0], self.places(amplitudes))
 
     def misfit(self, frame: int, amplitudes: FloatArray, template: FloatArray) -> float:
         """The robust sum of squares that the weights of `linearized` minimize."""

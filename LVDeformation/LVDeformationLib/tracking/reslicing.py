@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from scipy.ndimage import uniform_filter
 
+from LVCommon.sampling import interpolate
 from LVDeformationLib.images.plane import ImagePlane
-from LVDeformationLib.images.sampling import interpolate
 from LVDeformationLib.images.series import CineSeries, VolumeSequence
 from LVDeformationLib.tracking.sections import WallLattice
 from LVDeformationLib.ventricle.model import Ventricle
@@ -48,7 +48,7 @@ def resliced(volume: VolumeSequence, wall: WallLattice) -> list[CineSeries]:
     indices = np.moveaxis((np.stack([plane.to_lps(pixels) for plane in planes.values()]) - origin) @ to_indices, -1, 0)
     # Voxels much finer than the pixels are averaged, or their noise would come through whole.
     window = 2 * (pixel_mm / np.linalg.norm(volume.steps, axis=1) / 2).astype(int) + 1
-    cuts = [interpolate(uniform_filter(frame, window, np.float32)[None], indices)[0] for frame in volume.frames]
+    cuts = [interpolate(uniform_filter(frame, window, np.float32), indices) for frame in volume.frames]
     return [
         CineSeries(name=f"{volume.name} {name}", frames=frames, plane=plane, time_ms=volume.time_ms, rr_ms=volume.rr_ms)
         for (name, plane), frames in zip(planes.items(), np.stack(cuts, axis=1), strict=True)

@@ -49,10 +49,9 @@ class SliceMotion:
     doubt: FloatArray
 
     @classmethod
-    def track(cls, view: View, guide: Motion | None) -> "SliceMotion":
+    def track(cls, registration: Registration, guide: Motion | None) -> "SliceMotion":
         """Follow the slice, starting each search from `guide`, the current estimate of the motion."""
-        registration = Registration(view)
-        depths = registration.depths.select(slice(None, None, PROBE_STRIDE))
+        view, depths = registration.view, registration.depths.select(slice(None, None, PROBE_STRIDE))
         apparent = np.zeros((len(view.times_ms), *depths.foot.shape))
         if guide is not None:
             # The picture moves with the tissue, and outwards where a wider part of the wall sinks into the slice.

@@ -13,6 +13,7 @@ from LVDeformationLib.tracking.alignment import aligned_views
 from LVDeformationLib.tracking.borders import borders_of_slice
 from LVDeformationLib.tracking.hinges import track_hinges
 from LVDeformationLib.tracking.landmarks import landmarks_of_slice
+from LVDeformationLib.tracking.registration import Registration
 from LVDeformationLib.tracking.ring import ring_bounds, slice_gap_mm
 from LVDeformationLib.tracking.sections import WallLattice
 from LVDeformationLib.tracking.slice_motion import SliceMotion
@@ -49,16 +50,18 @@ def track_study(
     shifts = {view.series.name: view.shift for view in views}
     progress(0, "Tracking the mitral ring")
     hinges = Markers.join(map(track_hinges, views))
+    registrations = [Registration(view) for view in views]  # Meanwhile the guide's prior is still being built.
     guide = estimate(Observations(hinges, slice_shifts=shifts)) if estimate else None
     motions, borders = [], []
-    for number, view in enumerate(views):
+    for number, registration in enumerate(registrations):
         progress(RING_SHARE + (1 - RING_SHARE) * number / len(views), "Tracking the wall")
-        motions.append(SliceMotion.track(view, guide))
+        motions.append(SliceMotion.track(registration, guide))
     if estimate and motions and not len(hinges):
         # So far the base has descended as the prior's does, which in a weak heart would cost the basal slices.
         guide = estimate(Observations(borders=Borders.join(map(borders_of_slice, motions)), slice_shifts=shifts))
         motions = [
-            SliceMotion.track(each.view, guide) if each.view.leaps else replace(each, guide=guide) for each in motions
+            SliceMotion.track(each.registration, guide) if each.view.leaps else replace(each, guide=guide)
+            for each in motions
         ]
         borders = [ring_bounds(motion, guide, slice_gap_mm(views)) for motion in motions]
     markers = [hinges, *(landmarks_of_slice(motion) for motion in motions if motion.view.series in study.series)]

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 
 from LVCommon.arrays import FloatArray, unit
+from LVCommon.sampling import interpolate
 from LVDeformationLib.images.plane import ImagePlane
-from LVDeformationLib.images.sampling import interpolate
 from LVDeformationLib.images.series import CineSeries
 from LVDeformationLib.motion.clock import Clock
 from LVDeformationLib.tracking.loops import ed_frame, study_times
@@ -117,7 +117,7 @@ class View:
 
     def at_ed(self, points: FloatArray) -> FloatArray:
         """The ED frame's slightly smoothed brightness (...) at `points` (..., 3)."""
-        return interpolate(self._ed_image, np.moveaxis(self.plane.to_indices(points), -1, 0))[0]
+        return interpolate(self._ed_image, np.moveaxis(self.plane.to_indices(points), -1, 0))
 
     def cavity_and_wall(self, offsets: FloatArray | float = 0.0) -> tuple[FloatArray, FloatArray]:
         """ED brightness (..., n) just inside the endocardium and in the wall behind, moved by `offsets` (..., 1, 3)."""
@@ -140,4 +140,4 @@ class View:
     @cached_property
     def _ed_image(self) -> FloatArray:
         sigma = 0.8 * self.wall.scale / self.plane.spacing_mm
-        return gaussian_filter(self.series.frames[self.ed_frame], sigma, output=np.float32)[None]
+        return gaussian_filter(self.series.frames[self.ed_frame], sigma, output=np.float32)
