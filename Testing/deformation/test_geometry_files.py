@@ -220,6 +220,11 @@ def test_a_4d_label_map_gives_borders_on_the_frames_that_have_labels(coarse, nam
     assert moments[1].endo.mean(axis=0) == pytest.approx(single.endo.mean(axis=0), abs=1e-3)
 
 
+def test_two_segmentations_are_not_pooled_into_one_shape(coarse):
+    with pytest.raises(InputError, match="one 4D label map"):
+        read_geometry([coarse / "s.nrrd", coarse / "s.seg.nrrd"], "7", "1", "2")
+
+
 @settings(max_examples=60)
 @given(st.floats(0, 1), st.sampled_from([b"", b"0", b"-1", b"9" * 11, b"nan", b"1e308", b"none", b"\xff", b"\n", b"2"]))
 def test_a_damaged_segmentation_header_gives_finite_points_or_one_message(coarse, place, junk):

@@ -28,9 +28,15 @@ def read_geometry(
     """
     files = [file for path in paths for file in _files(path)]
     surfaces = [file for file in files if file.suffix.lower() in SURFACE_SUFFIXES]
+    segmentations = [file for file in files if file.name.lower().endswith(IMAGE_SUFFIXES)]
+    if len(segmentations) > 1:
+        raise InputError(
+            "Several segmentations would be pooled into one shape, since they state no times. Give the one of ED "
+            "alone, or all frames as one 4D label map."
+        )
     parts = [_read_surfaces(surfaces)] if surfaces else []
     for file in files:
-        if file.name.lower().endswith(IMAGE_SUFFIXES):
+        if file in segmentations:
             from LVDeformationLib.files.segmentation import read_segmentation  # SimpleITK is slow to import.
 
             parts += read_segmentation(file, {"cavity": cavity, "wall": wall, "rv": rv})
