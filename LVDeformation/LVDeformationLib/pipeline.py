@@ -10,9 +10,11 @@ from LVCommon.threads import one_blas_thread, thread_pool
 from LVDeformationLib.analysis.plausibility import (
     check_markers,
     check_sides,
+    frame_warnings,
     marker_warnings,
     mirror_warnings,
     motion_warnings,
+    off_wall_warnings,
 )
 from LVDeformationLib.analysis.reference import find_reference
 from LVDeformationLib.analysis.result import Result
@@ -168,8 +170,10 @@ class Pipeline:
             *mirror_warnings(self.ventricle),
             *self.tracked.warnings,
             *marker_warnings(observations.markers),
+            *off_wall_warnings(observations.aligned().markers, self.ventricle, motion.clock),
             *motion.warnings,
-            *motion_warnings(measures),
+            *frame_warnings(observations, motion.clock, measures.es_ms),
+            *motion_warnings(measures, self.clock.rr_ms),
         )
         pdm = self._estimator.pdm_for(observations)
         provenance, simulated = (pdm.provenance, pdm.simulated) if pdm else ((), False)

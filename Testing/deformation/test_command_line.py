@@ -85,6 +85,7 @@ def test_move_prints_where_the_tissue_goes(folder, tmp_path, capsys):
     points = (borders().endo[::9] + borders().epi[::9]) / 2
     rows = "".join(f"p{number},{-x},{-y},{z}\n" for number, (x, y, z) in enumerate(points))
     (tmp_path / "points.csv").write_text("label,r,a,s\n" + rows)
+    assert main(["move", str(folder), str(tmp_path / "points.csv"), "--time-ms", str(ES_MS / 1000)]) == 2
     assert main(["move", str(folder), str(tmp_path / "points.csv"), "--time-ms", str(ES_MS + RR_MS)]) == 0
     header, *moved = csv.reader(capsys.readouterr().out.splitlines())
     assert header == ["label", "l", "p", "s"]

@@ -9,6 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from LVCommon.errors import InputError
 from LVCommon.frames import flip_lps_ras
+from LVDeformationLib.analysis.plausibility import motion_warnings
 from LVDeformationLib.analysis.schedule import make_schedule
 from LVDeformationLib.analysis.settings import Settings
 from LVDeformationLib.analysis.slice_names import SliceNames
@@ -116,6 +117,29 @@ def test_a_marker_on_one_frame_is_named_and_changes_nothing():
     )
 
 
+@pytest.mark.parametrize(("times", "missed"), [(TIMES[2:8], "near ED"), (TIMES[:2], "near ES")])
+def test_frames_that_miss_ed_or_es_are_pointed_out(times, missed):
+    (warning,) = analyzed(None, markers(times), rr_ms=RR_MS, ed_ms=0.0).warnings
+    assert missed in warning
+
+
+def test_a_geometry_of_es_that_passes_for_ed_is_pointed_out():
+    result = analyzed(changed(lambda points: HEART.move(points, ES_MS)), markers(), rr_ms=RR_MS)
+    assert "off the wall at ED" in result.warnings[0]
+
+
+def test_an_ef_that_all_but_closes_the_cavity_is_pointed_out():
+    measures = untouched("posterior").measures
+    totals = {**measures.totals, "ef_percent": replace(measures.totals["ef_percent"], value=92.0)}
+    assert "not at ES" in motion_warnings(replace(measures, totals=totals), RR_MS)[0]
+
+
+@pytest.mark.parametrize(("rr_ms", "count"), [(RR_MS, 1), (150.0, 0)])
+def test_centimeters_are_told_from_a_rodent_by_the_length_of_the_beat(rr_ms, count):
+    result = analyzed(changed(lambda points: points / 10), method="prior-mean", rr_ms=rr_ms)
+    assert sum("centimeters" in warning for warning in result.warnings) == count
+
+
 def test_a_refit_follows_a_dragged_marker():
     pipeline = Pipeline(geometry(), PDM, None, markers(), Settings(rr_ms=RR_MS))
     _, result = pipeline.run()
@@ -168,6 +192,8 @@ def test_a_mirrored_study_is_pointed_out(axis):
     ("points", "settings", "message"),
     [
         (replace(markers(), time_ms=markers().time_ms / 1000), {}, "not seconds"),
+        (replace(markers(np.arange(30) * 30), time_ms=np.repeat(np.arange(30), 36)), {}, "not seconds or frames"),
+        (replace(markers(), time_ms=markers().time_ms / RR_MS * 100), {"rr_ms": RR_MS}, "percent of the beat"),
         (replace(markers(), rr_ms=0.9), {}, "not seconds"),
         (markers(), {"rr_ms": 0.9}, "not seconds"),
         (markers(), {"es_ms": 0.35}, "like seconds"),

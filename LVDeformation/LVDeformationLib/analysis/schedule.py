@@ -6,7 +6,7 @@ import numpy as np
 
 from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
-from LVDeformationLib.analysis.settings import RR_RANGE_MS, Settings, check_rr
+from LVDeformationLib.analysis.settings import RR_RANGE_MS, Settings, check_moment, check_rr
 from LVDeformationLib.images.grouping import MOST_FRAMES
 from LVDeformationLib.images.series import FULL_LOOP_FRAMES, CineStudy
 from LVDeformationLib.motion.clock import TYPICAL_RR_MS, Clock
@@ -15,6 +15,8 @@ from LVDeformationLib.tracking.loops import Images, study_times
 from LVDeformationLib.ventricle.geometry import Borders, Geometry
 
 LEAST_SPAN_MS = 20.0
+LEAST_LOOP_BEATS = 0.15
+"""A movie of markers that lasts less than this holds no systole: its times count frames, or percent of the beat."""
 MOST_BEATS = 4
 UNOBSERVED_FRAMES = 20
 WHOLE_LOOP = 0.8
@@ -52,6 +54,7 @@ def make_schedule(study: CineStudy, markers: Markers, geometry: Geometry, settin
     loops: list[Images] = [*study.series, *study.volumes]
     rr_ms = _median_rr(loops, markers, geometry, settings)
     _check_times("markers", markers.time_ms, rr_ms)
+    _check_loop_length(markers, rr_ms)
     _check_times("geometry", np.array([each.time_ms for each in geometry.moments if each.time_ms is not None]), rr_ms)
     timed = bool(rr_ms or not loops or any(loop.time_ms is not None for loop in loops))
     if any(loop.time_ms is None for loop in loops):
@@ -150,7 +153,8 @@ def _geometry_times(
 
 def _check_times(source: str, time_ms: FloatArray, rr_ms: float | None) -> None:
     span = np.ptp(time_ms) if len(time_ms) else 0
-    if span > 0 and np.abs(time_ms).max() < LEAST_SPAN_MS:
+    counts_frames = set(np.diff(np.unique(time_ms))) == {1} and span < LEAST_LOOP_BEATS * (rr_ms or TYPICAL_RR_MS)
+    if span > 0 and (np.abs(time_ms).max() < LEAST_SPAN_MS or counts_frames):
         raise InputError(f"The times of the {source} span {span:g} ms. Give milliseconds, not seconds or frames.")
     if span > (MOST_BEATS * rr_ms if rr_ms else RR_RANGE_MS[1]):
         raise InputError(
@@ -158,11 +162,19 @@ def _check_times(source: str, time_ms: FloatArray, rr_ms: float | None) -> None:
         )
 
 
+def _check_loop_length(markers: Markers, rr_ms: float | None) -> None:
+    times = np.unique(markers.time_ms)
+    if rr_ms and len(times) >= FULL_LOOP_FRAMES and np.ptp(times) < LEAST_LOOP_BEATS * rr_ms:
+        raise InputError(
+            f"The times of the markers span only {np.ptp(times):g} ms of a beat of {rr_ms:g} ms. Give milliseconds, "
+            "not frames or percent of the beat."
+        )
+
+
 def _check_phases(settings: Settings, time_ms: FloatArray, rr_ms: float | None) -> None:
     low, high = (-rr_ms, max(2 * rr_ms, time_ms[-1])) if rr_ms else (time_ms[0] - 1, time_ms[-1] + 1)
     for name, value in (("ED", settings.ed_ms), ("ES", settings.es_ms)):
-        if value is not None and 0 < value < 1:
-            raise InputError(f"{name} at {value:g} ms looks like seconds or a phase. Give it in milliseconds.")
+        check_moment(name, value)
     if settings.es_ms is not None and not low <= settings.es_ms <= high:
         raise InputError(
             f"ES at {settings.es_ms:g} ms lies outside the frames, which run from {time_ms[0]:g} to {time_ms[-1]:g} "

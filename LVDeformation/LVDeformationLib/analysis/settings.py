@@ -33,6 +33,12 @@ class Settings:
             raise InputError(f"Frames cannot be {self.frame_ms:g} ms apart. Give milliseconds, not seconds.")
 
 
+def check_moment(name: str, time_ms: float | None) -> None:
+    """Refuse a time within the beat that can only be meant in another unit."""
+    if time_ms is not None and 0 < time_ms < 1:
+        raise InputError(f"{name} at {time_ms:g} ms looks like seconds or a phase. Give it in milliseconds.")
+
+
 def check_rr(rr_ms: float) -> None:
     """Refuse an RR interval that no heart has."""
     if not RR_RANGE_MS[0] <= rr_ms <= RR_RANGE_MS[1]:

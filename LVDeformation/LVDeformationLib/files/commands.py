@@ -12,7 +12,7 @@ from LVCommon.files.folders import check_result_destination
 from LVCommon.files.tables import print_table
 from LVCommon.progress import Progress, part
 from LVDeformationLib.analysis.result import Result
-from LVDeformationLib.analysis.settings import Settings
+from LVDeformationLib.analysis.settings import Settings, check_moment
 from LVDeformationLib.echo.placement import place_views
 from LVDeformationLib.files.cine import read_cine
 from LVDeformationLib.files.echo import read_echo_views
@@ -107,6 +107,7 @@ def run_move(arguments: argparse.Namespace) -> None:
     motion = read_result(arguments.result).motion
     labels, points = read_points(arguments.points)
     ventricle, time_ms = motion.ventricle, arguments.time_ms
+    check_moment("A position", time_ms)
     first, last = motion.curves.knots_ms[[0, -1]]
     if motion.clock.rr_ms is None and not first - 1 <= time_ms <= last + 1:
         raise InputError(
