@@ -12,6 +12,10 @@ from LVCommon.errors import InputError
 LPS_RAS_MATRIX = np.diag([-1.0, -1.0, 1.0, 1.0])
 """Takes homogeneous LPS to RAS, and back."""
 
+USUAL_APEX = np.array([0.6, -0.6, -0.53])
+USUAL_SEPTUM = np.array([-0.74, -0.65, -0.1])
+"""Directions in LPS: the apex points left, forwards and down, and the septum lies to the right and in front."""
+
 LEAST_LANDMARK_DISTANCE_MM = 1e-3
 
 

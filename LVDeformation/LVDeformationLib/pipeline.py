@@ -7,15 +7,14 @@ import numpy as np
 from LVCommon.errors import InputError
 from LVCommon.progress import Progress, part, silent
 from LVCommon.threads import one_blas_thread, thread_pool
-from LVDeformationLib.analysis.plausibility import (
-    check_markers,
-    check_sides,
+from LVDeformationLib.analysis.cautions import (
     frame_warnings,
     marker_warnings,
     mirror_warnings,
     motion_warnings,
     off_wall_warnings,
 )
+from LVDeformationLib.analysis.plausibility import check_markers, check_sides
 from LVDeformationLib.analysis.reference import find_reference
 from LVDeformationLib.analysis.result import Result
 from LVDeformationLib.analysis.schedule import Schedule, make_schedule

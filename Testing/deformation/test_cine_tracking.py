@@ -155,6 +155,15 @@ def test_geometry_that_does_not_belong_to_the_images_is_refused():
         check_geometry_on_images(study, heart.ventricle, Clock(heart.clock.rr_ms, ed_ms=heart.clock.es_ms))
 
 
+def test_a_loop_that_starts_before_ed_is_refused_with_the_time_of_ed():
+    heart, study, _ = phantom()
+    early = CineStudy(tuple(replace(series, frames=np.roll(series.frames, 2, axis=0)) for series in study.series))
+    ed_ms = 2 * heart.clock.rr_ms / SCAN.frames
+    with pytest.raises(InputError, match=f"fits it at about {ed_ms:.0f} ms"):
+        check_geometry_on_images(early, heart.ventricle, clock_of(heart))
+    assert check_geometry_on_images(early, heart.ventricle, Clock(heart.clock.rr_ms, ed_ms)) == ()
+
+
 def test_a_volume_sequence_gives_ef_and_strain():
     heart = phantom()[0]
     thin = replace(

@@ -7,7 +7,8 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from LVCommon.errors import InputError
-from LVDeformationLib.analysis.plausibility import check_markers, check_sides, mirror_warnings
+from LVDeformationLib.analysis.cautions import mirror_warnings
+from LVDeformationLib.analysis.plausibility import check_markers, check_sides
 from LVDeformationLib.files.cli import main
 from LVDeformationLib.files.geometry import read_geometry
 from LVDeformationLib.motion.observations import Markers

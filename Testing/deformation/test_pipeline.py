@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from LVCommon.errors import InputError
 from LVCommon.frames import flip_lps_ras
-from LVDeformationLib.analysis.plausibility import motion_warnings
+from LVDeformationLib.analysis.cautions import motion_warnings
 from LVDeformationLib.analysis.schedule import make_schedule
 from LVDeformationLib.analysis.settings import Settings
 from LVDeformationLib.analysis.slice_names import SliceNames

@@ -7,8 +7,7 @@ import numpy as np
 
 from LVCommon.arrays import FloatArray, unit
 from LVCommon.errors import InputError
-from LVCommon.frames import HeartFrame
-from LVDeformationLib.analysis.plausibility import USUAL_APEX, USUAL_SEPTUM
+from LVCommon.frames import USUAL_APEX, USUAL_SEPTUM, HeartFrame
 from LVDeformationLib.echo.borders import apical_guess, find_borders, short_axis_guess
 from LVDeformationLib.echo.views import PRESETS, EchoView
 from LVDeformationLib.images.plane import ImagePlane

@@ -20,7 +20,8 @@ LEAST_SHIFT_GAIN = 1.3
 LEAST_AGREEMENT, GOOD_AGREEMENT = 0.8, 0.93
 LEAST_SLICE_AGREEMENT, LEAST_SHIFTED_AGREEMENT = 0.72, 0.85
 LEAST_MIRROR_GAIN = 0.05
-LEAST_SHARE_OF_BEST_FRAME = 0.5
+# How well the geometry must fit at ED: beside any other frame, and beside one with a fuller cavity.
+LEAST_SHARE_OF_BEST_FRAME, LEAST_SHARE_OF_FULLER_FRAME = 0.5, 0.87
 BASAL_SHARE = 0.2  # Of the wall's length. Slices there show valves and outflow tract, so a missing wall is no surprise.
 
 
@@ -93,14 +94,20 @@ def _check_mirrors(study: CineStudy, wall: WallLattice, clock: Clock, polarity: 
 
 def _check_phase(views: list[View], polarity: int) -> None:
     """Refuse a geometry that fits another frame far better than the one that is called ED."""
-    contrasts = [polarity * view.contrast_by_frame() for view in views]
-    at_ed = sum(contrast[view.ed_frame] for view, contrast in zip(views, contrasts, strict=True))
-    if at_ed < LEAST_SHARE_OF_BEST_FRAME * sum(contrast.max() for contrast in contrasts):
-        view, contrast = views[len(views) // 2], contrasts[len(views) // 2]
-        raise InputError(
-            f"The geometry misses the wall at ED ({view.clock.ed_ms:.0f} ms), but fits it at about "
-            f"{view.times_ms[contrast.argmax()]:.0f} ms. Give the time of the frame that it was drawn on as ED."
-        )
+    longest = max(views, key=lambda view: len(view.times_ms))
+    times_ms, ed_frame, clock = longest.times_ms, longest.ed_frame, longest.clock
+    nearest = [clock.gap_ms(times_ms[:, None], view.times_ms).argmin(axis=1) for view in views]
+    pairs = list(zip(views, nearest, strict=True))
+    contrast = polarity * np.sum([view.contrast_by_frame()[frames] for view, frames in pairs], axis=0)
+    inside, outside = polarity * np.sum([view.border_by_frame()[frames] for view, frames in pairs], axis=0).T
+    # A contour drawn a little inside the border fits a smaller cavity better, and that is no fault of timing.
+    edge = np.where(inside + outside >= (inside + outside)[ed_frame], inside - outside, 0)
+    for fit, least_share in ((contrast, LEAST_SHARE_OF_BEST_FRAME), (edge, LEAST_SHARE_OF_FULLER_FRAME)):
+        if fit[ed_frame] < least_share * fit.max():
+            raise InputError(
+                f"The geometry misses the wall at ED ({clock.ed_ms:.0f} ms), but fits it at about "
+                f"{times_ms[fit.argmax()]:.0f} ms. Give the time of the frame that it was drawn on as ED."
+            )
 
 
 def _agreement(views: list[View], polarity: int) -> float:

@@ -21,6 +21,7 @@ LEAP_MS = 160.0
 ANY_DIRECTION = np.array([1.0, 0.31, 0.17])  # In the heart frame, and in no standard plane.
 # For an adult, mm.
 INTO_CAVITY_MM = 4.0
+BORDER_MM = 1.5
 MARGIN_MM = 6.0
 GRID_MM = 1.5
 PROBE_SPACING_MM = 2.5
@@ -126,9 +127,18 @@ class View:
 
     def contrast_by_frame(self) -> FloatArray:
         """The mean difference (T,) between those two, with the ED wall laid on each frame in turn."""
-        indices = np.rint(self.plane.to_indices(np.stack(self._probes))).astype(int)
+        return self._means_by_frame(np.stack(self._probes)) @ np.array([1.0, -1.0])
+
+    def border_by_frame(self) -> FloatArray:
+        """Mean brightness (T, 2) just inside and just outside the ED endocardium, laid on each frame in turn."""
+        endo = self.steep_outline(0, PROBE_SPACING_MM)
+        step = BORDER_MM * self.wall.scale * unit(self.in_plane(endo.normal))
+        return self._means_by_frame(np.stack([endo.position - step, endo.position + step]))
+
+    def _means_by_frame(self, points: FloatArray) -> FloatArray:
+        indices = np.rint(self.plane.to_indices(points)).astype(int)
         inside = np.clip(indices, 0, np.subtract(self.series.frames.shape[1:], 1))
-        return self.series.frames[:, inside[..., 0], inside[..., 1]].mean(axis=2) @ np.array([1.0, -1.0])
+        return self.series.frames[:, inside[..., 0], inside[..., 1]].mean(axis=2)
 
     @cached_property
     def _probes(self) -> tuple[FloatArray, FloatArray]:
