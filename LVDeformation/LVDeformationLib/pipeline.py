@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
 from LVCommon.progress import Progress, part, silent
 from LVCommon.threads import one_blas_thread, thread_pool
@@ -21,6 +22,7 @@ from LVDeformationLib.analysis.schedule import Schedule, make_schedule
 from LVDeformationLib.analysis.settings import Settings
 from LVDeformationLib.analysis.slice_names import SliceNames
 from LVDeformationLib.analysis.tracking import Tracked, check_images, track_images
+from LVDeformationLib.echo.descent import passing_tissue_shifts
 from LVDeformationLib.echo.speckle import track_speckle, with_speckle_doubt
 from LVDeformationLib.images.series import CineStudy
 from LVDeformationLib.measures.measures import measure
@@ -67,6 +69,7 @@ class Pipeline:
         self._estimator = Estimator(self.ventricle, pdm, self.settings.method)
         self._slices = SliceNames(self.study.series, self.reference.fit.slices)
         self._outlined = self._slices.of_borders(self.reference.later)
+        self._to_passing_tissue: dict[str, FloatArray] = {}
         self.tracked = Tracked()
 
     @property
@@ -121,7 +124,11 @@ class Pipeline:
         self._check_exclusions(observations)
         if self.settings.method != "prior-mean":
             self._check_evidence(completed)
-        motion = self._estimator.fit(completed, self.clock, part(progress, 0, 0.8))
+        if self.settings.speckle and self.settings.method == "posterior":
+            self._to_passing_tissue = passing_tissue_shifts(
+                completed, self.ventricle, lambda: self._estimator.fit(completed, self.clock, quick=True)
+            )
+        motion = self._estimator.fit(self._on_tissue(completed), self.clock, part(progress, 0, 0.8))
         if self.settings.speckle:
             motion = with_speckle_doubt(motion, self.study)
         progress(0.8, "Measuring strain")
@@ -130,7 +137,12 @@ class Pipeline:
     @one_blas_thread()
     def refit(self, observations: Observations) -> Motion:
         """The motion after a few markers have moved since ``analyze``, fast enough to follow a drag."""
-        return self._estimator.refit(self._completed(observations), self.clock)
+        return self._estimator.refit(self._on_tissue(self._completed(observations)), self.clock)
+
+    def _on_tissue(self, observations: Observations) -> Observations:
+        if not self._to_passing_tissue:
+            return observations
+        return replace(observations, markers=observations.markers.shifted(self._to_passing_tissue))
 
     def _completed(self, observations: Observations) -> Observations:
         completed = Observations(

@@ -8,20 +8,19 @@ import numpy as np
 import pytest
 
 from LVCommon.errors import InputError
-from LVDeformationLib.analysis.settings import Settings
 from LVDeformationLib.echo.placement import ECHO_FRAME, place_views
 from LVDeformationLib.echo.speckle import track_speckle
 from LVDeformationLib.echo.texture import persistence
 from LVDeformationLib.files.cli import main
 from LVDeformationLib.files.echo import read_echo_views
-from LVDeformationLib.files.pdm import read_pdm
 from LVDeformationLib.images.series import CineStudy
 from LVDeformationLib.measures.measures import measure
 from LVDeformationLib.motion.clock import Clock
-from LVDeformationLib.pipeline import Pipeline
 from LVDeformationLib.ventricle.fit import fit_ventricle
-from Testing.deformation.speckle import Tissue, echo_view, echo_volumes, write_views, write_volumes
+from Testing.deformation.speckle import Tissue, echo_view, echo_volumes, true_motion, write_views, write_volumes
 from Testing.deformation.studies import HEART, RR_MS, geometry, write_geometry
+from Testing.validation.echo import pipeline_of
+from Testing.validation.known_hearts import mechanics_heart
 
 FRAMES = 30
 FRAME_MS = RR_MS / FRAMES
@@ -47,6 +46,18 @@ def test_three_slow_apical_loops_give_the_true_gls_and_name_no_one(views, tmp_pa
     assert results["rr_ms"] == pytest.approx(RR_MS, abs=1)
     written = b"".join(path.read_bytes() for path in (tmp_path / "out").rglob("*.*"))
     assert not re.search(rb"Doe[_^](Jane|a.c)|ID-4711|19700131|" + tmp_path.name.encode(), written)
+
+
+def test_a_base_that_descends_through_a_short_axis_view_does_not_lower_ef_nor_jump_in_a_drag(outside_data):
+    heart, rng = mechanics_heart(outside_data, 3, 60), np.random.default_rng(0)
+    tissue = Tissue(heart, np.arange(40) * heart.clock.rr_ms / 40, rng, 200_000)
+    views = [echo_view(heart, tissue, name, rng, 0.5) for name in ("a4c", "a2c", "psax-basal")]
+    pipeline = pipeline_of(views)
+    observations, result = pipeline.run()
+    ef, apical_ef = (each.measures.totals["ef_percent"] for each in (result, pipeline_of(views[:2]).run()[1]))
+    assert ef.value == pytest.approx(apical_ef.value, abs=1.5)
+    assert ef.low < measure(true_motion(heart), np.zeros(1)).totals["ef_percent"].value < ef.high
+    assert pipeline.refit(observations).fields == pytest.approx(result.motion.fields)
 
 
 def test_coarse_volumes_give_intervals_that_hold_the_truth_from_the_command_line(tmp_path):
@@ -82,8 +93,7 @@ def test_frame_averaging_is_measured_and_undone(views):
     assert persistence(frames) == 0
     assert persistence(averaged) == pytest.approx(0.3, abs=0.06)
     assert persistence(np.where(frames > 0, averaged.clip(126) - 125, 0)) == 0
-    placed = place_views([replace(view, loop=replace(view.loop, frames=averaged))])
-    _, result = Pipeline(placed.geometry, read_pdm(), placed.study, settings=Settings(speckle=True)).run()
+    _, result = pipeline_of([replace(view, loop=replace(view.loop, frames=averaged))]).run()
     assert result.measures.totals["gls_percent"].value == pytest.approx(TRUTH["gls_percent"].value, abs=1.5)
 
 
@@ -100,8 +110,7 @@ def test_speckle_that_cannot_be_followed_is_refused(views):
 
 
 def test_one_view_gives_gls_with_wider_intervals_for_the_walls_it_does_not_see(views):
-    placed = place_views([views["a4c"]])
-    _, result = Pipeline(placed.geometry, read_pdm(), placed.study, settings=Settings(speckle=True)).run()
+    _, result = pipeline_of([views["a4c"]]).run()
     assert result.measures.totals["gls_percent"].value == pytest.approx(TRUTH["gls_percent"].value, abs=2.5)
     strain = result.measures.segment_totals["longitudinal_percent"]
     widths = strain.high - strain.low
