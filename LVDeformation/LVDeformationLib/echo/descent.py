@@ -15,8 +15,6 @@ from LVDeformationLib.motion.result import Motion
 from LVDeformationLib.motion.tracks import Tracks
 from LVDeformationLib.ventricle.model import Ventricle
 
-SHORT_AXIS_COSINE = 0.7
-
 
 def passing_tissue_shifts(
     observations: Observations, ventricle: Ventricle, estimate: Callable[[], Motion]
@@ -26,7 +24,7 @@ def passing_tissue_shifts(
     `estimate` gives a first fit, and is called only if there is such a view.
     """
     markers = observations.aligned().markers
-    markers = markers.select(np.abs(markers.normal @ ventricle.frame.axes[0]) > SHORT_AXIS_COSINE)
+    markers = markers.select(ventricle.is_short_axis(markers.normal))
     if not len(markers):
         return {}
     motion, shifts = estimate(), {}

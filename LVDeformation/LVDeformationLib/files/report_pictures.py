@@ -18,7 +18,6 @@ from LVDeformationLib.ventricle.mesh import ENDO, EPI
 from LVDeformationLib.ventricle.triangles import triangulate
 
 MOST_PICTURES_IN_A_ROW = 4
-SHORT_AXIS_COSINE = 0.7
 RESLICE_PIXELS = 128
 RESLICE_WIDTH = 1.6
 """Of a plane through a volume, in ventricle lengths."""
@@ -30,7 +29,7 @@ def model_over_images(result: Result, study: CineStudy) -> list[Markup]:
     loops = [*study.series, *(series for volumes in study.volumes[:1] for series in _reslice(volumes, result))]
     loops = [series for series in loops if series.name not in result.settings.excluded_slices]
     loops = [series for series in loops if len(outline_in_slice(motion, series, motion.clock.ed_ms, ENDO))]
-    is_short = {series.name: abs(series.plane.normal @ ventricle.frame.axes[0]) > SHORT_AXIS_COSINE for series in loops}
+    is_short = {series.name: ventricle.is_short_axis(series.plane.normal) for series in loops}
     loops.sort(key=lambda series: abs(series.plane.distance(ventricle.frame.origin)))
 
     galleries = []

@@ -6,12 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from LVCommon.aha import segment_of
-from LVCommon.arrays import FloatArray, IntArray
+from LVCommon.arrays import BoolArray, FloatArray, IntArray
 from LVCommon.frames import HeartFrame
 from LVDeformationLib.ventricle.inverse import material_coordinates
 from LVDeformationLib.ventricle.mesh import ENDO, MID_WALL, Mesh, applied, on_layer
 from LVDeformationLib.ventricle.triangles import close_base, triangulate
 from LVDeformationLib.ventricle.volumes import MYOCARDIUM_G_PER_ML, cavity_volume_ml, wall_volume_ml
+
+SHORT_AXIS_COSINE = 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +54,10 @@ class Ventricle:
     def segments(self, material: FloatArray) -> IntArray:
         """AHA segment (n,), 1 to 17, of ``material`` (n, 3). A line across the wall stays in one segment."""
         return segment_of(self.levels(material), 2 * np.pi * material[:, 0])
+
+    def is_short_axis(self, normals: FloatArray) -> BoolArray:
+        """Whether (...) planes with these LPS unit ``normals`` (..., 3) cut across the long axis."""
+        return np.abs(normals @ self.frame.axes[0]) > SHORT_AXIS_COSINE
 
     @cached_property
     def length_mm(self) -> float:
