@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from LVCommon.errors import InputError
-from LVCommon.files.folders import new_file
+from LVCommon.files.folders import check_file_destination, new_file
+from LVCommon.files.inputs import note_input
 from LVCommon.files.versions import check_version
 
 MOST_UNPACKED_BYTES = 2_000_000_000
@@ -22,8 +23,22 @@ def write_arrays(path: Path, kind: str, version: int, arrays: Mapping[str, Any])
         np.savez_compressed(stream, allow_pickle=False, kind=kind, format_version=version, **arrays)
 
 
-def read_arrays(path: Path, kind: str, newest_version: int, required: Iterable[str] = ()) -> dict[str, Any]:
+def check_arrays_destination(path: Path, kind: str, newest_version: int) -> None:
+    """Refuse to replace any file but an earlier one of this `kind`."""
+    check_file_destination(path)
+    if path.exists():
+        try:
+            read_arrays(path, kind, newest_version, is_input=False)
+        except InputError:
+            raise InputError(f"{path} exists and is not a {kind}. Name a new file.") from None
+
+
+def read_arrays(
+    path: Path, kind: str, newest_version: int, required: Iterable[str] = (), *, is_input: bool = True
+) -> dict[str, Any]:
     """Read what `write_arrays` stored; the entries ``kind`` and ``format_version`` come with it."""
+    if is_input:
+        note_input(path)
     if not path.is_file():
         raise InputError(f"There is no {kind} file {path}. Check the path.")
     not_ours = InputError(f"{path.name} is not an LVMotion {kind} file, or is damaged. Make or copy it again.")

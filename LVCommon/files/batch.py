@@ -1,8 +1,9 @@
 """Run ``analyze`` for every study of a manifest, on this machine's cores or on a Dask cluster."""
 
-import hashlib
+import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from collections.abc import Generator
@@ -10,20 +11,22 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
-from LVCommon import __version__
 from LVCommon.errors import InputError
 from LVCommon.files.command import BAD_INPUT_STATUS, message_of
-from LVCommon.files.folders import files_under
+from LVCommon.files.folders import check_file_destination, checksum, files_under, is_vacant, module_of
 from LVCommon.files.manifest import COHORT_NAME, Study
-from LVCommon.files.results import RESULTS_NAME, read_results_json
+from LVCommon.files.results import read_results_json
+from LVCommon.files.stamps import Stamp
 from LVCommon.files.tables import write_table
+from LVCommon.quoting import without_quoted
 
 STAMPS_NAME = ".lvmotion-cohort-1"
-"""Marks a cohort folder (the number is the format version) and holds each finished study's fingerprint."""
+"""Marks a cohort folder (the number is the format version) and holds a stamp for each study and the table."""
 
-_MOST_LISTING_BYTES = 100_000
+UNSTAMPED_NAME = "cohort-earlier.csv"
 
 Task = tuple[str, Study, Path]
 
@@ -43,8 +46,7 @@ def run_cohort(
     module: str, studies: list[Study], folder: Path, jobs: int | None = None, scheduler: str | None = None
 ) -> None:
     """Analyze what is missing or changed into ``folder/<study>`` with `module`'s command, and write ``cohort.csv``."""
-    if folder.exists() and not (folder / STAMPS_NAME).is_dir() and (folder.is_file() or any(folder.iterdir())):
-        raise InputError(f"{folder} exists and is not an LVMotion cohort. Name a new or empty folder.")
+    _check_destination(module, folder)
     tasks = [(module, study, folder.resolve()) for study in studies]
     outcomes: dict[int, Outcome] = {}
     with closing(_on_cluster(tasks, scheduler) if scheduler else _on_cores(tasks, jobs)) as finished:
@@ -54,36 +56,53 @@ def run_cohort(
     rows = [outcomes[index] for index in range(len(tasks))]
     keys = list(dict.fromkeys(key for row in rows for key in row.numbers))
     cells = ([row.study, row.quality, *map(row.numbers.get, keys), row.message] for row in rows)
+    _check_destination(module, folder)  # The table may have been edited meanwhile.
     write_table(folder / COHORT_NAME, ["study", "quality", *keys, "message"], cells)
+    (folder / STAMPS_NAME / COHORT_NAME).write_text(checksum(folder / COHORT_NAME))
     counts = ", ".join(f"{sum(row.quality == flag for row in rows)} {flag}" for flag in ("ok", "check", "failed"))
     print(f"{counts}. See {folder / COHORT_NAME}")
 
 
+def _check_destination(module: str, folder: Path) -> None:
+    table, stamp = folder / COHORT_NAME, folder / STAMPS_NAME / COHORT_NAME
+    if not (stamp.parent.is_dir() or is_vacant(folder)):
+        raise InputError(f"{folder} exists and is not an LVMotion cohort. Name a new or empty folder.")
+    for other in {module_of(folder / study.name) for study in stamp.parent.glob("*")} - {None, module}:
+        raise InputError(f"{folder} is a cohort of {other}, whose table would be replaced. Name a new folder.")
+    check_file_destination(table)
+    if table.exists() and not stamp.exists() and not (folder / UNSTAMPED_NAME).exists():
+        shutil.copy2(table, folder / UNSTAMPED_NAME)  # The first release kept nothing that would show an edit.
+        stamp.write_text(checksum(table))
+    if table.exists() and not (stamp.exists() and stamp.read_text() == checksum(table)):
+        raise InputError(f"{table} has been edited, and would be replaced. Rename or delete it, and run again.")
+
+
 def run_study(module: str, study: Study, folder: Path) -> Outcome:
     """Bring one study's result folder up to date. Its failure is an outcome, not an exception."""
-    stamp, result = folder / STAMPS_NAME / study.name, folder / study.name
+    result, opened = folder / study.name, set[Path]()
     named = [folder, *study.inputs]
     try:
         (folder / STAMPS_NAME).mkdir(parents=True, exist_ok=True)
         if study.problem:
             raise InputError(study.problem)
-        named += (file for path in study.inputs for file in _files(path))
-        inputs = _input_fingerprint(module, study)
-        is_current = stamp.is_file() and stamp.read_text() == inputs + _fingerprint(result / RESULTS_NAME)
+        named += (file for path in study.inputs if path.is_dir() for file in files_under(path))
+        stamp = Stamp(folder / STAMPS_NAME / study.name, module, study, result)
+        is_current = stamp.is_current()
         if not is_current:
-            _analyze(module, study, result)
-            stamp.write_text(inputs + _fingerprint(result / RESULTS_NAME))
+            _analyze(module, study, result, opened)
+            stamp.write(opened.difference(named))
         results = read_results_json(result, module)
     except (InputError, OSError) as error:
         message = message_of(error)
-        return Outcome(study.name, "failed", _without_paths(message, named), f"failed: {message}")
+        kept = without_quoted(_without_paths(message, [*named, *opened]))
+        return Outcome(study.name, "failed", kept, f"failed: {message}")
     except subprocess.CalledProcessError as crash:
         # Its last words are some library's, and may quote a header.
         last_words = crash.stderr.strip().rpartition("\n")[2]
         return _crashed(study, f"The analysis stopped with status {crash.returncode}.", last_words)
     quality = "check" if results["warnings"] else "ok"
     shown = f"{quality}, unchanged" if is_current else quality
-    return Outcome(study.name, quality, " ".join(results["warnings"]), shown, _numbers(results))
+    return Outcome(study.name, quality, without_quoted(" ".join(results["warnings"])), shown, _numbers(results))
 
 
 def _crashed(study: Study, cause: str, detail: str) -> Outcome:
@@ -116,39 +135,20 @@ def _on_cluster(tasks: list[Task], scheduler: str) -> Generator[tuple[int, Outco
             yield index, outcome
 
 
-def _analyze(module: str, study: Study, result: Path) -> None:
+def _analyze(module: str, study: Study, result: Path, opened: set[Path]) -> None:
+    """Adds the files that the readers opened to `opened`, even if the analysis then fails."""
     # A process for each study: a crash or a lack of memory then costs only that study.
-    program = f"import sys; from {module}Lib.files.cli import main; sys.exit(main())"
-    command = [sys.executable, "-P", "-X", "utf8", "-c", program, "analyze", "--out", result, *study.arguments]
-    run = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace")
+    program = "import sys; from LVCommon.files.command import run_listing_inputs as run; sys.exit(run(*sys.argv[1:]))"
+    with TemporaryDirectory() as scratch:
+        listing = Path(scratch) / "inputs.json"
+        command: list[str | Path] = [sys.executable, "-P", "-X", "utf8", "-c", program, module, listing]
+        command += ["analyze", "--out", result, *study.arguments]
+        run = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace")
+        if run.returncode in (0, BAD_INPUT_STATUS):
+            opened.update(map(Path, json.loads(listing.read_bytes())))
     if run.returncode == BAD_INPUT_STATUS:
-        raise InputError(run.stderr.strip().rpartition(": error: ")[2])
+        raise InputError(run.stderr.strip().partition(": error: ")[2])
     run.check_returncode()
-
-
-def _files(path: Path) -> list[Path]:
-    """All in a folder; or a file and those it names, as an image header names its data and an echo table its loops."""
-    if path.is_dir():
-        return list(files_under(path))
-    if not path.is_file() or path.stat().st_size > _MOST_LISTING_BYTES:
-        return [path]
-    cells = re.split(r'[,;=:"\t\n]', path.read_text(encoding="utf-8-sig", errors="ignore").replace("\\", "/"))
-    named = {path.parent / cell.strip() for cell in cells if re.search("[a-z]", cell, re.IGNORECASE)}
-    return [path, *sorted(filter(os.path.isfile, named))]
-
-
-def _fingerprint(path: Path) -> str:
-    """Of contents, not names or dates, so that a cohort may be moved or copied."""
-    digest = hashlib.sha256()
-    for file in filter(Path.is_file, _files(path)):
-        with file.open("rb") as stream:
-            digest.update(hashlib.file_digest(stream, "sha256").digest())
-    return digest.hexdigest()
-
-
-def _input_fingerprint(module: str, study: Study) -> str:
-    words = [_fingerprint(word) if isinstance(word, Path) else word for word in study.arguments]
-    return hashlib.sha256(repr([module, __version__, *words]).encode()).hexdigest()
 
 
 def _numbers(results: dict[str, Any]) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import argparse
 import atexit
 import gc
 import io
+import json
 import math
 import os
 import sys
@@ -14,6 +15,7 @@ from typing import Any, NoReturn
 
 from LVCommon import __version__
 from LVCommon.errors import InputError
+from LVCommon.files.inputs import note_input, recorded_inputs
 from LVCommon.progress import Progress
 
 BAD_INPUT_STATUS = 2
@@ -48,16 +50,36 @@ def run_command(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> 
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # A table that we print must be one that we read.
     try:
         arguments = parser.parse_args(argv)
-        return arguments.run(arguments) or 0
-    except (InputError, OSError) as error:
+        with recorded_inputs():
+            _note_paths([value for name, value in vars(arguments).items() if name != "out"])
+            return arguments.run(arguments) or 0
+    except (InputError, OSError, MemoryError) as error:
         print(f"{parser.prog}: error: {message_of(error)}", file=sys.stderr)
         return BAD_INPUT_STATUS
     except KeyboardInterrupt:
         return INTERRUPTED_STATUS
 
 
-def message_of(error: InputError | OSError) -> str:
+def run_listing_inputs(module: str, listing: str, *argv: str) -> int:
+    """Run the command of `module`, as a cohort does for a study, and list the files it read in the file `listing`."""
+    with recorded_inputs() as inputs:
+        status: int = import_module(f"{module}Lib.files.cli").main(argv)
+    Path(listing).write_text(json.dumps(list(map(str, inputs))), encoding="ascii")
+    return status
+
+
+def _note_paths(value: object) -> None:
+    """Arguments are inputs before they are read, so that a destination can be refused before any work."""
+    if isinstance(value, Path):
+        note_input(value)
+    for item in value if isinstance(value, list) else ():
+        _note_paths(item)
+
+
+def message_of(error: InputError | OSError | MemoryError) -> str:
     """What the user is told. The system's own errors name no cure."""
+    if isinstance(error, MemoryError):
+        return "The computer ran out of memory. Close other programs, run fewer studies at a time, or crop the images."
     if isinstance(error, InputError) or not error.strerror:
         return str(error)
     place = f": {error.filename}" if error.filename else ""

@@ -21,6 +21,7 @@ from pydicom.pixels import get_decoder, pixel_array
 
 from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
+from LVCommon.files.inputs import note_input
 from LVCommon.files.native import native_complaints
 
 SIGNATURE_END = 132
@@ -77,6 +78,7 @@ def reading(path: Path) -> Iterator[None]:
 
 def read_header(path: Path) -> pydicom.FileDataset | None:
     """The file's attributes, with its pixels left on the disk; or None if it is not DICOM."""
+    note_input(path)
     if path.exists() and not path.is_file():
         return None
     with path.open("rb") as stream:

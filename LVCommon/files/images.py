@@ -4,7 +4,7 @@ import gzip
 import math
 import os
 import re
-import tempfile
+import shutil
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,15 +15,16 @@ import SimpleITK
 
 from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
-from LVCommon.files.folders import new_file
-from LVCommon.files.native import native_complaints
+from LVCommon.files.folders import check_file_destination, new_file
+from LVCommon.files.image_headers import header_field, nrrd_header, readable_by_itk
+from LVCommon.files.native import native_complaints, plain_folder
 from LVCommon.frames import LPS_RAS_MATRIX
 from LVCommon.units import MM_PER_UNIT
 from LVCommon.volume import Volume
 
 MOST_VOXELS = 2**31
 FURTHEST_MM = 1e9
-NRRD_HEADER_BYTES = 1_000_000
+VOLUME_SUFFIXES = (".nrrd", ".nii", ".nii.gz", ".mha")
 # ITK turns a NRRD's space into LPS only if that space has no time axis.
 SIGNS_TO_LPS = {"right-anterior-superior-time": (-1, -1, 1), "left-anterior-superior-time": (1, -1, 1)}
 NIFTI_UNITS = {1: "m", 3: "um"}
@@ -41,6 +42,7 @@ def read_shape(path: Path) -> tuple[int, ...]:
 
 def read_image(path: Path, most_voxels: int = MOST_VOXELS) -> SimpleITK.Image:
     """Read an image of any dimension, in LPS mm. Its size is checked from the header, before memory is taken."""
+    path = path.absolute()  # The reader may work in another folder.
     with _opened(path) as reader:
         voxels = math.prod(reader.GetSize()) * reader.GetNumberOfComponents()
         if voxels > most_voxels:
@@ -70,7 +72,7 @@ def _opened(path: Path) -> Iterator[SimpleITK.ImageFileReader]:
     # Otherwise ITK refuses a sheared NIfTI grid, or silently takes the unsheared one. It has no call for this.
     os.environ["ITK_NIFTI_SFORM_PERMISSIVE"] = "ON"
     try:
-        with _with_time_as_list(path) as readable, native_complaints() as complaints:
+        with readable_by_itk(path) as readable, native_complaints() as complaints:
             reader = SimpleITK.ImageFileReader()
             reader.SetFileName(str(readable))
             reader.ReadImageInformation()
@@ -81,6 +83,8 @@ def _opened(path: Path) -> Iterator[SimpleITK.ImageFileReader]:
             if b"Uncompress failed" in complaints():  # MetaImage says so, and carries on.
                 raise damaged
     except (RuntimeError, EOFError, zlib.error, gzip.BadGzipFile) as error:
+        if re.search("Failed to allocate memory|bad.alloc", str(error)):
+            raise MemoryError from error
         raise damaged from error
     finally:
         del os.environ["ITK_NIFTI_SFORM_PERMISSIVE"]
@@ -96,40 +100,6 @@ def _check_nifti_length(path: Path, reader: SimpleITK.ImageFileReader) -> None:
             raise EOFError
 
 
-def _nrrd_header(path: Path) -> str:
-    """The lines before the data, or nothing for another format."""
-    with path.open("rb") as stream:
-        start = stream.read(NRRD_HEADER_BYTES) if stream.peek(4).startswith(b"NRRD") else b""
-    return start.replace(b"\r\n", b"\n").partition(b"\n\n")[0].decode("latin-1")
-
-
-def _field(header: str, name: str) -> str:
-    found = re.search(rf"^{name}: (.*)", header, re.IGNORECASE | re.MULTILINE)
-    return found[1] if found else ""
-
-
-@contextmanager
-def _with_time_as_list(path: Path) -> Iterator[Path]:
-    """The file or, for a 4D NRRD, a header that calls its axis without a direction a list: ITK reads no other."""
-    header = _nrrd_header(path)
-    axes = re.findall(r"none|\(", _field(header, "space directions"))
-    is_domain = set(_field(header, "kinds").split()) <= {"domain", "space", "time", "???", "none"}
-    if axes.count("none") != 1 or not is_domain:
-        yield path
-        return
-    lines = [line for line in header.split("\n") if line and not re.match("kinds:|data ?file:", line, re.IGNORECASE)]
-    lines.append("kinds: " + " ".join("list" if axis == "none" else "domain" for axis in axes))
-    detached = os.fsdecode(_field(header, "data ?file").encode("latin-1"))
-    if not detached:
-        data_line = header.count("\n") + 2
-        lines.append(f"line skip: {data_line}")
-    data = os.fsencode(path.absolute().parent / (detached or path.name))
-    with tempfile.TemporaryDirectory() as folder:
-        stand_in = Path(folder) / "image.nhdr"
-        stand_in.write_bytes("\n".join(lines).encode("latin-1") + b"\ndata file: " + data + b"\n")
-        yield stand_in
-
-
 def _stated_grid(path: Path, image: SimpleITK.Image) -> FloatArray:
     """The first three rows of `index_to_lps`, with what ITK leaves out: a NRRD's units and space, a NIfTI's shear."""
     about = {key: image.GetMetaData(key) for key in ("NRRD_space", *_NIFTI_KEYS) if image.HasMetaDataKey(key)}
@@ -137,8 +107,8 @@ def _stated_grid(path: Path, image: SimpleITK.Image) -> FloatArray:
     if about.get("ITK_sform_corrected") == "YES" and "srow_x" in about:
         ras = np.array([about[f"srow_{axis}"].split() for axis in "xyz"], dtype=float)
         grid = LPS_RAS_MATRIX[:3, :3] @ ras * MM_PER_UNIT[NIFTI_UNITS.get(int(about["xyzt_units"]) % 8, "mm")]
-    header = _nrrd_header(path)
-    stated = _field(header, "space units" if _field(header, "space directions") else "units")
+    header = nrrd_header(path)
+    stated = header_field(header, "space units" if header_field(header, "space directions") else "units")
     factors = {MM_PER_UNIT.get(unit.lower() or "mm") for unit in re.findall('"([^"]*)"', stated)[:3]} or {1.0}
     factor = factors.pop()
     if factor is None or factors:
@@ -180,17 +150,20 @@ def write_volume(path: Path, volume: Volume) -> None:
     """Write a volume in the format that the file name implies, whole or not at all."""
     image = SimpleITK.GetImageFromArray(volume.voxels)
     _place(image, volume.index_to_lps[:3])
-    check_volume_name(path)
-    with new_file(path) as staging:
+    check_volume_destination(path)
+    with new_file(path.absolute()) as staging, plain_folder():
+        plain = Path("volume" + "".join(filter(path.name.endswith, VOLUME_SUFFIXES)))
         try:
             with native_complaints():
-                SimpleITK.WriteImage(image, str(staging))
-            read_image(staging)  # ITK's writers do not all notice a full disk.
+                SimpleITK.WriteImage(image, str(plain))
+            read_image(plain)  # ITK's writers do not all notice a full disk.
         except (RuntimeError, InputError) as error:
             raise OSError(f"Could not write {path}. Check that the disk has room and may be written to.") from error
+        shutil.copyfile(plain, staging)
 
 
-def check_volume_name(path: Path) -> None:
-    """Refuse a name that does not end as a single-file volume format does."""
-    if not path.name.endswith((".nrrd", ".nii", ".nii.gz", ".mha")):
+def check_volume_destination(path: Path) -> None:
+    """Refuse an input's place, and a name that does not end as a single-file volume format does."""
+    if not path.name.endswith(VOLUME_SUFFIXES):
         raise InputError(f"{path.name} must end in .nrrd, .nii, .nii.gz or .mha.")
+    check_file_destination(path)

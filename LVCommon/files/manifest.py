@@ -4,15 +4,16 @@ import argparse
 import difflib
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from LVCommon.errors import InputError
 from LVCommon.files.command import finite_number, positive_number
-from LVCommon.files.tables import Table, read_table
+from LVCommon.files.tables import THOUSANDS, Table, read_table
 
 COHORT_NAME = "cohort.csv"
 _FOLDER_NAME = re.compile(r"\w([\w .+()-]{0,98}[\w)+-])?")
+_WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com[0-9¹²³]|lpt[0-9¹²³]) *(\..*)?", re.IGNORECASE)
 _YES, _NO = ("yes", "true", "1"), ("no", "false", "0")
 _MISSPELLING_SIMILARITY = 0.85
 
@@ -24,6 +25,8 @@ class Study:
     name: str
     arguments: tuple[str | Path, ...] = ()
     problem: str = ""
+    folder: Path = Path()
+    """The manifest's, from which relative paths count."""
 
     @property
     def inputs(self) -> list[Path]:
@@ -47,7 +50,7 @@ def read_manifest(path: Path, analyze: argparse.ArgumentParser) -> list[Study]:
             raise InputError(f"{path.name} lists the study '{name}' {count} times. Give each its own name.")
     actions = {column: action for column, action in actions.items() if table.has(column)}
     # A row's problems go into the cohort's table, where no file is named.
-    rows = (Table("Manifest", table.columns, [row], [line]) for row, line in zip(table.rows, table.lines, strict=True))
+    rows = (replace(table.of_rows([row]), name="Manifest") for row in range(len(names)))
     return [_study(name, row, actions, path.resolve().parent) for name, row in zip(names, rows, strict=True)]
 
 
@@ -60,9 +63,12 @@ def _study(name: str, row: Table, actions: dict[str, argparse.Action], folder: P
         return Study(
             name, problem=f"Line {row.lines[0]}: the study's name cannot name a folder. Use letters and digits."
         )
+    if _WINDOWS_DEVICE.fullmatch(name):
+        return Study(name, problem=f"Line {row.lines[0]}: Windows keeps the study's name for a device. Choose another.")
     try:
         given = [column for column in actions if row.text(column)[0]]
-        return Study(name, tuple(word for column in given for word in _words(row, column, actions[column], folder)))
+        words = (word for column in given for word in _words(row, column, actions[column], folder))
+        return Study(name, tuple(words), folder=folder)
     except InputError as error:
         return Study(name, problem=str(error))
 
@@ -70,15 +76,18 @@ def _study(name: str, row: Table, actions: dict[str, argparse.Action], folder: P
 def _words(row: Table, column: str, action: argparse.Action, folder: Path) -> list[str | Path]:
     cell, option = row.text(column)[0], action.option_strings[-1:]
     if "\0" in cell:
-        raise InputError(f"Line {row.lines[0]}: '{column}' holds a null character. Type the cell again.")
+        raise InputError(f"Line {row.lines[0]}: column '{column}' holds a null character. Type the cell again.")
     if action.nargs == 0:
         if cell.lower() not in _YES + _NO:
-            raise InputError(f"Line {row.lines[0]}: '{column}' must be yes or no.")
+            raise InputError(f"Line {row.lines[0]}: column '{column}' must be yes or no.")
         return [*option] if cell.lower() in _YES else []
     values = [value.strip() for value in cell.split(";") if value.strip()] if action.nargs else [cell]
     if action.type is Path:
         return [*option, *(folder / value.replace("\\", "/") for value in values)]
     if action.nargs is None and action.type in (float, finite_number, positive_number):
+        # A lone number has no neighbors to show what its mark means. Beside commas, a point is a decimal point.
+        if THOUSANDS.fullmatch(cell) and ("," in cell or row.separator == ";"):
+            raise row.thousands_error(0, column)
         values = [str(row.numbers(column)[0])]
     elif action.choices:
         values = [value.lower() for value in values]

@@ -11,11 +11,11 @@ import numpy as np
 from LVCommon import __version__
 from LVCommon.arrays import FloatArray, IntArray
 from LVCommon.errors import InputError
+from LVCommon.files.folders import RESULTS_NAME
 from LVCommon.files.tables import read_text
 from LVCommon.files.versions import check_version
 from LVCommon.surfaces import to_polydata
 
-RESULTS_NAME = "results.json"
 RESULTS_VERSION = 1
 
 

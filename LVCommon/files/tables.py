@@ -4,7 +4,7 @@ import csv
 import math
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TextIO
 
@@ -13,7 +13,9 @@ import numpy as np
 from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
 from LVCommon.files.folders import new_file
+from LVCommon.files.inputs import note_input
 from LVCommon.frames import flip_lps_ras
+from LVCommon.quoting import quoted
 
 MOST_TEXT_BYTES = 100_000_000
 MOST_ROWS = 2_000_000
@@ -24,7 +26,7 @@ LARGEST_NUMBER = 1e15
 """Some programs write the largest float for a missing value, and its square overflows."""
 
 _NUMBER = re.compile(r"[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+-]?[0-9]+)?")
-_THOUSANDS = re.compile(r"[1-9][.,][0-9]{3}")
+THOUSANDS = re.compile(r"[1-9][.,][0-9]{3}")
 _TOTAL = re.compile(r"(grand |sub)?totals?|sums?|means?|averages?|avg", re.IGNORECASE)
 _STATISTIC = re.compile(rf"{_TOTAL.pattern}|median|sd|std|stdev|min(imum)?|max(imum)?|count|n", re.IGNORECASE)
 _FORMULA = re.compile(r"['\s]*[=+\-@]")
@@ -32,6 +34,7 @@ _FORMULA = re.compile(r"['\s]*[=+\-@]")
 
 def read_text(path: Path) -> str:
     """The whole of a UTF-8 text file."""
+    note_input(path)
     if not path.is_file():
         raise InputError(f"There is no file {path}. Check the path.")
     if path.stat().st_size > MOST_TEXT_BYTES:
@@ -55,7 +58,12 @@ class Table:
     columns: list[str]
     rows: list[list[str]]
     lines: list[int]
+    separator: str = ","
     _first_with_mark: dict[str, str] = field(default_factory=dict, init=False, compare=False)
+
+    def of_rows(self, rows: Sequence[int]) -> "Table":
+        """The table with only these rows, counted from 0."""
+        return replace(self, rows=[self.rows[row] for row in rows], lines=[self.lines[row] for row in rows])
 
     def has(self, column: str) -> bool:
         """Whether the column is there. One that lacks only its unit (``time`` for ``time_ms``) is refused."""
@@ -103,6 +111,13 @@ class Table:
             raise InputError(f"{self.name}, line {self.lines[partial.argmax()]}: give all three coordinates, or none.")
         return flip_lps_ras(points) if ras else points
 
+    def thousands_error(self, row: int, column: str) -> InputError:
+        """The refusal of a cell such as ``1,040``, which can be read in two ways."""
+        return InputError(
+            f"{self.name}, line {self.lines[row]}: {quoted(self.text(column)[row])} under '{column}' may have a "
+            "thousands separator. Leave that out or, if these are decimals, add a zero at the end."
+        )
+
     def _check_thousands(self, column: str, values: FloatArray) -> None:
         """Among whole times such as 120 and 985, "1,840" is hardly under 2 ms."""
         cells = self.text(column)
@@ -110,21 +125,18 @@ class Table:
         if not large or not all(cell.isdigit() and len(cell) == 3 for cell in large):
             return
         for row, cell in enumerate(cells):
-            if _THOUSANDS.fullmatch(cell):
-                raise InputError(
-                    f"{self.name}, line {self.lines[row]}: '{cell}' under '{column}' may have a thousands "
-                    "separator. Write times without one."
-                )
+            if THOUSANDS.fullmatch(cell):
+                raise self.thousands_error(row, column)
 
     def _number(self, cell: str, line: int, column: str) -> float:
         digits = cell.replace("\N{MINUS SIGN}", "-")
         value = float(digits.replace(",", ".")) if _NUMBER.fullmatch(digits) else math.nan
         if not abs(value) < LARGEST_NUMBER:
-            raise InputError(f"{self.name}, line {line}: '{cell[:40]}' under '{column}' is not a number. Correct it.")
+            raise InputError(f"{self.name}, line {line}: {quoted(cell)} under '{column}' is not a number. Correct it.")
         if mark := "," if "," in cell else "." if "." in cell else "":
             first = self._first_with_mark
             if mark not in first:
-                first[mark] = f"line {line}: '{cell[:40]}'"
+                first[mark] = f"line {line}: {quoted(cell)}"
             if len(first) > 1:
                 raise InputError(
                     f"{self.name}, {first[',']} has a comma, but other numbers have a point. "
@@ -146,7 +158,7 @@ def read_table(path: Path, required: Sequence[str], most_rows: int = MOST_ROWS) 
     except csv.Error as error:
         raise InputError(f"{path.name} is not a CSV table ({error}). Check its quotation marks.") from None
 
-    table = Table(path.name, columns, [], [])
+    table = Table(path.name, columns, [], [], separator)
     for line, cells in numbered:
         if not any(cells) or (is_comment(cells[0]) and not any(cells[1:])):
             continue

@@ -8,6 +8,7 @@ import SimpleITK
 
 from LVCommon.errors import InputError
 from LVCommon.files.images import index_to_lps, read_image, read_shape, voxels_of
+from LVCommon.files.inputs import recorded_inputs
 
 VOXELS = np.random.default_rng(0).integers(1, 999, (10, 4, 20, 24)).astype("<i2")
 INDEX_TO_LPS = np.array([[1.5, 0, 0, 10], [0, 1.5, 0, 20], [0, 0, 8, 30], [0, 0, 0, 1]])
@@ -110,3 +111,29 @@ def test_a_nifti_keeps_its_units_and_its_shear(tmp_path, capfd, unit_code, mm, q
     expected[0, 2] = shear
     assert_is_the_image(tmp_path / "cine.nii", expected)
     assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("name", ["cine.nii.gz", "cine.nrrd", "cine.nhdr", "cine.mha", "cine.mhd", "cine.hdr"])
+def test_itk_is_given_only_plain_paths_and_every_file_is_known_as_input(tmp_path, monkeypatch, name):
+    (tmp_path / "plain").mkdir()
+    saved(tmp_path / "plain" / name)
+    folder, given = (tmp_path / "plain").rename(tmp_path / "Müller 心%20data"), []
+    name_file = SimpleITK.ImageFileReader.SetFileName
+    monkeypatch.setattr(
+        SimpleITK.ImageFileReader, "SetFileName", lambda reader, path: given.append(path) or name_file(reader, path)
+    )
+    with recorded_inputs() as inputs:
+        assert_is_the_image(folder / name)
+    assert inputs == set(folder.iterdir())
+    assert set(given) == {name.replace("cine", "image")}
+
+
+@pytest.mark.parametrize("data", ["t%02d.raw 0 9 1", "LIST\n" + "\n".join(f"t{t:02d}.raw" for t in range(10))])
+def test_a_header_may_name_a_file_for_each_frame(tmp_path, data):
+    (folder := tmp_path / "my%20data").mkdir()
+    for frame, voxels in enumerate(VOXELS):
+        (folder / f"t{frame:02d}.raw").write_bytes(voxels.tobytes())
+    (folder / "cine.nhdr").write_bytes(nrrd_header(f"{IN_RAS}\ndata file: {data}")[:-1])
+    with recorded_inputs() as inputs:
+        assert_is_the_image(folder / "cine.nhdr")
+    assert inputs == set(folder.iterdir())

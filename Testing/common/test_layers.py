@@ -16,7 +16,7 @@ LIBRARIES = {
 }
 FIRST_LAYER_ALLOWED = {
     **dict.fromkeys(["numpy", "scipy", "vtkmodules", "SimpleITK", "PIL"], COMPUTATION),
-    **dict.fromkeys(["pydicom", "pathlib", "csv", "tempfile", "shutil", "argparse"], FILES),
+    **dict.fromkeys(["pydicom", "charset_normalizer", "pathlib", "csv", "tempfile", "shutil", "argparse"], FILES),
     **dict.fromkeys(["slicer", "vtk"], LOGIC),
     **dict.fromkeys(["qt", "ctk", "SampleData"], PANEL),
 }

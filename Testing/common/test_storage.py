@@ -1,23 +1,29 @@
 """Nothing is half-written, nothing of the user's is lost, and every format checks its version."""
 
+import json
+import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pydicom
 import pytest
 
+from LVAngioModelLib.files.cli import main as lvangio
 from LVCommon.errors import InputError
 from LVCommon.files.arrays import read_arrays, write_arrays
 from LVCommon.files.dicom import read_header, read_pixels
-from LVCommon.files.folders import new_result_folder
+from LVCommon.files.folders import CONTENTS_NAME, new_result_folder
 from LVCommon.files.images import read_image, read_volume, write_volume
+from LVCommon.files.inputs import recorded_inputs
 from LVCommon.files.results import read_results_json, write_results_json
+from LVCommon.files.tables import read_text, write_table
 from LVCommon.volume import Volume
 
 
-def write(folder, name, failure=None):
-    with new_result_folder(folder) as staging:
+def write(folder, name, failure=None, module=None):
+    with new_result_folder(folder, module) as staging:
         (staging / name).write_text(name)
         if failure:
             raise failure
@@ -38,6 +44,91 @@ def test_a_new_result_replaces_ours_and_keeps_the_users_files(tmp_path):
     assert (tmp_path / "out" / "notes").read_text() == "mine"
 
 
+def test_an_edited_table_is_never_replaced_and_may_be_the_input_of_its_own_folder(tmp_path):
+    markers = tmp_path / "out/markers.csv"
+    write(markers.parent, markers.name)
+    markers.write_text("corrected")
+    for _ in range(2):
+        with pytest.raises(InputError, match=r"markers\.csv in .* has been edited"):
+            write(markers.parent, markers.name)
+        with recorded_inputs():
+            read_text(tmp_path / "out/../out/markers.csv")
+            write(markers.parent, markers.name)
+        assert markers.read_text() == "corrected"
+
+
+def test_a_folder_of_version_1_is_replaced_unless_a_table_is_newer_than_the_rest(tmp_path):
+    for name in ("same", "edited"):
+        write(tmp_path / name, "markers.csv")
+        (tmp_path / name / CONTENTS_NAME).write_text(json.dumps({"format_version": 1, "files": ["markers.csv"]}))
+    os.utime(tmp_path / "edited" / CONTENTS_NAME, (0, 0))
+    write(tmp_path / "same", "second")
+    assert visible(tmp_path / "same") == ["second"]
+    with pytest.raises(InputError, match="has been edited"):
+        write(tmp_path / "edited", "second")
+
+
+def test_an_input_that_is_no_table_stops_its_folder_from_being_replaced(tmp_path):
+    write(tmp_path / "out", "endo.vtp")
+    with recorded_inputs():
+        read_text(tmp_path / "out/endo.vtp")
+        with pytest.raises(InputError, match="is an input"):
+            write(tmp_path / "out", "endo.vtp")
+
+
+@pytest.mark.parametrize(("first", "second"), [("A", "B"), ("A", None), (None, "A")])
+def test_a_result_of_another_kind_is_never_replaced(tmp_path, first, second):
+    with new_result_folder(tmp_path / "out", first) as staging:
+        write_results_json(staging, first, {}) if first else (staging / "outlines.csv").touch()
+    with pytest.raises(InputError, match="holds an analysis by A" if first else "holds an overlay"):
+        write(tmp_path / "out", "second", module=second)
+
+
+def test_no_command_writes_a_file_over_its_input_or_over_a_model_of_another_kind(tmp_path, capsys):
+    sweep, pdm = tmp_path / "sweep.nrrd", tmp_path / "pdm.npz"
+    sweep.write_text("views")
+    (tmp_path / "link.nrrd").symlink_to(sweep)
+    write_arrays(pdm, "PDM", 1, {})
+    assert lvangio(["reconstruct", str(tmp_path / "link.nrrd"), "--out", str(sweep)]) == 2
+    assert "is an input" in capsys.readouterr().err
+    assert lvangio(["detector", "train", "--out", str(pdm)]) == 2
+    assert "is not a border detector" in capsys.readouterr().err
+
+
+def test_finished_work_stays_when_another_program_holds_its_place(tmp_path, monkeypatch):
+    write(tmp_path / "out", "first")
+    rename = Path.rename
+
+    def held(source, target):
+        if source.name == "out" or target.name == "cohort.csv":
+            raise PermissionError(13, "Access is denied")
+        return rename(source, target)
+
+    monkeypatch.setattr(Path, "rename", held)
+    monkeypatch.setattr(Path, "replace", held)
+    with pytest.raises(OSError, match=r"Excel.*complete, at .*new-"):
+        write(tmp_path / "out", "second")
+    with pytest.raises(OSError, match="Excel"):
+        write_table(tmp_path / "cohort.csv", ["study"], [["one"]])
+    assert visible(tmp_path / "out") == ["first"]
+    assert visible(next(tmp_path.glob("new-*-out"))) == ["second"]
+    assert next(tmp_path.glob("new-*-cohort.csv")).read_text() == "study\none\n"
+
+
+def test_a_folder_with_only_a_file_managers_notes_is_empty(tmp_path):
+    for name in (".DS_Store", "Thumbs.db"):
+        (tmp_path / name).touch()
+    write(tmp_path, "first")
+    assert (tmp_path / "first").is_file()
+
+
+def test_running_out_of_memory_is_one_message(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("LVAngioModelLib.files.commands.read_sweep", lambda *_: np.empty(2**58))
+    assert lvangio(["reconstruct", "sweep.dcm", "--out", str(tmp_path / "volume.nrrd")]) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "ran out of memory" in line
+
+
 def test_a_foreign_folder_is_never_overwritten(tmp_path):
     (tmp_path / "results.json").write_text("{}")
     with pytest.raises(InputError, match="not an LVMotion result"):
@@ -56,7 +147,8 @@ def test_a_killed_writer_leaves_the_earlier_result(tmp_path, pytestconfig):
     write(tmp_path / "out", "first")
     script = (
         "import os, pathlib, sys\nfrom LVCommon.files.folders import new_result_folder\n"
-        "with new_result_folder(pathlib.Path(sys.argv[1])) as staging:\n (staging / 'second').touch(); os._exit(9)"
+        "with new_result_folder(pathlib.Path(sys.argv[1]), None) as staging:\n"
+        " (staging / 'second').touch(); os._exit(9)"
     )
     assert subprocess.run([sys.executable, "-c", script, tmp_path / "out"], cwd=pytestconfig.rootpath).returncode == 9
     assert visible(tmp_path) == ["out"]

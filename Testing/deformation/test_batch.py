@@ -9,15 +9,28 @@ from distributed import LocalCluster
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from LVAngioModelLib.files.cli import main as lvangio
 from LVCommon.errors import InputError
-from LVCommon.files.batch import _input_fingerprint, _without_paths, run_study
+from LVCommon.files.batch import _without_paths, run_study
 from LVCommon.files.manifest import Study
+from LVCommon.files.stamps import Stamp
+from LVCommon.quoting import quoted, without_quoted
 from LVDeformationLib.files.cli import main
 from LVDeformationLib.ventricle.geometry import Geometry
 from LVDeformationLib.ventricle.ideal import borders_of, ideal_ventricle
 from Testing.deformation.studies import write_geometry
 
 HEADER = "Cohort of May\nStudy;Geometry;Method;RR (ms);Surname\n"
+READER = """
+from pathlib import Path
+from LVCommon.files.results import write_results_json
+from LVCommon.files.tables import read_text
+def main(argv):
+    out, table = map(Path, argv[2:])
+    out.mkdir(exist_ok=True)
+    write_results_json(out, "Reader", {"method": read_text(table.parent / read_text(table)), "warnings": []})
+    return 0
+"""
 
 
 @pytest.fixture
@@ -40,7 +53,7 @@ def test_bad_studies_get_a_row_and_only_changed_ones_run_again(run, tmp_path):
     good = "one;inputs\\good.csv;Prior-Mean;800,5;Doe\n"
     bad, escaping, one = run("bad;inputs/Doe Jane.csv;;;\n../x;inputs/good.csv;;;\n" + good)
     assert (bad["quality"], escaping["quality"]) == ("failed", "failed")
-    assert "line 2: 'oops'" in bad["message"]
+    assert "line 2: [text] under 's'" in bad["message"]
     assert "Doe" not in (tmp_path / "cohort" / "cohort.csv").read_text()
     assert float(one["edv_ml"]) == pytest.approx(ideal_ventricle().cavity_ml, rel=0.02)
     assert float(one["rr_ms"]) == 800.5
@@ -53,6 +66,13 @@ def test_bad_studies_get_a_row_and_only_changed_ones_run_again(run, tmp_path):
         stream.write("\n")
     run(good)
     assert results.stat().st_mtime_ns != written
+
+    table = tmp_path / "cohort/cohort.csv"
+    arguments = ["batch", str(tmp_path / "manifest.csv"), "--out", str(table.parent)]
+    (tmp_path / "sweeps.csv").write_text("study,sweep\nother,sweep.dcm")
+    assert lvangio([*arguments[:1], str(tmp_path / "sweeps.csv"), *arguments[2:]]) == 2
+    table.write_text(edited := table.read_text() + "my own row")
+    assert (main(arguments), table.read_text()) == (2, edited)
 
 
 def test_a_dask_cluster_runs_the_same_manifest(run):
@@ -84,7 +104,7 @@ def test_an_ambiguous_manifest_is_refused_before_any_work(tmp_path, capsys, mani
 def test_a_crash_is_a_row_without_the_librarys_last_words(tmp_path, monkeypatch):
     (tmp_path / "BrokenLib/files").mkdir(parents=True)
     (tmp_path / "BrokenLib/files/cli.py").write_text("raise ValueError(\"Invalid value for VR PN: 'Doe^Jane'\")")
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(tmp_path), *sys.path]))
     outcome = run_study("Broken", Study("one"), tmp_path / "cohort")
     assert outcome.quality == "failed"
     assert "Doe" not in outcome.message
@@ -114,7 +134,7 @@ def test_any_manifest_gives_a_table_or_one_message(tmp_path_factory, text):
     folder = tmp_path_factory.mktemp("fuzz")
     (folder / "manifest.csv").write_text(f"study,geometry,rr_ms,method\none,{text}", encoding="utf-8")
 
-    def refuse(_module, study, _result):
+    def refuse(_module, study, _result, _opened):
         assert not any("\0" in str(word) for word in study.arguments)
         raise InputError("Not analyzed.")
 
@@ -130,10 +150,38 @@ def test_a_foreign_folder_is_not_made_a_cohort(tmp_path, capsys):
     assert "not an LVMotion cohort" in capsys.readouterr().err
 
 
-def test_a_change_in_a_file_that_an_input_names_is_a_change(tmp_path):
-    (tmp_path / "image.nhdr").write_text("NRRD0004\ndata file: my image.raw\n")
-    study, fingerprints = Study("one", ("--images", tmp_path / "image.nhdr")), set()
-    for content in (b"1", b"2"):
-        (tmp_path / "my image.raw").write_bytes(content)
-        fingerprints.add(_input_fingerprint("LVDeformation", study))
-    assert len(fingerprints) == 2
+def test_a_file_that_a_reader_opened_counts_as_input_and_its_name_is_not_stored(tmp_path, monkeypatch):
+    (tmp_path / "ReaderLib/files").mkdir(parents=True)
+    (tmp_path / "ReaderLib/files/cli.py").write_text(READER)
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(tmp_path), *sys.path]))
+    (tmp_path / "views.csv").write_text("1.2.840.10008")
+    study, shown = Study("one", (tmp_path / "views.csv",), folder=tmp_path), []
+    for content in ("first", "first", "second"):
+        (tmp_path / "1.2.840.10008").write_text(content)
+        shown.append(run_study("Reader", study, tmp_path / "cohort").shown)
+    assert shown == ["ok", "ok, unchanged", "ok"]
+    stamp = next(tmp_path.glob("cohort/.*/one")).read_text()
+    assert not any(name in stamp for name in ("840.10008", b"840.10008".hex()))
+
+
+def test_a_copied_cohort_looks_at_its_own_files(tmp_path):
+    def stamp(folder):
+        return Stamp(tmp_path / "stamp", "A", Study("one", folder=tmp_path / folder), tmp_path)
+
+    for folder, content in (("first", "same"), ("copy", "same"), ("changed", "other")):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "loop").write_text(content)
+    stamp("first").write([tmp_path / "first/loop"])
+    assert (stamp("copy").is_current(), stamp("changed").is_current()) == (True, False)
+
+
+def test_names_of_points_and_segments_stay_out_of_the_table():
+    name = "James' O'Brien 1"
+    message = f"The study's point {quoted(name)} under 'label' is none of {quoted('Doe')}, 'Roe'."
+    assert without_quoted(message) == "The study's point [text] under 'label' is none of [text], [text]."
+
+
+def test_a_device_name_or_a_thousands_separator_fails_its_study(run):
+    rows = run("CON;inputs/good.csv;;;\nnul.1;inputs/good.csv;;;\na;inputs/good.csv;;1,040;\nb;inputs/good.csv;;1.040;")
+    assert ["device" in row["message"] for row in rows] == [True, True, False, False]
+    assert all("thousands separator" in row["message"] for row in rows[2:])

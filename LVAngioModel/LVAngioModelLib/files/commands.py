@@ -8,7 +8,7 @@ from LVAngioModelLib.files.detector import read_detector
 from LVAngioModelLib.files.fluoroscopy import read_fluoroscopy
 from LVAngioModelLib.files.outlines import read_outlines
 from LVAngioModelLib.files.overlay import write_overlay
-from LVAngioModelLib.files.results import read_result, write_result
+from LVAngioModelLib.files.results import MODULE, read_result, write_result
 from LVAngioModelLib.files.sweep import read_sweep
 from LVAngioModelLib.files.sweep_arguments import sweep_options
 from LVAngioModelLib.measures.analysis import Analysis
@@ -22,7 +22,6 @@ from LVAngioModelLib.sweep.sweep import Sweep
 from LVCommon.errors import InputError
 from LVCommon.files.command import console_progress, print_warnings
 from LVCommon.files.folders import check_result_destination
-from LVCommon.files.results import RESULTS_NAME
 from LVCommon.progress import part
 from LVCommon.volume import Volume
 
@@ -30,7 +29,7 @@ HEADLINES = (("EDV", "edv_ml", "ml"), ("ESV", "esv_ml", "ml"), ("EF", "ef_percen
 
 
 def analyze(arguments: Namespace) -> None:
-    check_result_destination(arguments.out)
+    check_result_destination(arguments.out, MODULE)
     progress, detector = console_progress(), read_detector(arguments.detector)
     volume, segmentation = (path and _read_volume(path) for path in (arguments.volume, arguments.segmentation))
     progress(0, "Reading the sweep")
@@ -46,9 +45,9 @@ def analyze(arguments: Namespace) -> None:
 
 
 def reconstruct(arguments: Namespace) -> None:
-    from LVCommon.files.images import check_volume_name, write_volume
+    from LVCommon.files.images import check_volume_destination, write_volume
 
-    check_volume_name(arguments.out)
+    check_volume_destination(arguments.out)
     if arguments.phase is None and arguments.result:
         raise InputError("--result serves motion compensation. Add --phase, or leave it out.")
     progress = console_progress()
@@ -71,9 +70,7 @@ def reconstruct(arguments: Namespace) -> None:
 
 
 def overlay(arguments: Namespace) -> None:
-    check_result_destination(arguments.out)
-    if (arguments.out / RESULTS_NAME).exists():
-        raise InputError(f"{arguments.out} holds an analysis, which the overlay would replace. Name a new folder.")
+    check_result_destination(arguments.out, module=None)
     if not arguments.own_sweep:
         analysis, run = read_result(arguments.result), read_fluoroscopy(arguments.sweep, sweep_options(arguments))
         shift = arguments.table_shift or (0, 0, 0)

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 from LVAngioModelLib.files.commands import print_headlines
 from LVAngioModelLib.files.detector import read_detector
-from LVAngioModelLib.files.results import write_result
+from LVAngioModelLib.files.results import MODULE, write_result
 from LVAngioModelLib.files.simulated import write_simulated_xa
 from LVAngioModelLib.files.sweep import read_sweep
 from LVAngioModelLib.measures.function import measure
@@ -23,7 +23,7 @@ SWEEP_NAME = "simulated-sweep.dcm"
 def demo(arguments: Namespace) -> None:
     """Write a result folder that also holds the sweep, for trying the other commands."""
     folder, progress = arguments.out, console_progress()
-    check_result_destination(folder)
+    check_result_destination(folder, MODULE)
     simulated = typical_sweep(progress=part(progress, 0, 0.4))
     with TemporaryDirectory() as scratch:
         path = Path(scratch) / SWEEP_NAME

@@ -26,7 +26,7 @@ def write_overlay(
     `first_pixel` is where the frames begin in the image file, to which the table refers. Away from the heart the
     frames are black, because text may be burned in there.
     """
-    with new_result_folder(folder) as staging:
+    with new_result_folder(folder, module=None) as staging:
         write_outlines(staging / "outlines.csv", dict(enumerate(outlines + first_pixel)))
         for number, (frame, outline) in enumerate(zip(frames, outlines, strict=True)):
             progress(number / len(frames), "Drawing the outlines")

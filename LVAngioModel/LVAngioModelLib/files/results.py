@@ -45,7 +45,7 @@ def write_result(folder: Path, analysis: Analysis, sweep: Sweep | None = None) -
         "segment": np.tile(measures.segments, (len(heart.phases), 1)),
     }
     views = range(len(beats.phases))
-    with new_result_folder(folder) as staging:
+    with new_result_folder(folder, MODULE) as staging:
         write_results_json(staging, MODULE, summary(analysis))
         write_table(staging / "segments.csv", SEGMENT_COLUMNS, segment_rows(analysis))
         rows = zip(views, beats.phases, beats.numbers, map(beats.left_out.get, views), strict=True)

@@ -5,15 +5,17 @@ from itertools import chain
 from pathlib import Path
 
 from LVAngioModelLib.borders.training import SIMULATED_SWEEPS, OutlinedSweep, simulated_sweeps, train_detector
-from LVAngioModelLib.files.detector import write_detector
+from LVAngioModelLib.files.detector import FORMAT_VERSION, KIND, write_detector
 from LVAngioModelLib.files.outlines import read_outlines
 from LVAngioModelLib.files.sweep import read_sweep
 from LVAngioModelLib.files.sweep_options import SweepOptions
 from LVCommon.errors import InputError
+from LVCommon.files.arrays import check_arrays_destination
 from LVCommon.files.command import console_progress
 
 
 def train(arguments: Namespace) -> None:
+    check_arrays_destination(arguments.out, KIND, FORMAT_VERSION)
     simulated = SIMULATED_SWEEPS if arguments.simulated is None else arguments.simulated
     if min(simulated, arguments.seed) < 0 or simulated + len(arguments.outlined) == 0:
         raise InputError("--seed and --simulated cannot be negative, and --simulated 0 needs --outlined.")

@@ -19,7 +19,7 @@ from LVDeformationLib.files.echo import read_echo_views
 from LVDeformationLib.files.geometry import read_geometry
 from LVDeformationLib.files.markers import read_markers, read_points
 from LVDeformationLib.files.pdm import read_pdm
-from LVDeformationLib.files.results import read_result, write_result
+from LVDeformationLib.files.results import MODULE, read_result, write_result
 from LVDeformationLib.images.series import CineStudy
 from LVDeformationLib.measures.measures import Quantity
 from LVDeformationLib.motion.observations import Markers
@@ -44,7 +44,7 @@ FURTHEST_POINT = 0.5
 def run_analyze(arguments: argparse.Namespace) -> None:
     """Read the input, analyze it, write the result folder and print the main numbers."""
     progress = console_progress()
-    check_result_destination(arguments.out)
+    check_result_destination(arguments.out, MODULE)
     excluded = tuple(arguments.exclude_slice or ())
     times = arguments.rr_ms, arguments.ed_ms, arguments.es_ms, arguments.frame_ms
     speckle = arguments.modality == "echo" or arguments.echo_views is not None

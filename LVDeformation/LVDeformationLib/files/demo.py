@@ -7,6 +7,7 @@ from LVCommon.files.folders import check_result_destination
 from LVCommon.progress import part
 from LVDeformationLib.files.commands import HEADLINES, analyze_into, describe, print_notes
 from LVDeformationLib.files.pdm import read_pdm
+from LVDeformationLib.files.results import MODULE
 from LVDeformationLib.measures.measures import measure
 from LVDeformationLib.phantom.cine import cine_phantom, phantom_heart
 from LVDeformationLib.pipeline import Pipeline
@@ -16,7 +17,7 @@ from LVDeformationLib.ventricle.ideal import borders_of
 
 def run_demo(arguments: argparse.Namespace) -> None:
     """Write the result folder, and print the estimates beside the truth."""
-    check_result_destination(arguments.out)
+    check_result_destination(arguments.out, MODULE)
     progress, heart = console_progress(), phantom_heart()
     study = cine_phantom(heart, progress=part(progress, 0, 0.4))
     pipeline = Pipeline(Geometry((borders_of(heart.ventricle),)), read_pdm(), study)

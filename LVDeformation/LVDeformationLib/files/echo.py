@@ -32,10 +32,7 @@ def read_echo_views(path: Path, frame_ms: float | None = None) -> list[EchoView]
         groups[view.lower(), path.parent / file.replace("\\", "/")].append(row)
     if len(groups) > MOST_VIEWS:
         raise InputError(f"{table.name} lists {len(groups)} loops; the limit is {MOST_VIEWS}. Keep the best of each.")
-    views = [
-        _Rows(replace(table, rows=[table.rows[row] for row in rows], lines=[table.lines[row] for row in rows]), *key)
-        for key, rows in sorted(groups.items())
-    ]
+    views = [_Rows(table.of_rows(rows), *key) for key, rows in sorted(groups.items())]
     _check_headers(views)
     return [view.read(frame_ms) for view in views]
 
@@ -93,13 +90,15 @@ class _Rows:
         frames = self.table.numbers(column, optional=optional)
         if (broken := frames % 1 > 0).any():
             line = self.table.lines[broken.argmax()]
-            raise InputError(f"{self.table.name}, line {line}: '{column}' must be a whole number, counted from 0.")
+            raise InputError(
+                f"{self.table.name}, line {line}: column '{column}' must be a whole number, counted from 0."
+            )
         return frames
 
     def _setting(self, column: str, values: FloatArray) -> float | None:
         stated = set(values[~np.isnan(values)].tolist())
         if len(stated) > 1:
-            raise InputError(f"{self.table.name}: view {self.preset} has several values of '{column}'. Give one.")
+            raise InputError(f"{self.table.name}: view {self.preset} has several values under '{column}'. Give one.")
         return stated.pop() if stated else None
 
 

@@ -39,7 +39,7 @@ def write_result(
     """Write the whole folder or nothing. ``observations`` and ``study`` add the marker table and the pictures."""
     measures, surfaces = result.measures, result.surfaces
     segments, times = np.arange(1, APEX_SEGMENT + 1), measures.time_ms
-    with new_result_folder(folder) as staging:
+    with new_result_folder(folder, MODULE) as staging:
         write_results_json(staging, MODULE, result.summary())
         keys = {"segment": segments.repeat(len(times)), "time_ms": np.tile(times, APEX_SEGMENT)}
         _write_quantities(staging / "segments.csv", keys, measures.segment_curves)

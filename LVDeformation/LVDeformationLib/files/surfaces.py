@@ -13,6 +13,7 @@ from vtkmodules.vtkIOPLY import vtkPLYReader
 from vtkmodules.vtkIOXML import vtkXMLPolyDataReader
 
 from LVCommon.errors import InputError
+from LVCommon.files.inputs import note_input
 from LVCommon.files.native import native_complaints
 from LVCommon.files.tables import LARGEST_NUMBER
 from LVCommon.frames import flip_lps_ras
@@ -34,6 +35,7 @@ PLY_TYPE_BYTES = {1: rb"u?(char|int8)", 2: rb"u?(short|int16)", 4: rb"u?int(32)?
 
 def read_surface(path: Path) -> Surface:
     """A surface model. As in Slicer, it is in LPS unless the file says RAS."""
+    note_input(path)
     if path.stat().st_size > MOST_BYTES:
         raise InputError(f"{path.name} is over the limit of {MOST_BYTES // 10**6} MB. Decimate it.")
     content = path.read_bytes()

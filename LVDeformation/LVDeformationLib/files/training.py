@@ -2,15 +2,15 @@
 
 import argparse
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from LVCommon.errors import InputError
+from LVCommon.files.arrays import check_arrays_destination
 from LVCommon.files.command import console_progress
 from LVCommon.files.folders import is_result_folder
 from LVCommon.progress import Progress, part, silent
 from LVDeformationLib.files.exnode import SUFFIX, group_models, read_model
-from LVDeformationLib.files.pdm import read_pdm, write_pdm
+from LVDeformationLib.files.pdm import KIND, VERSION, write_pdm
 from LVDeformationLib.files.results import read_result
 from LVDeformationLib.population.pdm import LEAST_SUBJECTS
 from LVDeformationLib.training.subjects import Subject, subject_of_model, subject_of_result
@@ -28,7 +28,7 @@ def run_training(arguments: argparse.Namespace) -> None:
 
 def train_pdm_file(sources: Sequence[Path], out: Path, progress: Progress = silent) -> Training:
     """Train on `sources`, as `read_subjects` takes them, and write the PDM to `out`."""
-    _check_destination(out)
+    check_arrays_destination(out, KIND, VERSION)
     subjects = read_subjects(sources, part(progress, 0, 0.6))
     if len(subjects) < LEAST_SUBJECTS:
         found = ", ".join(subject.description for subject in subjects)
@@ -76,12 +76,3 @@ def _find(path: Path, depth: int) -> Iterator[Path]:
         for child in path.iterdir():
             if not child.name.startswith("."):
                 yield from _find(child.resolve(), depth - 1)
-
-
-def _check_destination(out: Path) -> None:
-    if not out.exists():
-        return
-    with suppress(InputError):
-        read_pdm(out)
-        return
-    raise InputError(f"{out} exists and is not a PDM. Name a new file.")
