@@ -1,5 +1,8 @@
 """What tests of both modules do to nodes."""
 
+import lzma
+from pathlib import Path
+
 import numpy as np
 import slicer
 
@@ -12,3 +15,10 @@ def move_by(ras_shift, *nodes):
     for node in nodes:
         node.SetAndObserveTransformNodeID(transform.GetID())
     return transform
+
+
+def unpack_version_1(name, folder):
+    """The path of a scene that the first release saved: "deformation" or "angio"."""
+    packed, path = Path(__file__).with_name("version_1") / f"{name}.mrb.xz", folder / f"{name}.mrb"
+    path.write_bytes(lzma.decompress(packed.read_bytes()))
+    return path
