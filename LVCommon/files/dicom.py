@@ -1,7 +1,6 @@
 """DICOM headers and pixels, for any modality."""
 
 import struct
-import tempfile
 import warnings
 import zlib
 from collections.abc import Iterator
@@ -16,16 +15,15 @@ from PIL import Image
 from pydicom import uid
 from pydicom.datadict import tag_for_keyword
 from pydicom.dataelem import RawDataElement, convert_raw_data_element
+from pydicom.encaps import encapsulate, generate_frames
 from pydicom.errors import BytesLengthException, InvalidDicomError
-from pydicom.pixels import get_decoder, pixel_array
+from pydicom.pixels import pixel_array
 
 from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
 from LVCommon.files.inputs import note_input
-from LVCommon.files.native import native_complaints
-
-SIGNATURE_END = 132
-"""A DICOM file says that it is one in the four bytes before this offset."""
+from LVCommon.files.native import native_complaints, plain_folder
+from LVCommon.files.signature import has_dicom_signature
 
 _LARGEST_VALUE_BYTES = 2048  # Longer values are read when they are used.
 _PIXEL_TAGS = frozenset([*range(0x00280002, 0x00280012), *range(0x00280100, 0x00280104), 0x7FE00010])
@@ -35,16 +33,15 @@ _GROUPS = (
     ("SharedFunctionalGroupsSequence", "UnassignedSharedConvertedAttributesSequence"),
 )
 # Pillow decodes none of these; the GDCM inside SimpleITK does.
-_GDCM_SYNTAXES = (uid.JPEGLossless, uid.JPEGLosslessSV1, uid.JPEGExtended12Bit, *uid.JPEGLSTransferSyntaxes)
+_GDCM_SYNTAXES = (uid.JPEGLossless, uid.JPEGLosslessSV1, uid.JPEGExtended12Bit)
 _PYDICOM_SYNTAXES = (
     *uid.UncompressedTransferSyntaxes,
+    *uid.JPEGLSTransferSyntaxes,
     uid.RLELossless,
     uid.JPEGBaseline8Bit,
     uid.JPEG2000Lossless,
     uid.JPEG2000,
 )
-# Older archives store the data set alone. It begins with the character set, the image type or their group's length.
-_BARE_STARTS = (b"\x08\0\0\0", b"\x08\0\x05\0", b"\x08\0\x08\0")
 _DAMAGE = (
     BytesLengthException,
     InvalidDicomError,
@@ -79,17 +76,18 @@ def reading(path: Path) -> Iterator[None]:
 def read_header(path: Path) -> pydicom.FileDataset | None:
     """The file's attributes, with its pixels left on the disk; or None if it is not DICOM."""
     note_input(path)
-    if path.exists() and not path.is_file():
-        return None
-    with path.open("rb") as stream:
-        start = stream.read(SIGNATURE_END)
-    if not start.startswith(_BARE_STARTS) and start[SIGNATURE_END - 4 :] != b"DICM":
+    if (path.exists() and not path.is_file()) or not has_dicom_signature(path):
         return None
     with reading(path):
         header = pydicom.dcmread(path, defer_size=_LARGEST_VALUE_BYTES, force=True)
         if not header:  # pydicom gives up all that it has read if the file ends inside compressed pixels.
             raise EOFError
         return header
+
+
+def folder_of_index(path: Path) -> Path:
+    """The folder that a DICOMDIR file lists; any other path as it is."""
+    return path.parent if path.stem.upper() == "DICOMDIR" and path.is_file() else path
 
 
 def read_pixels(path: Path, header: pydicom.FileDataset | None = None) -> FloatArray:
@@ -109,11 +107,12 @@ def read_pixels(path: Path, header: pydicom.FileDataset | None = None) -> FloatA
         color_axis = (3,) if dataset.SamplesPerPixel == 3 else ()
         if syntax in _GDCM_SYNTAXES:
             pixels = _decode_with_gdcm(dataset)
-        elif color_axis and syntax.is_compressed:
-            pixels = np.stack([_rgb(*frame) for frame in get_decoder(syntax).iter_array(dataset, raw=True)])
+        elif color_axis:
+            pixels = _stored_colors(dataset)
         else:
             pixels = pixel_array(dataset)
-        return pixels.reshape(frame_count(dataset), dataset.Rows, dataset.Columns, *color_axis)
+        pixels = pixels.reshape(frame_count(dataset), dataset.Rows, dataset.Columns, *color_axis)
+        return _as_rgb(pixels) if color_axis else pixels
 
 
 def pixel_header(header: pydicom.FileDataset) -> pydicom.FileDataset:
@@ -134,6 +133,14 @@ def stored_value(header: pydicom.Dataset, keyword: str) -> Any:
 _converted = lru_cache(maxsize=1000)(convert_raw_data_element)
 
 
+def private_value(header: pydicom.Dataset, creator: str, group: int, element: int) -> Any:
+    """A vendor's own attribute, by the last byte of its `element` number; None if it is absent."""
+    try:
+        return header.get_private_item(group, element, creator).value
+    except KeyError:
+        return None
+
+
 def frame_count(header: pydicom.Dataset) -> int:
     """The number of frames in the file."""
     return int(header.get("NumberOfFrames") or 1)
@@ -150,11 +157,22 @@ def frame_value(header: pydicom.Dataset, frame: int, group: str, keyword: str) -
     return header.get(keyword)
 
 
-def _rgb(frame: FloatArray, description: dict[str, Any]) -> FloatArray:
-    """pydicom would convert a whole loop of YBR at once, in floats, which takes seconds and gigabytes."""
-    if description["photometric_interpretation"] not in ("YBR_FULL", "YBR_FULL_422"):
-        return frame
-    return np.asarray(Image.frombytes("YCbCr", frame.shape[1::-1], frame.tobytes()).convert("RGB"))
+def _stored_colors(dataset: pydicom.Dataset) -> FloatArray:
+    """The three samples as stored. pydicom would convert a loop of YBR in floats, which takes gigabytes."""
+    syntax, full_bytes = dataset.file_meta.TransferSyntaxUID, 3 * frame_count(dataset) * dataset.Rows * dataset.Columns
+    if not syntax.is_compressed and len(dataset.PixelData) >= full_bytes:
+        dataset.add_new("PhotometricInterpretation", "CS", "RGB")  # Decompressors often leave the label YBR_FULL_422.
+    return pixel_array(dataset, raw=True)
+
+
+def _as_rgb(pixels: FloatArray) -> FloatArray:
+    """RGB or YBR, whichever makes the picture grayer: ours are mostly gray, and their label is often wrong."""
+    first, second, third = np.moveaxis(pixels[len(pixels) // 2, ::2, ::2].astype(int), -1, 0)
+    as_rgb, as_ybr = np.abs([first - second, third - second]).sum(), np.abs([second - 128, third - 128]).sum()
+    if pixels.dtype == np.uint8 and as_ybr < as_rgb:
+        for frame in pixels:
+            frame[...] = Image.frombytes("YCbCr", frame.shape[1::-1], frame.tobytes()).convert("RGB")
+    return pixels
 
 
 def _decode_with_gdcm(dataset: pydicom.Dataset) -> FloatArray:
@@ -164,7 +182,8 @@ def _decode_with_gdcm(dataset: pydicom.Dataset) -> FloatArray:
     dataset.SOPClassUID, dataset.SOPInstanceUID = uid.XRayAngiographicImageStorage, uid.generate_uid()
     if dataset.SamplesPerPixel == 1:
         dataset.add_new("PhotometricInterpretation", "CS", "MONOCHROME2")  # The old element is the caller's too.
-    with tempfile.TemporaryDirectory() as folder, native_complaints():
-        copy = Path(folder) / "pixels.dcm"
-        dataset.save_as(copy, enforce_file_format=True)
-        return SimpleITK.GetArrayFromImage(SimpleITK.ReadImage(str(copy), imageIO="GDCMImageIO"))
+    frames = generate_frames(dataset.PixelData, number_of_frames=frame_count(dataset))
+    dataset.add_new("PixelData", "OB", encapsulate(list(frames)))  # GDCM needs each frame in one fragment.
+    with plain_folder(), native_complaints():
+        dataset.save_as("pixels.dcm", enforce_file_format=True)
+        return SimpleITK.GetArrayFromImage(SimpleITK.ReadImage("pixels.dcm", imageIO="GDCMImageIO"))

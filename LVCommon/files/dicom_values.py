@@ -1,5 +1,6 @@
-"""Numbers and frame times from a DICOM header. Call these inside `dicom.reading`."""
+"""Numbers, frame times and identity from a DICOM header. Call these inside `dicom.reading`."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from pydicom.tag import Tag
 
 from LVCommon.arrays import FloatArray
 from LVCommon.files.dicom import frame_count
+from LVCommon.identity import Identity
 from LVCommon.units import MS_PER_S
 
 
@@ -17,6 +19,18 @@ def numbers(value: Any) -> FloatArray:
     if not np.isfinite(values).all():
         raise ValueError("a number is not finite")
     return values
+
+
+def identity_of(header: Dataset) -> Identity:
+    """Whose image this is, in a form that is the same however a name is padded (PS3.5, 6.2) or capitalized."""
+
+    def text(keyword: str) -> str:
+        return " ".join(re.findall(r"[^\s^]+", str(header.get(keyword) or "").strip("=^ ").upper()))
+
+    # A workstation signs its copies with its own name.
+    scanner = "" if "DERIVED" in text("ImageType") else text("ManufacturerModelName")
+    keywords = ("PatientID", "PatientName", "StudyDate", "StudyInstanceUID", "FrameOfReferenceUID")
+    return Identity(*[*map(text, keywords), scanner])
 
 
 def cine_times_ms(header: Dataset) -> FloatArray | None:

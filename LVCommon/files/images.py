@@ -16,14 +16,18 @@ import SimpleITK
 from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
 from LVCommon.files.folders import check_file_destination, new_file
+from LVCommon.files.foreign import refuse_foreign
 from LVCommon.files.image_headers import header_field, nrrd_header, readable_by_itk
 from LVCommon.files.native import native_complaints, plain_folder
 from LVCommon.frames import LPS_RAS_MATRIX
+from LVCommon.quoting import quoted
 from LVCommon.units import MM_PER_UNIT
 from LVCommon.volume import Volume
 
 MOST_VOXELS = 2**31
 FURTHEST_MM = 1e9
+MOST_LABELS = 255
+LABEL_ROUNDING = 0.1
 VOLUME_SUFFIXES = (".nrrd", ".nii", ".nii.gz", ".mha")
 # ITK turns a NRRD's space into LPS only if that space has no time axis.
 SIGNS_TO_LPS = {"right-anterior-superior-time": (-1, -1, 1), "left-anterior-superior-time": (1, -1, 1)}
@@ -52,6 +56,8 @@ def read_image(path: Path, most_voxels: int = MOST_VOXELS) -> SimpleITK.Image:
         image = reader.Execute()
     if "complex" in image.GetPixelIDTypeAsString():
         raise InputError(f"{path.name} holds complex numbers. Save their magnitude.")
+    if image.HasMetaDataKey("scl_slope") and float(image.GetMetaData("scl_slope")) not in (0, 1):
+        image = _with_whole_labels(image)
     if image.GetDimension() >= 3:
         _place(image, _stated_grid(path, image))
     return image
@@ -68,6 +74,7 @@ def _opened(path: Path) -> Iterator[SimpleITK.ImageFileReader]:
     """A reader that has read the header. Its failures, in the block too, become one `InputError`."""
     if not path.is_file():
         raise InputError(f"There is no image file {path}. Check the path.")
+    refuse_foreign(path)
     damaged = InputError(f"{path.name} is truncated, damaged or not an image. Save it again as NRRD or NIfTI.")
     # Otherwise ITK refuses a sheared NIfTI grid, or silently takes the unsheared one. It has no call for this.
     os.environ["ITK_NIFTI_SFORM_PERMISSIVE"] = "ON"
@@ -100,6 +107,18 @@ def _check_nifti_length(path: Path, reader: SimpleITK.ImageFileReader) -> None:
             raise EOFError
 
 
+def _with_whole_labels(image: SimpleITK.Image) -> SimpleITK.Image:
+    """nibabel spreads labels that it is given as floats over an integer type, so that 2 comes back as 2.00002."""
+    values = SimpleITK.GetArrayViewFromImage(image)
+    if not (np.abs(values).max() < MOST_LABELS + 1 and np.abs(values - values.round()).max() < LABEL_ROUNDING):
+        return image
+    whole = SimpleITK.GetImageFromArray(values.round(), isVector=image.GetNumberOfComponentsPerPixel() > 1)
+    whole.CopyInformation(image)
+    for key in image.GetMetaDataKeys():
+        whole.SetMetaData(key, image.GetMetaData(key))
+    return whole
+
+
 def _stated_grid(path: Path, image: SimpleITK.Image) -> FloatArray:
     """The first three rows of `index_to_lps`, with what ITK leaves out: a NRRD's units and space, a NIfTI's shear."""
     about = {key: image.GetMetaData(key) for key in ("NRRD_space", *_NIFTI_KEYS) if image.HasMetaDataKey(key)}
@@ -112,7 +131,7 @@ def _stated_grid(path: Path, image: SimpleITK.Image) -> FloatArray:
     factors = {MM_PER_UNIT.get(unit.lower() or "mm") for unit in re.findall('"([^"]*)"', stated)[:3]} or {1.0}
     factor = factors.pop()
     if factor is None or factors:
-        raise InputError(f"{path.name} states its lengths in {stated[:40]}. Save it in millimeters.")
+        raise InputError(f"{path.name} states its lengths in {quoted(stated)}. Save it in millimeters.")
     edges = grid[:, :3]
     if not np.isfinite(grid).all() or not (
         abs(np.linalg.det(edges)) > LEAST_VOXEL_SQUARENESS * np.linalg.norm(edges, axis=0).prod()

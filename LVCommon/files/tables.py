@@ -1,6 +1,7 @@
 """CSV tables, read as people and spreadsheets save them and written so that spreadsheets keep text as text."""
 
 import csv
+import io
 import math
 import re
 from collections.abc import Iterable, Sequence
@@ -9,10 +10,12 @@ from pathlib import Path
 from typing import TextIO
 
 import numpy as np
+from charset_normalizer import from_bytes
 
 from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
 from LVCommon.files.folders import new_file
+from LVCommon.files.foreign import dicom_modality, refuse_foreign
 from LVCommon.files.inputs import note_input
 from LVCommon.frames import flip_lps_ras
 from LVCommon.quoting import quoted
@@ -20,12 +23,16 @@ from LVCommon.quoting import quoted
 MOST_TEXT_BYTES = 100_000_000
 MOST_ROWS = 2_000_000
 MOST_TITLE_LINES = 50
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+MISSING = ("", "nan", "na")
 SEPARATORS = ",;\t"
 SIGNIFICANT_DIGITS = 9
 LARGEST_NUMBER = 1e15
 """Some programs write the largest float for a missing value, and its square overflows."""
 
 _NUMBER = re.compile(r"[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+-]?[0-9]+)?")
+_LOOSE_SPACE = re.compile(r"(?<![0-9])\xa0|\xa0(?![0-9])")
+_GROUPING_SPACE = re.compile(r"(?<=[0-9])[\xa0\u2009\u202f](?=[0-9]{3}\b)")
 THOUSANDS = re.compile(r"[1-9][.,][0-9]{3}")
 _TOTAL = re.compile(r"(grand |sub)?totals?|sums?|means?|averages?|avg", re.IGNORECASE)
 _STATISTIC = re.compile(rf"{_TOTAL.pattern}|median|sd|std|stdev|min(imum)?|max(imum)?|count|n", re.IGNORECASE)
@@ -33,16 +40,21 @@ _FORMULA = re.compile(r"['\s]*[=+\-@]")
 
 
 def read_text(path: Path) -> str:
-    """The whole of a UTF-8 text file."""
+    """The whole of a text file in one of the `ENCODINGS`, with any line ending as a newline."""
     note_input(path)
     if not path.is_file():
         raise InputError(f"There is no file {path}. Check the path.")
     if path.stat().st_size > MOST_TEXT_BYTES:
         raise InputError(f"{path.name} is over the limit of {MOST_TEXT_BYTES // 10**6} MB for a text file.")
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{path.name} is not UTF-8 text. In a spreadsheet, save it as 'CSV UTF-8'.") from None
+    refuse_foreign(path)
+    if dicom_modality(path) is not None:
+        raise InputError(f"{path.name} is DICOM, where text is needed. Check the order of the files.")
+    # The library's own ranking takes some UTF-8, such as a minus sign among digits, for Windows-1252.
+    readings = from_bytes(path.read_bytes(), cp_isolation=ENCODINGS, threshold=math.inf)
+    text = min(readings, key=lambda reading: ENCODINGS.index(reading.encoding), default=None)
+    if text is None:
+        raise InputError(f"{path.name} is not text. In a spreadsheet, save it as CSV.")
+    return io.StringIO(str(text), newline=None).read()
 
 
 def is_comment(line: str) -> bool:
@@ -81,16 +93,19 @@ class Table:
         if self.columns.count(column) > 1:
             raise InputError(f"{self.name} has two columns named '{column}'. Remove one.")
         index = self.columns.index(column)
-        cells = (row[index] for row in self.rows)
+        cells = (_LOOSE_SPACE.sub(" ", row[index]) for row in self.rows)
         return [cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell for cell in cells]
 
     def numbers(self, column: str, *, optional: bool = False) -> FloatArray:
-        """A column as finite numbers, shape (N,). If `optional`, an empty cell or absent column gives NaN."""
+        """A column as finite numbers, shape (N,). If `optional`, a `MISSING` cell or absent column gives NaN."""
         if not optional and not self.has(column):
             raise InputError(f"{self.name} has no column '{column}'. Add it.")
         cells = zip(self.text(column), self.lines, strict=True)
         values = np.array(
-            [math.nan if optional and not cell else self._number(cell, line, column) for cell, line in cells]
+            [
+                math.nan if optional and cell.lower() in MISSING else self._number(cell, line, column)
+                for cell, line in cells
+            ]
         )
         if column.endswith("_ms"):
             self._check_thousands(column, values)
@@ -129,7 +144,7 @@ class Table:
                 raise self.thousands_error(row, column)
 
     def _number(self, cell: str, line: int, column: str) -> float:
-        digits = cell.replace("\N{MINUS SIGN}", "-")
+        digits = _GROUPING_SPACE.sub("", cell.replace("\N{MINUS SIGN}", "-"))
         value = float(digits.replace(",", ".")) if _NUMBER.fullmatch(digits) else math.nan
         if not abs(value) < LARGEST_NUMBER:
             raise InputError(f"{self.name}, line {line}: {quoted(cell)} under '{column}' is not a number. Correct it.")
@@ -145,7 +160,7 @@ class Table:
         return value
 
 
-def read_table(path: Path, required: Sequence[str], most_rows: int = MOST_ROWS) -> Table:
+def read_table(path: Path, required: Sequence[str], most_rows: int = MOST_ROWS, *, may_be_empty: bool = False) -> Table:
     """Read the table whose header names every `required` column; lines above that header are a title."""
     text = read_text(path)
     if text.count("\n") > most_rows + MOST_TITLE_LINES:
@@ -175,7 +190,7 @@ def read_table(path: Path, required: Sequence[str], most_rows: int = MOST_ROWS) 
         table.lines.append(line)
     footer = _footer_start(table.rows)
     del table.rows[footer:], table.lines[footer:]
-    if not table.rows:
+    if not (table.rows or may_be_empty):
         raise InputError(f"{path.name} has a header but no rows.")
     return table
 
@@ -183,10 +198,34 @@ def read_table(path: Path, required: Sequence[str], most_rows: int = MOST_ROWS) 
 def _footer_start(rows: list[list[str]]) -> int:
     """Where a spreadsheet's summary begins: closing rows named Total or Mean, with any such as SD or Max among them."""
     names = [next(filter(None, row)).rstrip(":") for row in rows]
-    start = len(rows)
-    while start and _STATISTIC.fullmatch(names[start - 1]) and names.count(names[start - 1]) == 1:
-        start -= 1
-    return start if any(map(_TOTAL.fullmatch, names[start:])) else len(rows)
+    first = len(rows)
+    while first > 1 and _STATISTIC.fullmatch(names[first - 1]) and names.count(names[first - 1]) == 1:
+        first -= 1
+    for start in range(first, len(rows)):
+        totals = [row for row in range(start, len(rows)) if _TOTAL.fullmatch(names[row])]
+        if totals and all(_sums_up(rows[row], rows[:start]) for row in totals):
+            return start
+    return len(rows)
+
+
+def _sums_up(row: list[str], above: list[list[str]]) -> bool:
+    """Whether a row named Total or Mean is one, and not a study or a point of that name.
+
+    It holds no other text, and either has gaps that no row above has, or holds the columns' sums or means.
+    """
+    name, *filled = (column for column, cell in enumerate(row) if cell)
+    cells = {column: row[column] for column in filled if not row[column].startswith("#")}
+    if not all(map(_NUMBER.fullmatch, cells.values())):
+        return False
+    if any(all(each[column] for each in above) for column in range(len(row)) if column not in (name, *cells)):
+        return True
+    statistic = np.sum if re.search("total|sum", row[name], re.IGNORECASE) else np.mean
+    for column, cell in cells.items():
+        values = [float(each[column].replace(",", ".")) for each in above if _NUMBER.fullmatch(each[column])]
+        last_digit = 10.0 ** -len(re.split("[.,]", cell + ".")[1])
+        if not values or not math.isclose(float(cell.replace(",", ".")), statistic(values), abs_tol=0.51 * last_digit):
+            return False
+    return True
 
 
 def _find_header(name: str, lines: list[str], required: Sequence[str]) -> tuple[int, str, list[str]]:

@@ -137,3 +137,13 @@ def test_a_header_may_name_a_file_for_each_frame(tmp_path, data):
     with recorded_inputs() as inputs:
         assert_is_the_image(folder / "cine.nhdr")
     assert inputs == set(folder.iterdir())
+
+
+def test_labels_that_were_stored_with_a_slope_are_whole_again(tmp_path):
+    labels = VOXELS[0] % 4
+    SimpleITK.WriteImage(SimpleITK.GetImageFromArray(np.rint(labels * (32767 / 3)).astype("i2")), tmp_path / "s.nii")
+    content = bytearray((tmp_path / "s.nii").read_bytes())
+    for slope, expected in ((3 / 32767, labels), (1 / 32767, pytest.approx(labels / 3, abs=1e-3))):
+        struct.pack_into("<f", content, 112, slope)
+        (tmp_path / "s.nii").write_bytes(content)
+        assert np.all(voxels_of(read_image(tmp_path / "s.nii")) == expected)

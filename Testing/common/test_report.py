@@ -20,6 +20,11 @@ def texts(markup):
     return list(ElementTree.fromstring(markup).itertext())
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_bullseye_of_single_precision_values_is_drawn_without_a_warning():
+    assert "15" in texts(bullseye(np.arange(16, dtype=np.float32), -30, 30))
+
+
 def test_users_text_stays_text(tmp_path):
     write_page(tmp_path, "Title", ["<script>a()</script>"], [section("Left out", bullets(['<img src="x">']))])
     page = (tmp_path / "report.html").read_text(encoding="utf-8")

@@ -1,6 +1,7 @@
 """Tables as people save them."""
 
 import contextlib
+import zipfile
 
 import numpy as np
 import pytest
@@ -22,6 +23,7 @@ def read(folder, text, encoding="utf-8"):
     "text",
     [
         "label,time_ms,l,p,s\nÅ,40,1.5,-2,3\n",
+        "label,time_ms,l,p,s\nÅ,40,1.5,\N{MINUS SIGN}2,3\n",
         "label;time_ms;l;p;s\r\nÅ;40;1,5;-2;3\r\n",
         "\ufeffLabel\tTime (ms)\tL [mm]\tP [mm]\tS [mm]\nÅ\t40\t1.5\t\N{MINUS SIGN}2\t3e0",
         "My markers, second try\n\n label , time_ms , R , A , S , note\n,,,,,\n Å , 40 , -1.5 , 2 , 3 , x\n\n",
@@ -60,9 +62,34 @@ def test_a_label_with_a_point_does_not_forbid_decimal_commas(tmp_path):
     assert (labels, points.tolist()) == (["1.1"], [[1.5, 2, 3]])
 
 
-def test_other_encodings_are_refused_with_the_cure(tmp_path):
-    with pytest.raises(InputError, match="CSV UTF-8"):
-        read(tmp_path, "label,l,p,s\nÅ,1,2,3", "utf-16")
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_a_table_may_be_in_the_encodings_of_windows(tmp_path, encoding):
+    labels, times, points = read(tmp_path, "label;time_ms;l;p;s\r\nHöhle\xa0à;1\xa0040;\xa01,5;2;3\r\n", encoding)
+    assert (labels, times.tolist(), points.tolist()) == (["Höhle à"], [1040], [[1.5, 2, 3]])
+
+
+@pytest.mark.parametrize(("member", "message"), [("xl/workbook.xml", "Save the sheet as CSV"), ("a.csv", "Unpack it")])
+def test_a_workbook_or_an_archive_is_called_what_it_is(tmp_path, member, message):
+    with zipfile.ZipFile(tmp_path / "table", "w") as archive:
+        archive.writestr(member, "label,l,p,s")
+    with pytest.raises(InputError, match=message):
+        read_table(tmp_path / "table", ["label"])
+
+
+@pytest.mark.parametrize(
+    ("text", "labels"),
+    [
+        ("label,l,p,s\na,1,2,3\nb,3,2,1\nMean,7,2,2", ["a", "b", "Mean"]),
+        ("label,l,p,s\na,1,2,3\nb,3,2,1\nMean,7,2,2\nTotal,11,6,6", ["a", "b", "Mean"]),
+        ("label,l,p,s\nMean,1,2,3", ["Mean"]),
+        ("label,file,rr_ms\na,a.csv,800\nMean,m.csv,", ["a", "Mean"]),
+        ("label,file,rr_ms\na,a.csv,800\nb,b.csv,901\nMean,,850", ["a", "b"]),
+        ("label,l,p,s\na,1,2,3\nb,2,2,1\nc,2,2,1\nMean,1.67,2,1.7", ["a", "b", "c"]),
+    ],
+)
+def test_a_last_row_named_mean_is_data_unless_it_is_a_summary(tmp_path, text, labels):
+    (tmp_path / "table.csv").write_text(text)
+    assert read_table(tmp_path / "table.csv", ["label"]).text("label") == labels
 
 
 def test_formulas_stay_text_and_read_back_unchanged(tmp_path):

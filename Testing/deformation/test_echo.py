@@ -48,6 +48,12 @@ def test_three_slow_apical_loops_give_the_true_gls_and_name_no_one(views, tmp_pa
     assert not re.search(rb"Doe[_^](Jane|a.c)|ID-4711|19700131|" + tmp_path.name.encode(), written)
 
 
+def test_a_next_ed_that_lies_at_es_is_refused(views):
+    with pytest.raises(InputError, match="still contracted on frame 11"):
+        place_views([replace(views["a4c"], next_ed_frame=11)])
+    assert place_views([replace(views["a4c"], next_ed_frame=FRAMES)]).study.series[0].rr_ms == pytest.approx(RR_MS)
+
+
 def test_a_base_that_descends_through_a_short_axis_view_does_not_lower_ef_nor_jump_in_a_drag(outside_data):
     heart, rng = mechanics_heart(outside_data, 3, 60), np.random.default_rng(0)
     tissue = Tissue(heart, np.arange(40) * heart.clock.rr_ms / 40, rng, 200_000)

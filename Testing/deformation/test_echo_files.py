@@ -1,7 +1,7 @@
 """Ultrasound DICOM as scanners store it, and the table of views."""
 
 import io
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 import numpy as np
 import pydicom
@@ -93,6 +93,19 @@ def run_length(dataset):
     return dataset
 
 
+def without_jfif(dataset):
+    streams = pydicom.encaps.generate_frames(dataset.PixelData, number_of_frames=FRAMES)
+    dataset.PixelData = encapsulate([stream[:2] + stream[stream.index(b"\xff\xdb") :] for stream in streams])
+    return dataset
+
+
+def in_fragments(dataset):
+    dataset.compress(uid.JPEGLSLossless)
+    streams = list(pydicom.encaps.generate_frames(dataset.PixelData, number_of_frames=FRAMES))
+    dataset.PixelData = encapsulate(streams, fragments_per_frame=3)
+    return dataset
+
+
 ENCODINGS = {
     "monochrome1": lambda: stored(255 - GRAY, "MONOCHROME1"),
     "rgb": lambda: stored(SEPIA[GRAY], "RGB"),
@@ -108,6 +121,11 @@ ENCODINGS = {
     "gray jpeg": lambda: pillow(GRAY, "MONOCHROME2"),
     "ybr jpeg": lambda: pillow(SEPIA[GRAY], "YBR_FULL_422", subsampling=1),
     "ybr jpeg called rgb": lambda: pillow(SEPIA[GRAY], "RGB", subsampling=1),
+    "ybr jpeg called rgb, without its marker": lambda: without_jfif(pillow(SEPIA[GRAY], "RGB", subsampling=1)),
+    "rgb called 422": lambda: stored(SEPIA[GRAY], "YBR_FULL_422"),
+    "rgb called ybr": lambda: stored(SEPIA[GRAY], "YBR_FULL"),
+    "ybr called rgb": lambda: stored(convert_color_space(SEPIA[GRAY], "RGB", "YBR_FULL"), "RGB"),
+    "jpeg-ls in fragments": lambda: in_fragments(stored(GRAY, "MONOCHROME2")),
     "jpeg 2000": lambda: pillow(SEPIA[GRAY], "YBR_RCT", uid.JPEG2000Lossless, "JPEG2000", no_jp2=True, mct=1),
 }
 
@@ -249,6 +267,24 @@ def folder(tmp_path_factory):
     saved(folder, echo_dataset(GRAY, 25, 0.9, PatientName="Doe^Jane")).rename(folder / "other.dcm")
     saved(folder, echo_dataset(GRAY, 25, 0.9, PatientName="Doe^Joe"))
     return folder
+
+
+@pytest.mark.parametrize(
+    ("labels", "is_one"),
+    [
+        ([("Doe^Jane", "1.1", ""), ("DOE^JANE^^^", "1.2", "")], True),
+        ([("A", "1.1", "20200101"), ("B", "1.1", "20210101")], True),
+        ([("", "1.1", "20200101"), ("", "1.2", "20210101")], False),
+        ([("", "1.1", ""), ("", "1.1", ""), ("", "1.2", "")], False),
+    ],
+)
+def test_loops_belong_together_by_all_that_they_share(tmp_path, labels, is_one):
+    for number, (name, study, date) in enumerate(labels):
+        dataset = echo_dataset(GRAY, 25, 0.9, PatientName=name, StudyInstanceUID=study, StudyDate=date)
+        saved(tmp_path, dataset).rename(tmp_path / f"{number}.dcm")
+    with nullcontext() if is_one else pytest.raises(InputError, match="one examination"):
+        views = views_of(tmp_path, "".join(TABLE.replace("Doe_Jane", str(number)) for number in range(len(labels))))
+        assert len(views) == len(labels)
 
 
 def test_a_spreadsheets_table_gives_the_same_view(folder):

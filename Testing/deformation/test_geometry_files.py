@@ -3,14 +3,17 @@
 import contextlib
 import json
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
 import SimpleITK
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pydicom.data import get_testdata_file
+from vtkmodules.vtkFiltersCore import vtkAppendFilter
 from vtkmodules.vtkIOGeometry import vtkSTLWriter
-from vtkmodules.vtkIOLegacy import vtkPolyDataWriter
+from vtkmodules.vtkIOLegacy import vtkPolyDataWriter, vtkUnstructuredGridWriter
 from vtkmodules.vtkIOPLY import vtkPLYWriter
 
 from LVCommon.errors import InputError
@@ -78,6 +81,11 @@ def saved(folder, name, text):
         ("LV_endo.mrk.json", MRK),
         ("F.mrk.json", markups_json([{"label": "endo-1", "position": [1500, 2000, 3000]}], coordinateUnits="um")),
         ("GPFile_004.txt", GUIDE_POINTS),
+        ("GPFile_004.txt", GUIDE_POINTS.replace("contour type\tframeID\tweight\ttime frame", "a\tb\tc\td")),
+        *(
+            ("F.mrk.json", markups_json([{"label": "endo-1", "position": [1.5, 2, 3]}], coordinateUnits=shown))
+            for shown in ("cm", "m", "\N{MICRO SIGN}m")
+        ),
     ],
 )
 def test_every_form_gives_the_same_point(tmp_path, name, text):
@@ -344,3 +352,106 @@ def test_columns_that_would_be_misread_are_refused(tmp_path, read, text, message
     (tmp_path / "table.csv").write_text(text)
     with pytest.raises(InputError, match=message):
         read(tmp_path / "table.csv")
+
+
+def test_nan_is_a_missing_frame_of_a_marker(tmp_path):
+    assert len(read_markers(saved(tmp_path, "m.csv", MARKERS + "a,80,NaN,nan,NA,NaN,NaN,NaN\n"))) == 3
+
+
+def guide_rows(frame, wrong="1.0"):
+    """Four views with a point whose x is the frame. The third has biv-me's wrong number."""
+    return "".join(f"{frame}\t0\t0\tLAX_LV_ENDOCARDIAL\t{v}\t1\t{wrong if v == 2 else frame}\n" for v in range(4))
+
+
+@pytest.mark.parametrize("frames", [[0], [1], [0, 9], [1, 10], [0, 1, 2]])
+def test_each_frame_of_a_guide_point_file_keeps_its_own_points(tmp_path, frames):
+    text = GUIDE_POINTS.partition("\n")[0] + "\n" + "".join(map(guide_rows, frames))
+    moments = read_geometry([saved(tmp_path, "GPFile.txt", text)]).moments
+    assert [(each.frame, each.endo[:, 0].tolist()) for each in moments] == [(frame, [frame] * 4) for frame in frames]
+
+
+def test_guide_point_files_may_be_empty_or_give_their_frame_by_name_alone(tmp_path):
+    header = "x\ty\tz\tcontour type\tsliceID\tweight\n"
+    saved(tmp_path, "GPFile_002.txt", header)
+    saved(tmp_path, "GPFile_007.txt", header + "1\t2\t3\tSAX_LV_ENDOCARDIAL\t1\t1.0\n")
+    assert [moment.frame for moment in read_geometry([tmp_path]).moments] == [7]
+
+
+def rings(radius, before="endo", after=""):
+    angles = np.arange(30) * np.pi / 15 + radius
+    return "".join(
+        f"{before},{radius * np.cos(angle)},{radius * np.sin(angle)},{level}{after}\n"
+        for level in (0, 10, 20)
+        for angle in angles
+    )
+
+
+def named_lists(*names):
+    lists = [{"name": name, "controlPoints": [{"position": [1, 2, 3]}]} for name in names]
+    return json.dumps({"markups": lists})
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"a.mrk.json": named_lists("endo_ED", "endo_ES")},
+        {"a.mrk.json": named_lists("LVEndo", "LVEndoSystole")},
+        {"a.mrk.json": named_lists("endo frame 0", "endo frame 9")},
+        {"endo_ED.mrk.json": MRK, "epi_ES.mrk.json": MRK},
+        {"a.csv": "kind,l,p,s\nendo,1,2,3\nendo ES,1,2,4"},
+        {"a.csv": "kind,l,p,s,time_ms\nendo,1,2,3,0\nendo ES,1,2,4,"},
+        {"a.csv": "kind,l,p,s,Frame No\nendo,1,2,3,0\nendo,1,2,4,9"},
+        {"a.csv": "kind,l,p,s,cardiac_phase\nendo,1,2,3,a\nendo,1,2,4,b"},
+        {"a.csv": "kind,l,p,s,when\nendo,1,2,3,ED\nendo,1,2,4,ES"},
+        {"a.csv": "kind,l,p,s\n" + rings(25), "b.csv": "kind,l,p,s\n" + rings(17)},
+    ],
+)
+def test_borders_of_two_moments_are_never_pooled(tmp_path, files):
+    with pytest.raises(InputError, match="column time_ms"):
+        read_geometry([saved(tmp_path, name, text) for name, text in files.items()])
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "moments"),
+    [
+        ("a.mrk.json", named_lists("endo_ED", "epi_ED", "rv"), 1),
+        ("a.mrk.json", named_lists("endo_ES", "epi_ES", "rv"), 1),
+        ("a.csv", "kind,l,p,s,time_ms,phase\n" + rings(25, "endo ED", ",0,a") + rings(17, "endo ES", ",300,b"), 2),
+        ("a.csv", "kind,l,p,s\n" + rings(25) + rings(25.5), 1),
+    ],
+    ids=["ED", "ES", "timed", "traced twice"],
+)
+def test_borders_of_one_moment_or_with_times_are_read(tmp_path, name, text, moments):
+    assert len(read_geometry([saved(tmp_path, name, text)]).moments) == moments
+
+
+def test_dicom_contours_are_called_what_they_are():
+    with pytest.raises(InputError, match=r"RT structure set.*Slicer"):
+        read_geometry([Path(get_testdata_file("rtstruct.dcm", download=False))])
+
+
+def test_an_unstructured_grid_is_a_surface(tmp_path):
+    (vertices, faces), grid = TRUTH.surface(0.0), vtkAppendFilter()
+    grid.AddInputData(to_polydata(vertices, faces))
+    writer = vtkUnstructuredGridWriter(file_name=str(tmp_path / "endo.vtk"))
+    writer.SetInputConnection(grid.GetOutputPort())
+    writer.Write()
+    points, triangles = read_surface(tmp_path / "endo.vtk")
+    np.testing.assert_allclose(points[triangles].mean(axis=1), vertices[faces].mean(axis=1), atol=1e-3)
+
+
+@pytest.mark.parametrize("binary", [False, True])
+def test_a_damaged_ply_gives_a_surface_or_one_message(tmp_path, binary):
+    path, rng, refused = tmp_path / "endo.ply", np.random.default_rng(0), 0
+    write_surface(path, np.eye(4, 3), np.array([[0, 1, 2], [0, 1, 3], [1, 2, 3]]), "", binary)
+    clean = np.frombuffer(path.read_bytes(), np.uint8)
+    for _ in range(300):
+        damaged = clean.copy()
+        damaged[rng.integers(len(clean), size=2)] = rng.choice(list(b"09-\n \xff"), 2)
+        path.write_bytes(damaged.tobytes())
+        try:
+            points, triangles = read_surface(path)
+            assert np.isfinite(points[triangles]).all()
+        except InputError:
+            refused += 1
+    assert 0 < refused < 300

@@ -12,8 +12,9 @@ from LVAngioModelLib.files.xa_header import is_enhanced
 from LVAngioModelLib.sweep import checks
 from LVCommon.errors import InputError
 from LVCommon.files.dicom import frame_count, read_header, reading
-from LVCommon.files.dicom_values import numbers
+from LVCommon.files.dicom_values import identity_of, numbers
 from LVCommon.files.folders import files_under
+from LVCommon.identity import check_one_examination
 from LVCommon.units import MS_PER_S
 
 X_RAY_MODALITIES = ("XA", "RF", "OT")
@@ -51,17 +52,17 @@ def find_run(folder: Path) -> tuple[list[Path], Dataset]:
 
 def _runs(folder: Path) -> list[Run]:
     runs: dict[object, Run] = defaultdict(list)
-    patients = set()
+    identities = []
     for count, path in enumerate(files_under(folder), 1):
         if count > MOST_FILES:
             raise InputError(f"{folder.name} holds more than {MOST_FILES:,} files. Give the run alone.")
         header = read_header(path) if path.is_file() else None
         with reading(path):
             if header is not None and header.get("Modality") in X_RAY_MODALITIES:
-                patients.add((str(header.get("PatientID") or ""), str(header.get("PatientName") or "")))
-                runs[path if frame_count(header) > 1 else str(header.get("SeriesInstanceUID"))].append((path, header))
-    if len(patients) > 1:
-        raise InputError(f"{folder.name} holds runs of {len(patients)} different patients. Give one patient's folder.")
+                run = path if frame_count(header) > 1 else str(header.get("SeriesInstanceUID"))
+                runs[run].append((path, header))
+                identities.append((run, identity_of(header)))
+    check_one_examination([identity for _, identity in dict.fromkeys(identities)])
     with reading(folder):
         return [sorted(run, key=lambda view: int(view[1].get("InstanceNumber") or 0)) for run in runs.values()]
 

@@ -15,7 +15,7 @@ DARKEST_UNDER_BLACK_TEXT = 0.5
 
 def bullseye(values: FloatArray, low: float, high: float) -> Markup:
     """Draw `values` of segments 1 to 16 or 17 on a scale from `low` (blue) to `high` (red). NaN is left gray."""
-    values = np.append(values, np.nan)[: len(SEGMENT_NAMES)]
+    values = np.concatenate([values, [np.nan]])[: len(SEGMENT_NAMES)]
     segments = [_segment(index + 1, value, (value - low) / (high - low)) for index, value in enumerate(values)]
     sides = [
         element("text", name, x=CENTER[0], y=12, fill=NOTE_GRAY, transform=f"rotate({turn} {CENTER[0]} {CENTER[1]})")

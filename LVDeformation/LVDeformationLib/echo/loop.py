@@ -12,8 +12,11 @@ from LVDeformationLib.images.series import thumbnails
 BEAT_RANGE_MS, LEAST_BEAT_FRAMES = (300.0, 2000.0), 8
 RETURNED = 0.7
 """The heart is back at ED when the picture differs from ED's by less than this share of the most it has differed."""
+STILL_CONTRACTED = 0.85
+"""Above this share, it has not begun to fill."""
 LIKE_ED = 0.2
 """Likenesses to ED that differ by less than this share of ES's unlikeness are equally good."""
+LONGEST_SYSTOLE_MS = 550.0
 SAME_R_WAVE_MS = 120.0
 MOST_COMPARED_ROWS = 240
 
@@ -49,19 +52,29 @@ class EchoLoop:
         found = self._first_return(ed_frame, times[ed_frame:-1] >= BEAT_RANGE_MS[0])
         return found if found is not None and times[found] <= BEAT_RANGE_MS[1] else None
 
+    def is_in_systole(self, ed_frame: int, frame: int) -> bool:
+        """Whether `frame` comes too soon to be the next ED, and looks as unlike `ed_frame` as any before it."""
+        is_late = self.time_ms is not None and self.edges_ms[frame] - self.time_ms[ed_frame] > LONGEST_SYSTOLE_MS
+        unlike = self._unlike(ed_frame)[1][: frame - ed_frame + 1]
+        return bool(not is_late and unlike[-1] > STILL_CONTRACTED * unlike.max())
+
     @property
     def edges_ms(self) -> FloatArray:
         """The times (T + 1,) of a timed loop's frames, and of the one that would follow."""
         assert self.time_ms is not None
         return np.append(self.time_ms, 2 * self.time_ms[-1] - self.time_ms[-2])
 
-    def _first_return(self, ed_frame: int, late_enough: BoolArray) -> int | None:
-        """Diastasis looks much like ED, so the next beat is known by its systole following as this one's did."""
+    def _unlike(self, ed_frame: int) -> tuple[FloatArray, FloatArray]:
+        """Thumbnails of the frames from `ed_frame` on, and how far each differs from the first."""
         stride = -(-self.frames.shape[1] // MOST_COMPARED_ROWS)
         frames = self.frames[ed_frame:, ::stride, ::stride]
         small = thumbnails(ndimage.uniform_filter(frames, frames.shape[1] // 30 + 1, axes=(1, 2)))
         unlike = np.linalg.norm(small - small[0], axis=1)
-        unlike = (unlike - unlike[1]).clip(0)  # Noise alone makes the very next frame differ.
+        return small, (unlike - unlike[1]).clip(0)  # Noise alone makes the very next frame differ.
+
+    def _first_return(self, ed_frame: int, late_enough: BoolArray) -> int | None:
+        """Diastasis looks much like ED, so the next beat is known by its systole following as this one's did."""
+        small, unlike = self._unlike(ed_frame)
         back = (unlike < RETURNED * np.maximum.accumulate(unlike)) & late_enough
         if not back.any():
             return None

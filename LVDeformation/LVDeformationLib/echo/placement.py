@@ -8,6 +8,7 @@ import numpy as np
 from LVCommon.arrays import FloatArray, unit
 from LVCommon.errors import InputError
 from LVCommon.frames import USUAL_APEX, USUAL_SEPTUM, HeartFrame
+from LVCommon.quoting import quoted
 from LVDeformationLib.echo.borders import apical_guess, find_borders, short_axis_guess
 from LVDeformationLib.echo.views import PRESETS, EchoView
 from LVDeformationLib.images.plane import ImagePlane
@@ -86,7 +87,7 @@ def _spacing(view: EchoView) -> FloatArray:
 
 def _check(view: EchoView) -> None:
     if view.preset not in PRESETS:
-        raise InputError(f"There is no echo view '{view.preset[:40]}'. Choose one of {', '.join(PRESETS)}.")
+        raise InputError(f"There is no echo view {quoted(view.preset)}. Choose one of {', '.join(PRESETS)}.")
     count, *size = view.loop.frames.shape
     end = count if view.next_ed_frame is None else view.next_ed_frame
     if not (view.ed_frame >= 0 and view.ed_frame + LEAST_FRAMES <= end <= count):
@@ -162,6 +163,11 @@ def _one_beat(name: str, view: EchoView, plane: ImagePlane) -> CineSeries:
     end = loop.next_ed(start) if view.next_ed_frame is None else view.next_ed_frame
     if end is not None and end < start + LEAST_FRAMES:
         raise InputError(f"View {name} has under {LEAST_FRAMES} frames in a beat. Check the time between its frames.")
+    if view.next_ed_frame is not None and loop.is_in_systole(start, view.next_ed_frame):
+        raise InputError(
+            f"In view {name} the heart is still contracted on frame {end}, so that is not the next ED. Give the frame "
+            "on which the next beat starts as next_ed_frame or, if the loop ends before that, leave it out."
+        )
     series = CineSeries(name=name, frames=loop.frames[start:end], plane=plane)
     if loop.time_ms is None:
         return series
@@ -174,5 +180,7 @@ def _one_beat(name: str, view: EchoView, plane: ImagePlane) -> CineSeries:
 def _marker(series: CineSeries, view: EchoView, label: str) -> Markers:
     clicks = {frame - view.ed_frame: series.plane.to_lps(point) for frame, point in view.markers[label].items()}
     if not all(0 <= frame < len(series.frames) for frame in clicks):
-        raise InputError(f"Marker '{label[:40]}' is placed outside the chosen beat of view {series.name}. Move it.")
+        raise InputError(f"Marker {quoted(label)} is placed outside the chosen beat of view {series.name}. Move it.")
+    if not all(((point > -1) & (point < series.frames.shape[1:])).all() for point in view.markers[label].values()):
+        raise InputError(f"Marker {quoted(label)} lies outside the picture. Give its points as column and row.")
     return track_marker(series, f"{series.name} {label}", clicks)

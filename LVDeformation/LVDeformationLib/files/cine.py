@@ -6,7 +6,9 @@ from itertools import islice
 from pathlib import Path
 
 from LVCommon.errors import InputError
+from LVCommon.files.dicom import folder_of_index
 from LVCommon.files.folders import files_under
+from LVCommon.files.foreign import refuse_foreign
 from LVCommon.progress import Progress, silent
 from LVDeformationLib.files.cine_dicom import MOST_IMAGES, read_cine_dicom
 from LVDeformationLib.images.series import FULL_LOOP_FRAMES, CineStudy
@@ -19,11 +21,13 @@ def read_cine(paths: Sequence[Path], progress: Progress = silent) -> CineStudy:
 
     Image files inside a folder count only if there is no DICOM, since they are usually segmentations of it.
     """
-    files = list(dict.fromkeys(file for path in paths for file in _files(path)))
+    files = list(dict.fromkeys(file for path in paths for file in _files(folder_of_index(path))))
     dicom = read_cine_dicom([file for file in files if not _is_image(file)], progress)
     images = [file for file in files if _is_image(file) and (file in paths or dicom is None)]
     if not images:
         if dicom is None:
+            for file in filter(Path.is_file, files):
+                refuse_foreign(file)
             raise InputError(
                 "No MR or CT slices with a position in the patient were found among the images. "
                 "Give a folder of cine DICOM, or NRRD or NIfTI files."

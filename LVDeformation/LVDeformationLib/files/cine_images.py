@@ -13,7 +13,13 @@ from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
 from LVCommon.files.images import index_to_lps, read_image, read_shape, voxels_of
 from LVCommon.volume import Volume
-from LVDeformationLib.images.assembly import PLAUSIBLE_LOOP_MS, frame_times_ms, study_of, time_as_depth
+from LVDeformationLib.images.assembly import (
+    FASTEST_HUMAN_LOOP_MS,
+    PLAUSIBLE_LOOP_MS,
+    frame_times_ms,
+    study_of,
+    time_as_depth,
+)
 from LVDeformationLib.images.grouping import check_size
 from LVDeformationLib.images.series import CineStudy, VolumeSequence
 
@@ -83,12 +89,15 @@ def _from_volumes(name: str, volumes: list[Volume]) -> VolumeSequence:
 
 
 def _times(image: SimpleITK.Image, count: int) -> FloatArray | None:
+    width_mm = float(np.multiply(image.GetSize()[:3], image.GetSpacing()[:3]).max())
     for key in filter(image.HasMetaDataKey, LABEL_KEYS):
         try:
             labels = np.array(image.GetMetaData(key).replace(",", " ").split(), dtype=float)
         except ValueError:  # A sequence may be indexed by text.
             return None
-        return frame_times_ms(labels) if len(labels) == count else None
-    if image.GetDimension() == 4 and image.GetSpacing()[3] < PLAUSIBLE_LOOP_MS[1]:
-        return frame_times_ms(np.arange(count) * image.GetSpacing()[3])
+        return frame_times_ms(labels, width_mm) if len(labels) == count else None
+    # Converters put the repetition time in the time step. dcm2niix always does, and signs with the echo time.
+    is_repetition_time = image.HasMetaDataKey("descrip") and image.GetMetaData("descrip").startswith("TE=")
+    if image.GetDimension() == 4 and image.GetSpacing()[3] < PLAUSIBLE_LOOP_MS[1] and not is_repetition_time:
+        return frame_times_ms(np.arange(count) * image.GetSpacing()[3], width_mm, FASTEST_HUMAN_LOOP_MS)
     return None

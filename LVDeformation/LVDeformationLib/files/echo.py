@@ -11,7 +11,9 @@ import numpy as np
 from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
 from LVCommon.files.dicom import reading
+from LVCommon.files.dicom_values import identity_of
 from LVCommon.files.tables import Table, read_table
+from LVCommon.identity import check_one_examination
 from LVDeformationLib.echo.views import PRESETS, EchoView
 from LVDeformationLib.files.echo_dicom import MOST_PIXELS, pixel_count, read_echo_header, read_echo_loop
 
@@ -103,13 +105,12 @@ class _Rows:
 
 
 def _check_headers(views: list[_Rows]) -> None:
-    patients, pixels, name = set(), 0, views[0].table.name
+    identities, pixels, name = [], 0, views[0].table.name
     for view in views:
         with view.known_by_line():
             header = read_echo_header(view.file)
-            patients.add((str(header.get("PatientID") or ""), str(header.get("PatientName") or "")))
+            identities.append(identity_of(header))
             pixels += pixel_count(header)
-    if len(patients - {("", "")}) > 1:
-        raise InputError(f"The loops in {name} are of more than one patient. List one patient's views.")
+    check_one_examination(identities)
     if pixels > MOST_STUDY_PIXELS:
         raise InputError(f"The loops in {name} have over {MOST_STUDY_PIXELS:,} pixels. Export a few beats only.")

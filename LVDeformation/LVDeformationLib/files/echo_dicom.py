@@ -11,6 +11,7 @@ from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
 from LVCommon.files.dicom import frame_count, read_header, read_pixels, reading
 from LVCommon.files.dicom_values import cine_times_ms, numbers
+from LVCommon.files.foreign import refuse_foreign
 from LVCommon.units import MM_PER_CM
 from LVDeformationLib.echo.loop import EchoLoop
 from LVDeformationLib.echo.sector import gray_sector
@@ -27,6 +28,8 @@ Box = tuple[slice, slice]
 
 def read_echo_header(path: Path) -> pydicom.FileDataset:
     """The header of a 2D loop within the limits. Every message begins with the file's name."""
+    if path.is_file():
+        refuse_foreign(path)
     header = read_header(path) if path.is_file() else None
     if header is None:
         raise InputError(f"{path.name} is missing or is not DICOM. Give an echo loop as multi-frame DICOM.")

@@ -9,6 +9,7 @@ import numpy as np
 
 from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
+from LVCommon.files.tables import read_text
 from LVDeformationLib.training.prolate import NODE_ANGLES, NODE_SHAPE, ProlateModel
 
 SUFFIX = ".exnode"
@@ -60,7 +61,7 @@ def _read_frame(path: Path) -> tuple[float, FloatArray]:
     """The focus and the values (2, 5, 4, 6) of the nodes, epicardium first."""
     if path.stat().st_size > LARGEST_FILE_BYTES:
         raise InputError(f"{path.name} is too large for a {NODE_COUNT}-node model of one frame. {CURE}")
-    text = re.sub(r"(?m)^[ \t]*!.*", "", path.read_text(encoding="utf-8-sig", errors="replace").lower())
+    text = re.sub(r"(?m)^[ \t]*!.*", "", read_text(path).lower())
     header, *blocks = text.split("node:")
     focus = _FOCUS.search(header)
     if focus is None or _COMPONENT.findall(header) != COMPONENTS:

@@ -1,21 +1,25 @@
 """Read whatever the user gives as geometry."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 from LVCommon.errors import InputError
 from LVCommon.files.tables import read_table
+from LVCommon.quoting import quoted
 from LVDeformationLib.files import markups
 from LVDeformationLib.files.cine import IMAGE_SUFFIXES
 from LVDeformationLib.files.guide_points import is_guide_point_file, read_guide_points
+from LVDeformationLib.files.moments import Part, gathered, moment_in
 from LVDeformationLib.ventricle.geometry import KINDS, SIDES, Borders, Geometry, is_outflow, kind_in, side_in
 
 SURFACE_SUFFIXES = (".vtp", ".vtk", ".stl", ".ply", ".obj")
 MOST_MOMENTS = 5000
-OTHER_CLOCKS = ("frame", "time_frame", "phase", "t_ms", "trigger_time", "trigger_time_ms")
+CLOCK_COLUMN = re.compile(r"^t(_ms)?$|^(ed_es|instant|moment)$|frame|phase|trigger|time(?!_?stamp)")
 KIND_LIST = ", ".join(KINDS)
 
 
@@ -34,19 +38,21 @@ def read_geometry(
             "Several segmentations would be pooled into one shape, since they state no times. Give the one of ED "
             "alone, or all frames as one 4D label map."
         )
-    parts = [_read_surfaces(surfaces)] if surfaces else []
+    parts = _read_surfaces(surfaces) if surfaces else []
     for file in files:
         if file in segmentations:
             from LVDeformationLib.files.segmentation import read_segmentation  # SimpleITK is slow to import.
 
-            parts += read_segmentation(file, {"cavity": cavity, "wall": wall, "rv": rv})
+            segmented = read_segmentation(file, {"cavity": cavity, "wall": wall, "rv": rv})
+            parts += [(moment_in(cavity or "", file.name), borders) for borders in segmented]
         elif file.suffix.lower() in markups.SUFFIXES:
             parts += _read_markups(file)
         elif file not in surfaces:
-            parts += [read_guide_points(file)] if is_guide_point_file(file) else _read_table(file)
+            is_biv_me = is_guide_point_file(file)
+            parts += [(None, borders) for borders in read_guide_points(file)] if is_biv_me else _read_table(file)
     if not parts:
         raise InputError("The geometry holds no placed points. Place border points and an RV landmark.")
-    return Geometry.of(parts)
+    return gathered(parts)
 
 
 def _files(path: Path) -> list[Path]:
@@ -65,33 +71,37 @@ def _files(path: Path) -> list[Path]:
     return files
 
 
-def _read_table(path: Path) -> list[Borders]:
+def _read_table(path: Path) -> list[Part]:
     table = read_table(path, ["kind"])
     points = table.points()
-    for column in () if table.has("time_ms") else OTHER_CLOCKS:
-        if len(set(table.text(column))) > 1:
-            raise InputError(
-                f"{path.name} has several values of '{column}', but without times all rows would count as ED. "
-                "Add a column time_ms, or remove that column."
-            )
     times, intervals = (
         [None if np.isnan(value) else float(value) for value in table.numbers(column, optional=True)]
         for column in ("time_ms", "rr_ms")
     )
+    untimed = table.of_rows([row for row, time_ms in enumerate(times) if time_ms is None])
+    for column in filter(CLOCK_COLUMN.search, table.columns):
+        if column != "time_ms" and len(set(untimed.text(column))) > 1:
+            raise InputError(
+                f"{path.name} has several values under '{column}', but without times all rows would count as ED. "
+                "Add a column time_ms, or keep only the rows of ED."
+            )
+    moment_of = cache(moment_in)
     names = list(zip(table.text("kind"), table.text("label" if table.has("label") else "name"), strict=True))
     meanings = {(text, label): (kind_in(text), side_in(f"{text} {label}")) for text, label in set(names)}
     groups = defaultdict(list)
     for row, (name, time_ms, rr_ms) in enumerate(zip(names, times, intervals, strict=True)):
         if not (meanings[name][0] or name[0].lower() in SIDES or is_outflow(name[0])):
-            raise InputError(f"{path.name}, line {table.lines[row]}: '{name[0][:40]}' is no kind. Use {KIND_LIST}.")
+            raise InputError(f"{path.name}, line {table.lines[row]}: {quoted(name[0])} is no kind. Use {KIND_LIST}.")
+        words = (cell for cell in table.rows[row] if time_ms is None and cell[:1].isalpha())
+        moment = moment_of(*words, path.name)
         for meaning in filter(None, meanings[name]):
-            groups[meaning, time_ms, rr_ms].append(row)
+            groups[moment, meaning, time_ms, rr_ms].append(row)
     if len(groups) > MOST_MOMENTS:
         raise InputError(f"{path.name} has over {MOST_MOMENTS} different times. Give all points of a frame one time.")
-    return [Borders.of_kind(kind, points[rows], time_ms, rr_ms) for (kind, time_ms, rr_ms), rows in groups.items()]
+    return [(moment, Borders.of_kind(kind, points[rows], *clock)) for (moment, kind, *clock), rows in groups.items()]
 
 
-def _read_markups(path: Path) -> list[Borders]:
+def _read_markups(path: Path) -> list[Part]:
     """What a point marks is in its label, else in the name of its list, else in that of the file."""
     parts = []
     for markup in markups.read_markups(path):
@@ -101,16 +111,16 @@ def _read_markups(path: Path) -> list[Borders]:
             says = next((name for name in names if kind_in(name) or is_outflow(name)), None)
             if says is None:
                 raise InputError(
-                    f"{path.name}: point '{label[:40]}' does not say what it marks. "
+                    f"{path.name}: point {quoted(label)} does not say what it marks. "
                     f"Put one of {KIND_LIST} in its label or in the file's name."
                 )
             for meaning in filter(None, (kind_in(says), side_in(label) or side_in(says))):
-                groups[meaning].append(row)
-        parts += [Borders.of_kind(meaning, markup.points[rows]) for meaning, rows in groups.items()]
+                groups[moment_in(*names), meaning].append(row)
+        parts += [(moment, Borders.of_kind(kind, markup.points[rows])) for (moment, kind), rows in groups.items()]
     return parts
 
 
-def _read_surfaces(paths: list[Path]) -> Borders:
+def _read_surfaces(paths: list[Path]) -> list[Part]:
     from LVDeformationLib.files.surfaces import read_surface  # VTK is slow to import.
     from LVDeformationLib.ventricle.extraction import borders_of_surfaces
 
@@ -120,4 +130,5 @@ def _read_surfaces(paths: list[Path]) -> Borders:
             "Surface models are told apart by name. Give one file with 'endo' in its name, one with 'epi', and "
             "either one with 'rv' or a table or markups file with an rv point."
         )
-    return borders_of_surfaces(**{kind: read_surface(path) for kind, path in zip(kinds, paths, strict=True)})
+    borders = borders_of_surfaces(**{kind: read_surface(path) for kind, path in zip(kinds, paths, strict=True)})
+    return [(moment_in(path.name), borders if path is paths[0] else Borders()) for path in paths]

@@ -8,6 +8,7 @@ import numpy as np
 from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
 from LVCommon.files.tables import read_table, write_table
+from LVCommon.quoting import quoted
 from LVDeformationLib.files import markups
 from LVDeformationLib.motion.observations import Markers
 
@@ -34,8 +35,8 @@ def read_markers(path: Path) -> Markers:
     if (conflicts := repeats & np.diff(positions[placed], axis=0).any(axis=1)).any():
         row = placed[1:][conflicts][0]
         raise InputError(
-            f"{path.name}, line {table.lines[row]}: marker '{labels[row][:40]}' is in two places at {times[row]:g} ms. "
-            "Give each marker its own label, also across slices."
+            f"{path.name}, line {table.lines[row]}: marker {quoted(labels[row])} is in two places at "
+            f"{times[row]:g} ms. Give each marker its own label, also across slices."
         )
     rows = placed[np.append(True, ~repeats)]
     return Markers(

@@ -13,12 +13,14 @@ from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
 from LVCommon.files.tables import LARGEST_NUMBER, read_text
 from LVCommon.frames import flip_lps_ras
+from LVCommon.quoting import quoted
 from LVCommon.units import MM_PER_UNIT
 
 SUFFIXES = (".json", ".fcsv")
 NEWEST_SCHEMA = 1
 FCSV_COLUMNS = "id,x,y,z,ow,ox,oy,oz,vis,sel,lock,label,desc,associatedNodeID"
 FCSV_STATUS_COLUMN, FCSV_PLACED = 14, "2"
+DISPLAY_UNITS = ("km", "m", "cm", "mm", "\N{MICRO SIGN}m", "\N{GREEK SMALL LETTER MU}m", "nm", "in")
 FRAMES = {"0": "RAS", "RAS": "RAS", "1": "LPS", "LPS": "LPS"}
 
 
@@ -54,14 +56,24 @@ def _read_json(path: Path, text: str) -> list[Markup]:
             for point in markup.get("controlPoints", [])
             if point.get("positionStatus", "defined") == "defined" and "position" in point
         ]
-        units = markup.get("coordinateUnits", "mm")
-        units = units if isinstance(units, str) else units[0]  # The other form is a code, its scheme and its meaning.
-        if units not in MM_PER_UNIT:
-            raise InputError(f"{path.name} has coordinates in '{units[:20]}'. Save it in millimeters.")
         points = _lps(path, [point["position"] for point in placed], markup.get("coordinateSystem", "LPS"))
         labels = [str(point.get("label", "")) for point in placed]
-        markups.append(Markup(str(markup.get("name", "")), labels, points * MM_PER_UNIT[units]))
+        markups.append(Markup(str(markup.get("name", "")), labels, points * _mm_per_unit(path, markup)))
     return markups
+
+
+def _mm_per_unit(path: Path, markup: dict[str, Any]) -> float:
+    """Slicer writes the suffix that it shows lengths with, but positions in mm.
+
+    Other programs follow the schema, which knows ``um``, and a code with its scheme and meaning.
+    """
+    units = markup.get("coordinateUnits", "mm")
+    if units in DISPLAY_UNITS:
+        return 1.0
+    code = units if isinstance(units, str) else units[0]
+    if code not in MM_PER_UNIT:
+        raise InputError(f"{path.name} has coordinates in {quoted(code)}. Save it in millimeters.")
+    return MM_PER_UNIT[code]
 
 
 def _read_fcsv(path: Path, text: str) -> Markup:
@@ -83,7 +95,7 @@ def _read_fcsv(path: Path, text: str) -> Markup:
 
 def _lps(path: Path, positions: list[Any], system: str) -> FloatArray:
     if system.upper() not in FRAMES:
-        raise InputError(f"{path.name} has coordinate system '{system[:20]}'. Save it in LPS or RAS.")
+        raise InputError(f"{path.name} has coordinate system {quoted(system)}. Save it in LPS or RAS.")
     points = np.array(positions, dtype=float).reshape(len(positions), 3)
     if not (np.abs(points) < LARGEST_NUMBER).all():
         raise InputError(f"{path.name} has a point that is NaN or infinite. Place it again, or delete it.")

@@ -10,13 +10,13 @@ import SimpleITK
 
 from LVCommon.arrays import FloatArray, IntArray
 from LVCommon.errors import InputError
-from LVCommon.files.images import index_to_lps, read_image, read_shape, voxels_of
+from LVCommon.files.images import MOST_LABELS, index_to_lps, read_image, read_shape, voxels_of
+from LVCommon.quoting import quoted
 from LVCommon.volume import Volume
 from LVDeformationLib.images.grouping import MOST_FRAMES
 from LVDeformationLib.ventricle.extraction import borders_of_masks
 from LVDeformationLib.ventricle.geometry import Borders
 
-MOST_LABELS = 255
 MOST_LISTED = 20
 
 Segment = tuple[str, int, int]
@@ -94,6 +94,6 @@ def _find(path: Path, segments: list[Segment], role: str, name: str | None) -> S
     found = found or [segment for segment in segments if str(segment[2]) == wanted]
     if name is not None and len(found) == 1:
         return found[0]
-    listed = ", ".join(repr(segment[0][:40]) for segment in segments[:MOST_LISTED]) or "none"
-    cause = f"Say which segment is the {role}" if name is None else f"'{name}' does not name exactly one segment"
+    listed = ", ".join(quoted(segment[0]) for segment in segments[:MOST_LISTED]) or "none"
+    cause = f"Say which segment is the {role}" if name is None else f"{quoted(name)} does not name exactly one segment"
     raise InputError(f"{cause}: {path.name} has {listed}. Choose one with --{role}-segment.")

@@ -7,10 +7,14 @@ import numpy as np
 from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
 from LVCommon.volume import Volume
+from LVDeformationLib.images.beating import LEAST_LOOP_MS
 from LVDeformationLib.images.grouping import SAME_PLANE_MM, check_size
 from LVDeformationLib.images.series import FULL_LOOP_FRAMES, CineSeries, CineStudy, VolumeSequence, thumbnails
 
 PLAUSIBLE_LOOP_MS = (150.0, 10_000.0)
+FASTEST_HUMAN_LOOP_MS = 250.0
+LEAST_LOOP_MS_PER_MM = 1.5
+"""Of the image's width. Small animals have fast hearts: a mouse fills 30 mm with beats of 100 ms."""
 PLAUSIBLE_PIXEL_MM = (0.02, 10.0)
 LEAST_VOLUME_SLICES = 24
 STILL_CORRELATION = 0.85  # The chest round the heart stands still in time, but changes from slice to slice.
@@ -32,17 +36,20 @@ def study_of(sequences: Iterable[VolumeSequence]) -> CineStudy:
     return CineStudy(tuple(series), tuple(volumes), (note,) if untimed else ())
 
 
-def frame_times_ms(labels: FloatArray) -> FloatArray | None:
+def frame_times_ms(
+    labels: FloatArray, width_mm: float = np.inf, least_ms: float = PLAUSIBLE_LOOP_MS[0]
+) -> FloatArray | None:
     """Times from frame labels in ms or seconds, whichever suits a heart; None if the labels just count frames.
 
-    Files rarely state this unit, and often state it wrongly.
+    Files rarely state this unit, and often state it wrongly. The loop must last `least_ms`, unless the images are so
+    narrow, by `width_mm`, that they show a small animal.
     """
     if not np.isfinite(labels).all():
         return None
     steps = np.diff(labels)
     if not (steps > 0).all() or np.allclose(steps, 1):
         return None
-    least, most = PLAUSIBLE_LOOP_MS
+    least, most = np.clip(LEAST_LOOP_MS_PER_MM * width_mm, LEAST_LOOP_MS, least_ms), PLAUSIBLE_LOOP_MS[1]
     return next((labels * scale for scale in (1.0, 1000.0) if least <= np.ptp(labels) * scale <= most), None)
 
 

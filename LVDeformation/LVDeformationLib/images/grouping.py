@@ -5,20 +5,24 @@ File names and instance numbers mean different things to different scanners, so 
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
 
 from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
+from LVCommon.identity import Identity, check_one_examination
+from LVDeformationLib.images.agreement import fit_together
+from LVDeformationLib.images.beating import LEAST_LOOP_MS, cine_by_times, is_steady
 from LVDeformationLib.images.plane import ImagePlane
 from LVDeformationLib.images.series import FULL_LOOP_FRAMES, CineSeries, CineStudy
 from LVDeformationLib.tags.pattern import same_tagging
 
 SAME_PLANE_MM = 0.2  # How far the corners of two frames of one slice may differ, through rounding.
-LEAST_LOOP_MS = 150.0  # Frames closer together than this show one moment of many beats: perfusion, or a T1 map.
+PROSPECTIVE_COVERAGE = 0.92  # Of the beat. The rate strays by a few percent from the loop's own.
 MOST_FRAMES = 1000
 MOST_PIXELS = 2**31
 
@@ -29,7 +33,8 @@ class LooseFrame:
 
     ``read_pixels`` returns ``shape`` = (rows, columns) values, and is called only for frames that are kept.
     ``source`` tells one acquisition from another (a series UID, a node). ``order`` rises with acquisition time.
-    ``frames_per_beat`` is 0 if unknown.
+    ``frames_per_beat`` is 0 if unknown. ``heart_rate_ms`` is a beat's length by the stated heart rate.
+    ``percentages`` are the numbers, by name, that may be its percentage of the beat.
     Of two loops in one plane with the same ``protocol``, the later is a repeat that replaces the earlier.
     """
 
@@ -44,6 +49,10 @@ class LooseFrame:
     protocol: Hashable = ""
     is_derived: bool = False
     """A workstation's copy, perhaps with contours drawn in, comes later than the original but does not replace it."""
+    is_inversion: bool = False
+    heart_rate_ms: float | None = None
+    percentages: Mapping[str, float] = field(default_factory=dict)
+    identity: Identity = field(default_factory=Identity)
 
 
 Frames = list[LooseFrame]
@@ -59,14 +68,12 @@ def group_frames(frames: Iterable[LooseFrame]) -> CineStudy:
             "None of the images is a cine loop: no slice position has several frames with their own trigger times or "
             "instance numbers. Give the series that show the heart beating."
         )
-    is_cine = _cine_test(candidates)
-    slices = [kept for loops in slices if (kept := [loop for loop in loops if is_cine(loop)])]
-    cines = [loop for loops in slices for loop in loops]
-    check_size(max(map(len, cines)), sum(len(loop) * math.prod(loop[0].shape) for loop in cines))
-    kinds = [kind for loops in slices for kind in _by_tagging([_series(loop) for loop in loops])]
+    cines = _cine_loops(candidates)
+    kept = [[cines[id(loop)] for loop in loops if id(loop) in cines] for loops in slices]
+    kinds = [kind for loops in kept for kind in _by_tagging(loops)]
     chosen = sorted(map(_last_complete, kinds), key=lambda series: _position(series.plane))
     repeats = sum(len(kind) > 1 for kind in kinds)
-    others = len(ordered) - sum(map(len, cines))
+    others = len(ordered) - sum(len(series.frames) for series in cines.values())
     untimed = sum(series.time_ms is None for series in chosen)
     notes = {
         f"{repeats} slices were acquired more than once; the last complete loop of each is used.": repeats,
@@ -109,14 +116,35 @@ def _by_plane(frames: Frames) -> list[Frames]:
 def _loops(frames: Frames) -> list[Frames]:
     """The loops in one plane, in the order they were acquired, each in time order."""
     sources = _by(frames, lambda frame: frame.source)
-    if all(len(source) == 1 for source in sources):  # Exported as one series for each phase.
-        sources = [frames]
-    loops = [_in_time_order(run) for source in sources for run in _runs(source)]
+    if all(len(source) == 1 for source in sources):  # Exported as one series for each phase, in any order.
+        loops = [_in_time_order(_with_phases(frames))]
+    else:
+        loops = [_in_time_order(run) for source in sources for run in _runs(_with_phases(source))]
     return sorted((loop for loop in loops if len(loop) > 1), key=lambda loop: not loop[0].is_derived)
 
 
+def _with_phases(frames: Frames) -> Frames:
+    """Frames without trigger times get times from their percentage of the beat or, lacking an RR, just their order."""
+    if _times(frames) is not None:
+        return frames
+    stated = (np.array([frame.percentages.get(name) for frame in frames], float) for name in frames[0].percentages)
+    percents = next((each % 100 for each in stated if np.ptp(each) > 0), None)
+    if percents is None:
+        return frames
+    if rr_ms := _stated_rr_ms(frames, None):
+        return [
+            replace(frame, trigger_ms=percent / 100 * rr_ms, rr_ms=rr_ms)
+            for frame, percent in zip(frames, percents, strict=True)
+        ]
+    latest = dict(zip(percents, frames, strict=True))
+    return [replace(latest[percent], order=(percent,)) for percent in sorted(latest)]
+
+
 def _runs(frames: Frames) -> list[Frames]:
-    """Split a slice that was repeated within its series: where the trigger time starts again, else after each beat."""
+    """The beats of a slice within its series: it may have been repeated, or filmed in real time.
+
+    They part where the trigger time starts again, else after the stated number of frames.
+    """
     times = _times(frames)
     if times is None:
         # Frames that nothing puts in order are copies of one another, or else cannot make a loop.
@@ -125,9 +153,14 @@ def _runs(frames: Frames) -> list[Frames]:
             return [frames]
         return [frames[start : start + beat] for start in range(0, len(frames), beat)]
     runs = np.split(np.arange(len(frames)), np.flatnonzero(np.diff(times) < 0) + 1)
-    if all(len(run) >= FULL_LOOP_FRAMES // 2 and times[run[0]] < times.min() + np.ptp(times) / 4 for run in runs):
-        return [[frames[index] for index in run] for run in runs]
-    return [frames]
+    is_early = [times[run[0]] < times.min() + np.ptp(times) / 4 for run in runs]
+    is_long = [len(run) >= FULL_LOOP_FRAMES // 2 for run in runs]
+    if not all(is_early[1:] + is_long[1:-1]):
+        return [frames]  # The instance numbers do not follow time.
+    if not all(is_early + is_long) and len(runs) > 1:
+        # Real-time cine starts and ends in mid-beat. Lacking a whole beat, the first supplies the end of the second.
+        runs = [runs[-2] if len(runs) > 2 else np.append(runs[1], runs[0][times[runs[0]] > times[-1]])]
+    return [[frames[index] for index in run] for run in runs]
 
 
 def _in_time_order(frames: Frames) -> Frames:
@@ -143,22 +176,47 @@ def _times(frames: Sequence[LooseFrame]) -> FloatArray | None:
     return times if np.isfinite(times).all() and np.ptp(times) > 0 else None
 
 
-def _cine_test(candidates: list[Frames]) -> Callable[[Frames], bool]:
-    """A test that tells cine loops from the other repeated images of the same study."""
+def _cine_loops(candidates: list[Frames]) -> dict[int, CineSeries]:
+    """The loops that show the heart beating, by their ``id``. They must be of one examination."""
+    is_timely = cine_by_times([len(loop) for loop in candidates], [_times(loop) for loop in candidates])
+    loops = list(compress(candidates, is_timely))
+    # Black-blood cine is an inversion recovery too, but then the study has no other.
+    loops = [loop for loop in loops if not loop[0].is_inversion] or loops
+    check_size(max(map(len, loops), default=0), sum(len(loop) * math.prod(loop[0].shape) for loop in loops))
+    pairs = [(loop, _series(loop)) for loop in loops]
+    steady = [(loop, series) for loop, series in pairs if is_steady(series)]
+    pairs = steady or [(loop, series) for loop, series in pairs if not loop[0].is_inversion]
+    if not pairs:
+        raise InputError(
+            "The images are perfusion, an inversion-time scout or a map, and none is a cine loop. Give the series "
+            "that show the heart beating."
+        )
+    pairs = _with_prospective_rr(pairs)
+    # The middle slice of each series stands for it.
+    sources: dict[tuple[Identity, Hashable], list[CineSeries]] = defaultdict(list)
+    for loop, series in pairs:
+        sources[loop[0].identity, loop[0].source].append(series)
+    shown = [stack[len(stack) // 2] for stack in sources.values()]
+    check_one_examination([identity for identity, _ in sources], lambda *two: fit_together(*(shown[n] for n in two)))
+    return {id(loop): series for loop, series in pairs}
 
-    def spans_a_beat(loop: Frames) -> bool:
-        times = _times(loop)
-        return times is not None and np.ptp(times) >= LEAST_LOOP_MS
 
-    timed_lengths = {len(loop) for loop in candidates if spans_a_beat(loop)}
-    longest = max(timed_lengths or map(len, candidates))
+def _with_prospective_rr(pairs: list[tuple[Frames, CineSeries]]) -> list[tuple[Frames, CineSeries]]:
+    """Prospectively gated loops stop in diastasis, which looks like ED, so only the heart rate gives their RR.
 
-    def is_cine(loop: Frames) -> bool:
-        if longest >= FULL_LOOP_FRAMES and len(loop) < FULL_LOOP_FRAMES // 2:
-            return False
-        return not timed_lengths or spans_a_beat(loop) or (_times(loop) is None and len(loop) in timed_lengths)
-
-    return is_cine
+    A rate that differs between the slices was measured, and not typed by the operator.
+    """
+    coverage = [
+        np.ptp(series.time_ms) / (1 - 1 / len(loop)) / loop[0].heart_rate_ms
+        for loop, series in pairs
+        if series.time_ms is not None and loop[0].heart_rate_ms
+    ]
+    if (
+        len({loop[0].heart_rate_ms for loop, _ in pairs} - {None}) < 2
+        or np.median(coverage or 1) > PROSPECTIVE_COVERAGE
+    ):
+        return pairs
+    return [(loop, replace(series, rr_ms=series.rr_ms or loop[0].heart_rate_ms)) for loop, series in pairs]
 
 
 def _by_tagging(loops: list[CineSeries]) -> list[list[CineSeries]]:
@@ -184,15 +242,15 @@ def _position(plane: ImagePlane) -> tuple[float, ...]:
     return (*np.round(normal, 2), float(plane.origin @ normal))
 
 
-def _series(loop: Frames) -> CineSeries:
-    times = _times(loop)
+def _stated_rr_ms(loop: Frames, times: FloatArray | None) -> float | None:
     # A stated interval that the loop outlasts is the operator's guess before the scan, not the patient's beat.
     least_ms = LEAST_LOOP_MS if times is None else np.ptp(times)
-    intervals = [frame.rr_ms for frame in loop if frame.rr_ms and frame.rr_ms > least_ms]
-    return CineSeries(
-        name="",
-        frames=np.stack([frame.read_pixels() for frame in loop]),
-        plane=loop[0].plane,
-        time_ms=times,
-        rr_ms=float(np.median(intervals)) if intervals else None,
-    )
+    # The heart rate may be only what the operator typed, so it is the last resort.
+    stated = (frame.rr_ms or (frame.heart_rate_ms if times is None else None) for frame in loop)
+    intervals = [rr_ms for rr_ms in stated if rr_ms and rr_ms > least_ms]
+    return float(np.median(intervals)) if intervals else None
+
+
+def _series(loop: Frames) -> CineSeries:
+    times, frames = _times(loop), np.stack([frame.read_pixels() for frame in loop])
+    return CineSeries(name="", frames=frames, plane=loop[0].plane, time_ms=times, rr_ms=_stated_rr_ms(loop, times))
