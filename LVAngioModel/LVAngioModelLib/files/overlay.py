@@ -7,6 +7,7 @@ from PIL import Image, ImageDraw
 
 from LVAngioModelLib.files.outlines import write_outlines
 from LVCommon.arrays import FloatArray
+from LVCommon.burned_in import noiseless_text
 from LVCommon.files.folders import new_result_folder
 from LVCommon.files.report.pictures import MARGIN, OUTLINE_COLORS, WINDOW_PERCENTILES
 from LVCommon.progress import Progress, silent
@@ -24,8 +25,9 @@ def write_overlay(
     """Write ``frame_000.png``, ... and ``outlines.csv`` for (F, rows, columns) frames and (F, N, 2) outlines on them.
 
     `first_pixel` is where the frames begin in the image file, to which the table refers. Away from the heart the
-    frames are black, because text may be burned in there.
+    frames are black, because text may be burned in there. So is text on the heart.
     """
+    text = noiseless_text(frames)
     with new_result_folder(folder, module=None) as staging:
         write_outlines(staging / "outlines.csv", dict(enumerate(outlines + first_pixel)))
         for number, (frame, outline) in enumerate(zip(frames, outlines, strict=True)):
@@ -33,6 +35,7 @@ def write_overlay(
             grey, shown = np.zeros(frame.shape, np.uint8), _round_heart(outline)
             if grey[shown].size:
                 grey[shown] = np.interp(frame[shown], np.percentile(frame[shown], WINDOW_PERCENTILES), [0, 255])
+            grey[text] = 0
             image = Image.fromarray(grey).convert("RGB")
             width = 1 + max(image.size) // PIXELS_PER_LINE_WIDTH
             ImageDraw.Draw(image).line(

@@ -41,6 +41,7 @@ BULLSEYES = (
     ("Peak contraction (% of RR)", "segment_peak_phase", 100, 10, 70),
 )
 PICTURES_IN_A_ROW = 4
+NO_PICTURES = "The sweep was not at hand, or declares burned-in text that could not be found and removed."
 
 
 def write_report(folder: Path, analysis: Analysis, sweep: Sweep | None) -> None:
@@ -52,7 +53,7 @@ def write_report(folder: Path, analysis: Analysis, sweep: Sweep | None) -> None:
     ]
     pictures = (
         []
-        if sweep is None
+        if sweep is None or sweep.may_show_text
         else [_pictures(analysis, sweep, "ED", measures.ed_index), _pictures(analysis, sweep, "ES", measures.es_index)]
     )
     on_pictures = (
@@ -62,9 +63,7 @@ def write_report(folder: Path, analysis: Analysis, sweep: Sweep | None) -> None:
         section("Results", table, explanation=f"{METHODS[analysis.method]} {DEFINITIONS}"),
         section("Segments", gallery(maps), explanation="AHA segments, seen from the apex."),
         section("Through the beat", _volume_chart(analysis), explanation="A band, where shown, is the 95% interval."),
-        section(
-            "Model over the views", *pictures, explanation=on_pictures if pictures else "The sweep was not at hand."
-        ),
+        section("Model over the views", *pictures, explanation=on_pictures if pictures else NO_PICTURES),
         section("Left out", bullets(_left_out(analysis), otherwise="No view was left out.")),
         section("How this was made", bullets(_provenance(analysis))),
     ]

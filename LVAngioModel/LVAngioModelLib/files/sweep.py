@@ -23,7 +23,7 @@ from LVAngioModelLib.sweep.recording import Recording, develop
 from LVAngioModelLib.sweep.sweep import Sweep
 from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
-from LVCommon.files.dicom import frame_count, read_header, reading
+from LVCommon.files.dicom import folder_of_index, frame_count, read_header, reading
 
 NO_OPTIONS = SweepOptions()
 ASSUMED_POSE = "The patient was taken to lie head first on the back. If not, give --patient-axes; LSA confirms it."
@@ -33,6 +33,7 @@ def read_sweep(path: Path, options: SweepOptions = NO_OPTIONS) -> Sweep:
     """Read an XA file, the one run in a DICOM folder, or an image stack with ``options.geometry``."""
     if not path.exists():
         raise InputError(f"There is no file {path}. Check the path.")
+    path = folder_of_index(path)
     files, header = find_run(path) if path.is_dir() else ([path], read_xa_header(path))
     if header is None:
         return sweep_of_stack(read_stack(path), options)
@@ -51,7 +52,8 @@ def read_sweep(path: Path, options: SweepOptions = NO_OPTIONS) -> Sweep:
             matrices, warnings = _given_geometry(options.geometry, shape, detector, options)
         times_ms, r_peaks_ms = read_clock(header, options)
         pixels, encoding = read_values(files, header)
-        recording = Recording(pixels, matrices, times_ms, r_peaks_ms, read_exposed(header), encoding, warnings)
+        exposed, has_text = read_exposed(header), header.get("BurnedInAnnotation") == "YES"
+        recording = Recording(pixels, matrices, times_ms, r_peaks_ms, exposed, encoding, warnings, has_text)
     return develop(recording, chosen_encoding(options))
 
 

@@ -8,7 +8,7 @@ from LVAngioModelLib.sweep import checks
 from LVAngioModelLib.sweep.intensity import Encoding, dense_is_high, guess_intensity, line_integrals
 from LVAngioModelLib.sweep.orbit import fit_orbit
 from LVAngioModelLib.sweep.projection import resampled
-from LVAngioModelLib.sweep.shutters import exposed_box, exposed_pixels, fill_behind_shutters
+from LVAngioModelLib.sweep.shutters import burned_in_text, exposed_box, exposed_pixels, fill_behind_shutters
 from LVAngioModelLib.sweep.sweep import Sweep
 from LVCommon.arrays import BoolArray, FloatArray
 from LVCommon.errors import InputError
@@ -29,6 +29,8 @@ class Recording:
     exposed: BoolArray | None = None
     encoding: Encoding = field(default_factory=Encoding)
     warnings: tuple[str, ...] = ()
+    declares_text: bool = False
+    """The file says that text which identifies the patient is burned in."""
 
 
 def develop(recording: Recording, chosen: Encoding) -> Sweep:
@@ -36,6 +38,8 @@ def develop(recording: Recording, chosen: Encoding) -> Sweep:
     if not max(-float(recording.pixels.min()), float(recording.pixels.max())) < LARGEST_VALUE:
         raise InputError("The views hold NaN or infinite values. Replace them, or export the raw intensities.")
     exposed = exposed_pixels(recording.pixels, recording.exposed)
+    text = burned_in_text(recording.pixels, exposed)
+    exposed &= ~text
     box = exposed_box(exposed)
     pixels, exposed = recording.pixels[:, *box], exposed[box]
     if min(exposed.shape) < checks.FEWEST_PIXELS_A_SIDE:
@@ -53,6 +57,7 @@ def develop(recording: Recording, chosen: Encoding) -> Sweep:
         intensity=str(encoding),
         warnings=recording.warnings + warnings,
         first_pixel=(box[1].start, box[0].start),
+        may_show_text=recording.declares_text and not text.any(),
     )
 
 

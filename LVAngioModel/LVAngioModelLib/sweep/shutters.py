@@ -4,6 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from LVCommon.arrays import BoolArray, FloatArray
+from LVCommon.burned_in import still_text
 
 SAMPLED_VIEWS = 12
 PENUMBRA = 0.008
@@ -16,13 +17,23 @@ STEEPNESS = 4.0
 
 def exposed_pixels(pixels: FloatArray, declared: BoolArray | None) -> BoolArray:
     """(rows, columns): False behind the ``declared`` shutters, and behind any others that the views show."""
-    sample = pixels[:: max(len(pixels) // SAMPLED_VIEWS, 1)].astype(np.float32)
-    exposed = np.ones(sample.shape[1:], bool) if declared is None else declared.copy()
-    if exposed.any() and not exposed.all():
-        fill_behind_shutters(sample, exposed)
+    exposed = np.ones(pixels.shape[1:], bool) if declared is None else declared.copy()
+    sample = _sample(pixels, exposed)
     # The polarity is not known yet, so a shutter may be dark or bright.
     dark, bright = _dark_border(sample), _dark_border(-sample)
     return exposed & ~_if_shutter(sample, dark, bright) & ~_if_shutter(-sample, bright, dark)
+
+
+def burned_in_text(pixels: FloatArray, exposed: BoolArray) -> BoolArray:
+    """(rows, columns): where text stands, while the patient turns, in the `exposed` part of (views, rows, columns)."""
+    return still_text(_sample(pixels, exposed), exposed)
+
+
+def _sample(pixels: FloatArray, exposed: BoolArray) -> FloatArray:
+    sample = pixels[:: max(len(pixels) // SAMPLED_VIEWS, 1)].astype(np.float32)
+    if exposed.any() and not exposed.all():
+        fill_behind_shutters(sample, exposed)
+    return sample
 
 
 def _dark_border(sample: FloatArray) -> BoolArray:

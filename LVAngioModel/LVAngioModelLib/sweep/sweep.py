@@ -31,12 +31,14 @@ class Sweep:
     r_peaks_ms: FloatArray | None = None
     """R waves on the same clock, if known. They may lie before the first view or after the last."""
     exposed: BoolArray | None = None
-    """(rows, columns): False behind shutters, where the nearest exposed value is repeated. None if all is exposed."""
+    """(rows, columns): False behind shutters or text, where the nearest exposed value is repeated; else None."""
     intensity: str = "line integrals"
     """How the stored values were understood, in words for the user."""
     warnings: tuple[str, ...] = ()
     first_pixel: tuple[int, int] = (0, 0)
     """The (column, row) in the file's frames at which the views begin, once cropped to the shutters."""
+    may_show_text: bool = False
+    """The file declares burned-in text, but none was found to remove. Such views must not reach a report."""
 
     def __len__(self) -> int:
         return len(self.projections)

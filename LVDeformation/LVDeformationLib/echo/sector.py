@@ -6,6 +6,7 @@ from scipy import ndimage
 from scipy.spatial import ConvexHull
 
 from LVCommon.arrays import BoolArray, FloatArray, unit
+from LVCommon.burned_in import blot, noiseless_text, still_strokes
 from LVCommon.errors import InputError
 
 # Brightness is a share of the full one, and sizes are shares of the picture's height.
@@ -14,11 +15,7 @@ OFF_TINT = 0.15
 LEAST_FLICKER = 0.006
 """Speckle changes from frame to frame; text and the background do not."""
 STATIC_BRIGHTNESS = 0.4
-WIDEST_STROKE, STROKE_CONTRAST, STROKE_STEADINESS = 0.015, 0.25, 10.0
-"""Lossy compression makes text flicker a little. It is still known by its thin strokes, which never move.
-
-Their steadiness is their contrast over their flicker.
-"""
+WIDEST_STROKE, STROKE_CONTRAST = 0.015, 0.25
 THINNEST_PART = 0.02
 """Thinner moving things, such as an ECG cursor, are not part of the sector."""
 SAMPLED_FRAMES = 24
@@ -34,12 +31,26 @@ def gray_sector(pixels: NDArray[np.number], palette: NDArray[np.number] | None =
     full = np.float32(brightest.max() or 1)
     tint = _tint(colors[len(colors) // 2, ::2, ::2] / full) if colors.ndim == 4 else None
     sector = _sector(brightest / full)
+    if not sector.any():
+        raise InputError("Nothing moves in the echo loop. Export a cine loop, not a frozen picture.")
     box = ndimage.find_objects(sector.astype(np.uint8))[0]
     table = None if palette is None else _gray(palette / full, tint)
     frames = np.zeros(pixels.shape[:3], np.uint8)
     for frame, picture in zip(frames, pixels[:, *box], strict=True):
         frame[box] = sector[box] * (_gray(picture / full, tint) if table is None else table[picture])
     return frames
+
+
+def free_of_text(pixels: NDArray[np.number], is_echo: bool) -> BoolArray:
+    """(rows, columns): what may be shown of a gray loop (T, rows, columns) that was stored with the screen's text.
+
+    Of echo that is the sector alone.
+    """
+    sampled = pixels[:: -(-len(pixels) // SAMPLED_FRAMES)].astype(np.float32)
+    frames = (sampled - sampled.min()) / (np.ptp(sampled) or 1)
+    if is_echo:
+        return _sector(frames)
+    return ~noiseless_text(frames)
 
 
 def _tint(frame: FloatArray) -> FloatArray:
@@ -60,18 +71,19 @@ def _gray(colors: FloatArray, tint: FloatArray | None) -> NDArray[np.uint8]:
 
 def _sector(frames: FloatArray) -> BoolArray:
     """The convex hull of the largest flickering area, less text, which is blanked so widely that no letter is left."""
-    flicker, darkest = frames.std(axis=0), frames.min(axis=0)
-    width, stroke = (2 * round(share * frames.shape[1] / 2) + 1 for share in (THINNEST_PART, WIDEST_STROKE))
+    flicker, width = frames.std(axis=0), _odd_pixels(THINNEST_PART, frames)
     parts, count = ndimage.label(ndimage.minimum_filter(ndimage.maximum_filter(flicker > LEAST_FLICKER, 3), width + 2))
     largest = ndimage.maximum_filter(parts == np.bincount(parts[parts > 0], minlength=2).argmax(), width)
-    strokes = ndimage.white_tophat(darkest, stroke) > np.maximum(STROKE_CONTRAST, STROKE_STEADINESS * flicker)
-    still = (flicker <= LEAST_FLICKER) & (darkest > STATIC_BRIGHTNESS)
-    text = still | strokes
-    text &= ndimage.convolve(text.astype(np.uint8), np.ones((3, 3), np.uint8)) > 2  # Lone pixels are still by chance.
-    sector = _convex_hull(largest) & ~ndimage.maximum_filter(text, width + 2)
-    if not count or not sector.any():
-        raise InputError("Nothing moves in the echo loop. Export a cine loop, not a frozen picture.")
-    return sector
+    still = (flicker <= LEAST_FLICKER) & (frames.min(axis=0) > STATIC_BRIGHTNESS)
+    return _convex_hull(largest) & ~blot(still | _strokes(frames), width + 2) & (count > 0)
+
+
+def _strokes(frames: FloatArray) -> BoolArray:
+    return still_strokes(frames, _odd_pixels(WIDEST_STROKE, frames), STROKE_CONTRAST)
+
+
+def _odd_pixels(share: float, frames: FloatArray) -> int:
+    return max(3, 2 * round(share * frames.shape[1] / 2) + 1)
 
 
 def _convex_hull(mask: BoolArray) -> BoolArray:

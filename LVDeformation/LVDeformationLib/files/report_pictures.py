@@ -10,6 +10,7 @@ from LVCommon.files.report.page import gallery
 from LVCommon.files.report.pictures import picture
 from LVCommon.volume import Volume
 from LVDeformationLib.analysis.result import Result
+from LVDeformationLib.echo.sector import free_of_text
 from LVDeformationLib.images.plane import ImagePlane
 from LVDeformationLib.images.series import CineSeries, CineStudy, VolumeSequence
 from LVDeformationLib.motion.result import Motion
@@ -19,6 +20,7 @@ from LVDeformationLib.ventricle.triangles import triangulate
 
 MOST_PICTURES_IN_A_ROW = 4
 RESLICE_PIXELS = 128
+RESLICED_FRAMES = 6
 RESLICE_WIDTH = 1.6
 """Of a plane through a volume, in ventricle lengths."""
 
@@ -48,9 +50,10 @@ def _pair(series: CineSeries, result: Result) -> list[Markup]:
     outlines = [[outline_in_slice(motion, series, time_ms, layer) for layer in (ENDO, EPI)] for time_ms in times_ms]
     around = np.concatenate([lines for layers in outlines for lines in layers])
     aspect = plane.spacing_mm[0] / plane.spacing_mm[1]
+    shown = np.where(free_of_text(series.frames, result.settings.speckle), series.frames[frames], series.frames.min())
     return [
-        picture(f"{series.name}, {moment}", series.frames[frame], layers, around, aspect)
-        for moment, frame, layers in zip(("ED", "ES"), frames, outlines, strict=True)
+        picture(f"{series.name}, {moment}", pixels, layers, around, aspect)
+        for moment, pixels, layers in zip(("ED", "ES"), shown, outlines, strict=True)
     ]
 
 
@@ -80,9 +83,11 @@ def _cut(vertices: FloatArray, faces: IntArray, plane: ImagePlane) -> FloatArray
 
 
 def _reslice(volumes: VolumeSequence, result: Result) -> Iterator[CineSeries]:
-    """Two long-axis planes and one short-axis plane, on the frames of ED and ES only."""
+    """Two long-axis planes and one short-axis plane, on ED, ES and a few frames that show what stands still."""
     ventricle = result.motion.ventricle
-    frames, times_ms = _ed_and_es(volumes, result)
+    count = len(volumes.frames)
+    frames = np.union1d(_ed_and_es(volumes, result)[0], np.arange(0, count, -(-count // RESLICED_FRAMES)))
+    times_ms = study_times(volumes, result.motion.clock)[frames]
     center = ventricle.frame.to_patient([ventricle.length_mm / 2, 0, 0])
     indices = np.moveaxis(np.indices((RESLICE_PIXELS, RESLICE_PIXELS)), 0, -1)
     for name, axes in (("septal to lateral", [0, 1]), ("anterior to inferior", [0, 2]), ("short axis", [2, 1])):
