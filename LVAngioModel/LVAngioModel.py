@@ -14,6 +14,7 @@ if (_REPOSITORY / "LVCommon").is_dir() and str(_REPOSITORY) not in sys.path:
     sys.path.append(str(_REPOSITORY))
 
 from LVCommon.panel.widget import CONTRIBUTORS, PanelWidget, registerSampleData  # noqa: E402
+from LVCommon.scene.opening import watch_opening  # noqa: E402
 
 
 class LVAngioModel(ScriptedLoadableModule):
@@ -31,6 +32,7 @@ class LVAngioModel(ScriptedLoadableModule):
             "Builds on Chen et al., Automatic Extraction of 3D Dynamic Left Ventricle Model from 2D Rotational"
             " Angiocardiogram, MICCAI 2011."
         )
+        watch_opening(self.moduleName)
         registerSampleData(self.moduleName, "sweep", self.resourcePath("Icons/LVAngioModel.png"), _loadSampleData)
 
 

@@ -14,6 +14,7 @@ if (_REPOSITORY / "LVCommon").is_dir() and str(_REPOSITORY) not in sys.path:
     sys.path.append(str(_REPOSITORY))
 
 from LVCommon.panel.widget import CONTRIBUTORS, PanelWidget, registerSampleData  # noqa: E402
+from LVCommon.scene.opening import watch_opening  # noqa: E402
 
 
 class LVDeformation(ScriptedLoadableModule):
@@ -30,6 +31,7 @@ class LVDeformation(ScriptedLoadableModule):
         parent.acknowledgementText = _(
             "Builds on Remme et al., IEEE Transactions on Medical Imaging 24 (2005), doi:10.1109/TMI.2004.842458."
         )
+        watch_opening(self.moduleName)
         registerSampleData(self.moduleName, "cine MR", self.resourcePath("Icons/LVDeformation.png"), _loadSampleData)
 
 

@@ -14,6 +14,7 @@ from slicer.i18n import tr as _
 
 from LVCommon.errors import InputError
 from LVCommon.panel.jobs import askForFile
+from LVCommon.panel.window import showInToolBar
 
 if TYPE_CHECKING:
     from LVCommon.panel.panel import Panel
@@ -70,6 +71,8 @@ class Form:
     def label(self, text: Callable[[], str]) -> None:
         """Wrapped rich text, hidden while empty. Escape whatever comes from files or node names."""
         label = qt.QLabel()
+        # Or a long table would widen the panel, to keep the proportions that Qt likes.
+        label.setSizePolicy(qt.QSizePolicy.Ignored, qt.QSizePolicy.Preferred)
         label.wordWrap = True
         label.textFormat = qt.Qt.RichText
         self._rows.addWidget(label)
@@ -79,6 +82,15 @@ class Form:
             label.visible = bool(label.text)
 
         self._panel.updaters.append(update)
+
+    def headlines(self, numbers: Callable[[], str], warnings: Callable[[], str]) -> None:
+        """The main numbers and what to know before using them, which `Panel.showHeadlines` scrolls to."""
+        both = self.section(numbers)
+        first = both.section(numbers)
+        first.label(numbers)
+        both.label(warnings)
+        # If the two do not fit together, the numbers win.
+        self._panel.headlines += [both.widget, first.widget]
 
     def picture(self, svg: Callable[[], str]) -> None:
         """An SVG drawing at its own size, hidden while the text is empty."""
@@ -244,6 +256,8 @@ class Form:
         """A node of the scene, for a role."""
         selector = slicer.qMRMLNodeComboBox()
         selector.nodeTypes = list(classNames)
+        # Or its longest name would widen the panel. PythonQt refuses this value for the selector's own property.
+        selector.findChild("QComboBox").sizeAdjustPolicy = qt.QComboBox.AdjustToMinimumContentsLengthWithIcon
         selector.noneEnabled = True
         selector.addEnabled = False
         selector.removeEnabled = False
@@ -282,8 +296,9 @@ class Form:
                 seek.setMRMLSequenceBrowserNode(shown)
                 if shown:
                     # Slicer's toolbar and its shortcuts would go on playing the sequence that was loaded last.
-                    slicer.modules.sequences.showSequenceBrowser(shown)
+                    showInToolBar(shown)
 
+        self._panel.browsers.append(browser)
         self._panel.updaters.append(update)
 
     def _addField(self, label: str, tooltip: str, field: Any) -> None:

@@ -10,6 +10,7 @@ import vtk
 from LVCommon.arrays import FloatArray, IntArray
 from LVCommon.bullseye import diverging_colors
 from LVCommon.frames import flip_lps_ras
+from LVCommon.scene.legends import place_legend
 from LVCommon.scene.outputs import Outputs
 from LVCommon.surfaces import to_polydata, vertex_normals
 
@@ -18,6 +19,7 @@ Color = Sequence[float]
 Values = Mapping[str, FloatArray]
 
 OUTLINE_PIXELS = 2
+OUTLINE_ATTRIBUTE = "LVMotion.Outline"
 TABLE_SIZE = 256
 
 
@@ -65,6 +67,22 @@ def style_ribbons(model: Any, color: Color) -> None:
     """Show a model of `ribbons` in the slice views alone."""
     style_model(model, color)
     model.GetDisplayNode().SetVisibility3D(False)
+    model.GetDisplayNode().SetScalarVisibility(False)
+
+
+def show_outline(model: Any, color: Color, visible: bool) -> None:
+    """Outline a model that `color_by` colors in one plain color, since the middle of its scale is as white as blood."""
+    model.GetDisplayNode().SetVisibility2D(False)
+    displays = map(model.GetNthDisplayNode, range(model.GetNumberOfDisplayNodes()))
+    display = next((each for each in displays if each and each.GetAttribute(OUTLINE_ATTRIBUTE)), None)
+    if display is None:
+        display = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLModelDisplayNode")
+        display.SetAttribute(OUTLINE_ATTRIBUTE, "1")
+        display.SetColor(*color)
+        display.SetSliceIntersectionThickness(OUTLINE_PIXELS)
+        display.SetVisibility3D(False)
+        model.AddAndObserveDisplayNodeID(display.GetID())
+    display.SetVisibility2D(visible)
 
 
 def style_model(model: Any, color: Color, opacity: float = 1.0) -> None:
@@ -105,9 +123,7 @@ def color_by(outputs: Outputs, model: Any, array_name: str, limits: tuple[float,
             bar.SetTitleText(legend)
             bar.SetLabelFormat("%.3g")
             bar.SetUseColorNamesForLabels(False)
-            bar.SetSize(0.15, 0.7)
-            bar.GetTitleTextProperty().SetFontSize(13)
-            bar.GetLabelTextProperty().SetFontSize(12)
+            place_legend(bar)
             bar.SetVisibility2D(False)
             bar.SetVisibility(True)
 

@@ -10,11 +10,11 @@ from typing import Any, TypeVar
 import numpy as np
 import slicer
 
+from LVCommon.scene.folders import file_node
+from LVCommon.scene.opening import watch_opening
 from LVCommon.scene.state import State
 
 Content = TypeVar("Content")
-MODULE_ATTRIBUTE = "LVMotion.Module"
-"""Names the module on its folder and on its sequence browsers."""
 
 
 class Outputs:
@@ -22,6 +22,7 @@ class Outputs:
 
     def __init__(self, state: State) -> None:
         self.state = state
+        watch_opening(state.module_name)
 
     def node(self, role: str, class_name: str, name: str, hidden: bool = False) -> Any:
         """The node in this role. If there is none it is created, with display nodes, and filed in the folder."""
@@ -34,7 +35,7 @@ class Outputs:
             if node.IsA("vtkMRMLDisplayableNode") and not hidden:
                 node.CreateDefaultDisplayNodes()
             if not hidden:
-                self._file(node)
+                file_node(self.state.module_name, node)
             self.state.set_node(role, node)
         return node
 
@@ -48,26 +49,6 @@ class Outputs:
                         browser.RemoveSynchronizedSequenceNode(node.GetID())
         for node in doomed:
             remove_node(node)
-
-    def folder(self) -> int:
-        """The subject-hierarchy item of the folder, created on first use."""
-        hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
-        items: list[int] = []
-        hierarchy.GetItemChildren(hierarchy.GetSceneItemID(), items, True)
-        for item in items:
-            if hierarchy.GetItemAttribute(item, MODULE_ATTRIBUTE) == self.state.module_name:
-                return item
-        item = hierarchy.CreateFolderItem(hierarchy.GetSceneItemID(), self.state.module_name)
-        hierarchy.SetItemAttribute(item, MODULE_ATTRIBUTE, self.state.module_name)
-        return item
-
-    def _file(self, node: Any) -> None:
-        # The application makes an item as soon as a node is added; its core libraries alone do not.
-        hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
-        if item := hierarchy.GetItemByDataNode(node):
-            hierarchy.SetItemParent(item, self.folder())
-        else:
-            hierarchy.CreateItem(self.folder(), node)
 
     def store_arrays(self, role: str, arrays: Mapping[str, Any]) -> None:
         """Keep numeric or string arrays in a hidden node, so that they are saved with the scene."""

@@ -1,6 +1,6 @@
 """Images through time as Slicer's importers leave them: their frames, their labels and the DICOM files behind them.
 
-A user's choice may be a sequence, the proxy that shows it, or a plain volume. The functions here take any of these.
+A user's choice may be a sequence, the proxy that shows it, a multi-volume or a plain volume.
 """
 
 from pathlib import Path
@@ -35,8 +35,15 @@ def proxy_of(node: Any) -> Any:
     return browser.GetProxyNode(node) if (browser := browser_of(node)) else None
 
 
+def is_multi_volume(node: Any) -> bool:
+    """Whether the frames are the components of this one volume, which is how Slicer 5.12 loads cine MR."""
+    image = node.GetImageData() if node.IsA("vtkMRMLVolumeNode") else None
+    says_so = node.IsA("vtkMRMLMultiVolumeNode") or node.GetAttribute("MultiVolume.NumberOfFrames")
+    return bool(says_so and image and image.GetNumberOfScalarComponents() > 1)
+
+
 def frame_nodes(node: Any) -> list[Any]:
-    """The volume node of each frame, read without moving the browser. A plain volume is one frame."""
+    """The volume node of each frame, read without moving the browser. Outside a sequence, the node itself."""
     sequence = sequence_of(node)
     frames = list(map(sequence.GetNthDataNode, range(sequence.GetNumberOfDataNodes()))) if sequence else [node]
     if not frames or not frames[0].IsA("vtkMRMLScalarVolumeNode"):
@@ -46,13 +53,16 @@ def frame_nodes(node: Any) -> list[Any]:
 
 def frame_labels(node: Any) -> tuple[FloatArray, str] | None:
     """A number for each frame and their stated unit, or None if there are none that could be times."""
-    if not (sequence := sequence_of(node)):
+    if owner := sequence_of(node):
+        count = owner.GetNumberOfDataNodes()
+        labels, unit = list(map(owner.GetNthIndexValue, range(count))), owner.GetIndexUnit()
+    elif is_multi_volume(node):
+        owner, count, labels, unit = node, node.GetImageData().GetNumberOfScalarComponents(), [], ""
+    else:
         return None
-    count = sequence.GetNumberOfDataNodes()
-    labels, unit = list(map(sequence.GetNthIndexValue, range(count))), sequence.GetIndexUnit()
     # Only these of the multi-volume importer's labels: its "Time" is the frame number times TR, which cine outlasts.
-    if sequence.GetAttribute("MultiVolume.FrameIdentifyingDICOMTagName") == "TriggerTime":
-        labels, unit = sequence.GetAttribute("MultiVolume.FrameLabels").split(","), "ms"
+    if owner.GetAttribute("MultiVolume.FrameIdentifyingDICOMTagName") == "TriggerTime":
+        labels, unit = (owner.GetAttribute("MultiVolume.FrameLabels") or "").split(","), "ms"
     try:
         numbers = np.array(labels, dtype=float)
     except ValueError:

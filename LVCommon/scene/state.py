@@ -1,7 +1,7 @@
 """A module's settings and node references, kept in the scene so that they are saved and closed with it."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -23,6 +23,10 @@ class State:
     def __init__(self, module_name: str, defaults: Mapping[str, Any]) -> None:
         self.module_name = module_name
         self._defaults = defaults
+
+    def exists(self) -> bool:
+        """Whether the scene has the parameter node yet."""
+        return slicer.mrmlScene.GetSingletonNode(self.module_name, "vtkMRMLScriptedModuleNode") is not None
 
     @property
     def parameter_node(self) -> Any:
@@ -93,15 +97,26 @@ class State:
         """The nodes in these roles and in those under them."""
         return [node for role in self.roles(*roles) for node in self.nodes(role)] if roles else []
 
+    def snapshot(self) -> Callable[[], None]:
+        """A function that puts the settings and roles back as they are now."""
+        before = slicer.vtkMRMLScriptedModuleNode()
+        before.CopyContent(self.parameter_node)
+        roles = {role: self.nodes(role) for role in self.roles()}
+
+        def restore() -> None:
+            self.parameter_node.CopyContent(before)
+            for role in {*roles, *self.roles()}:
+                self.set_nodes(role, [node for node in roles.get(role, []) if node.GetScene()])
+
+        return restore
+
     @contextmanager
     def all_or_nothing(self) -> Iterator[None]:
         """If the block raises, remove the nodes that it added and restore the settings and roles.
 
         Changes inside older nodes are not undone, so compute first and update those last.
         """
-        before = slicer.vtkMRMLScriptedModuleNode()
-        before.CopyContent(self.parameter_node)
-        roles = {role: self.nodes(role) for role in self.roles()}
+        restore = self.snapshot()
         known = set(slicer.mrmlScene.GetNodes())
         try:
             yield
@@ -109,7 +124,5 @@ class State:
             for node in reversed(list(slicer.mrmlScene.GetNodes())):
                 if node not in known and node.GetScene() and not node.GetSingletonTag():
                     slicer.mrmlScene.RemoveNode(node)
-            self.parameter_node.CopyContent(before)
-            for role in {*roles, *self.roles()}:
-                self.set_nodes(role, [node for node in roles.get(role, []) if node.GetScene()])
+            restore()
             raise

@@ -8,7 +8,8 @@ import numpy as np
 import slicer
 from numpy.typing import ArrayLike
 
-from LVCommon.scene.outputs import MODULE_ATTRIBUTE, Outputs, remove_node
+from LVCommon.scene.folders import MODULE_ATTRIBUTE
+from LVCommon.scene.outputs import Outputs, remove_node
 
 
 class Timeline:

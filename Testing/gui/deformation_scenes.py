@@ -4,10 +4,11 @@ import functools
 
 import numpy as np
 import slicer
+from pydicom import Dataset
 
 from LVCommon.frames import flip_lps_ras
 from LVCommon.scene.models import scene_surface, set_segments
-from LVCommon.scene.world import set_volume
+from LVCommon.scene.world import set_volume, volume_of
 from LVCommon.volume import Volume
 from LVDeformationLib.measures.measures import measure
 from LVDeformationLib.phantom.cine import Scan, cine_phantom, phantom_heart
@@ -76,6 +77,28 @@ def add_contours():
             add_markups("vtkMRMLMarkupsClosedCurveNode", f"{kind} {number}", ring[np.argsort(np.arctan2(z, y))])
     for name, points in {"RV insertions": BORDERS.rv, "Apex": BORDERS.apex, "Mitral ring": BORDERS.base}.items():
         add_markups("vtkMRMLMarkupsFiducialNode", name, points)
+
+
+def on_wall(u, v, w):
+    """The RAS point with these material coordinates."""
+    return flip_lps_ras(HEART.ventricle.positions(np.array([[u, v, w]]))[0])
+
+
+def long_axis_views(logic):
+    """The material u of the two walls that each of Green and Yellow shows, the view through the septum first."""
+
+    def from_septum(view):
+        image = volume_of(logic.session.loops.proxy(logic.state[f"shown_{view}"]))
+        return abs(image.to_index(flip_lps_ras(on_wall(0, 0, 0)))[2])
+
+    return dict(zip(sorted(("Green", "Yellow"), key=from_septum), ((0, 0.5), (0.25, 0.75)), strict=True))
+
+
+def rescale(dataset, slope, intercept):
+    """Say in an enhanced file that its stored values stand for others."""
+    item = Dataset()
+    item.RescaleSlope, item.RescaleIntercept, item.RescaleType = slope, intercept, "US"
+    dataset.SharedFunctionalGroupsSequence[0].PixelValueTransformationSequence = [item]
 
 
 def marker_position(logic, label):

@@ -17,6 +17,12 @@ def move_by(ras_shift, *nodes):
     return transform
 
 
+def outline_displays(model):
+    """The display nodes that draw a model in the slice views."""
+    displays = map(model.GetNthDisplayNode, range(model.GetNumberOfDisplayNodes()))
+    return [each for each in displays if each.IsA("vtkMRMLModelDisplayNode") and each.GetVisibility2D()]
+
+
 def unpack_version_1(name, folder):
     """The path of a scene that the first release saved: "deformation" or "angio"."""
     packed, path = Path(__file__).with_name("version_1") / f"{name}.mrb.xz", folder / f"{name}.mrb"

@@ -31,12 +31,10 @@ def test_sample_data_to_export(user, logic, tmp_path):
     user.click("Load sample data")
     assert "133 views over 200°, RAO 100° to LAO 100°" in user.text()
     assert "linear, contrast dark" in user.text()
-    user.screenshot("angio-1-sweep")
 
     user.click("Analyze")
     assert shown_ef(user) == pytest.approx(58, abs=3)
     user.click("Static ventricle")
-    user.screenshot("angio-2-static")
 
     user.click("Worst view")
     view = logic.stored.views.frame
@@ -49,18 +47,15 @@ def test_sample_data_to_export(user, logic, tmp_path):
     user.drag_in("Red", start, start + np.array([3, 3, 0]))
     assert curve.GetNthControlPointPositionWorld(2) == pytest.approx(start + np.array([3, 3, 0]), abs=0.5)
     assert "Press Refit" in user.text()
-    user.screenshot("angio-3-outline")
     user.click("Refit")
     assert logic.analysis.outlines.drawn == (view,)
     assert "Press Refit" not in user.text()
 
     user.click("Show model")
     user.choose("Bullseye", "Fractional shortening at ES (%)")
-    user.screenshot("angio-4-result")
     user.type("Sharp voxels", 1.6)
     user.click("Sharp ES")
     assert logic.timeline.frame == logic.analysis.measures.es_index
-    user.screenshot("angio-4-sharp")
 
     user.click("Show overlay")
     unshifted = logic.updateOverlay()
@@ -68,7 +63,6 @@ def test_sample_data_to_export(user, logic, tmp_path):
     user.click("Next frame")
     assert logic.stored.frames.frame == 1
     assert (logic.updateOverlay() - unshifted).mean(axis=(0, 1)) == pytest.approx([0, -15 * 1.6 / 1.232], abs=1.5)
-    user.screenshot("angio-5-overlay")
 
     user.click("Export results...", choosing=tmp_path)
     results = json.loads((tmp_path / "LVAngioModel-1" / "results.json").read_text())
@@ -92,7 +86,6 @@ def test_a_stack_is_completed_field_by_field(user, logic, tmp_path):
     user.type("View interval", 62.5)
     user.click("R peaks", choosing=r_peaks)
     assert logic.sweep.r_peaks_ms == pytest.approx(small_sweep().r_peaks_ms)
-    user.screenshot("angio-1-stack")
 
     user.click("Open file...", choosing=matrices)
     assert "The loaded sweep was kept" in user.read_message()

@@ -15,11 +15,11 @@ from LVCommon.scene.sequences import frame_nodes, sequence_of
 from LVCommon.volume import Volume
 from LVDeformationLib.logic.logic import LVDeformationLogic
 from LVDeformationLib.phantom.cine import Scan, cine_phantom
-from Testing.deformation.cine_dicom import classic_datasets, write_cine_dicom, write_datasets
+from Testing.deformation.cine_dicom import classic_datasets, enhanced_dataset, write_cine_dicom, write_datasets
 from Testing.deformation.speckle import write_echo_dicom
 from Testing.gui import deformation_scenes as scenes
 from Testing.gui.deformation_scenes import ES_FRAME, HEART, TRUTH, files_of, total
-from Testing.gui.nodes import move_by
+from Testing.gui.nodes import move_by, outline_displays
 from Testing.harness import importers
 from Testing.harness.core import core
 
@@ -42,22 +42,25 @@ def assert_same_loops(logic, expected, with_clocks=True):
 
 
 @pytest.mark.parametrize("files_remain", [True, False])
-@pytest.mark.parametrize("importer", ["image sequence", "multi-volume", "one sequence a slice", "time as depth"])
+@pytest.mark.parametrize(
+    "importer", ["image sequence", "stack 5.10", "stack 5.12", "slices 5.10", "slices 5.12", "time as depth"]
+)
 def test_every_importer_gives_the_same_loops(logic, tmp_path, importer, files_remain):
     series = scenes.small_study().series
     stack = [each for each in series if each.name.startswith("short")]
+    load = importers.load_multi_volume_node if importer.endswith("5.12") else importers.load_multi_volume
     if importer == "image sequence":
         nodes = [importers.load_image_sequence(files_of(tmp_path / "in/all", series))]
-    elif importer == "multi-volume":
-        series, nodes = stack, [importers.load_multi_volume(files_of(tmp_path / "in/stack", stack))]
+    elif importer.startswith("stack"):
+        series, nodes = stack, [load(files_of(tmp_path / "in/stack", stack))]
     else:
-        load = importers.load_time_as_depth if importer == "time as depth" else importers.load_multi_volume
+        load = importers.load_time_as_depth if importer == "time as depth" else load
         nodes = [load(files_of(tmp_path / f"in/{each.name}", [each])) for each in series]
     if not files_remain:
         shutil.rmtree(tmp_path / "in")
     before = [slicer.util.arrayFromVolume(node).copy() for node in nodes]
     logic.addImages(*nodes)
-    own_clocks = files_remain or importer in ("image sequence", "one sequence a slice")
+    own_clocks = files_remain or importer in ("image sequence", "slices 5.10", "slices 5.12")
     assert_same_loops(logic, series, with_clocks=own_clocks)
     assert bool(logic.state["image_warnings"]) != own_clocks
     logic.session.timeline.go_to(ES_FRAME)
@@ -95,7 +98,7 @@ def test_a_4d_ct_is_analyzed_as_one_volume(logic, scene, tmp_path):
     assert result.motion.clock.rr_ms == pytest.approx(HEART.clock.rr_ms, abs=1)
     for name, tolerance in {"ef_percent": 6, "gls_percent": 3, "gcs_percent": 3}.items():
         assert total(result, name) == pytest.approx(TRUTH[name], abs=tolerance)
-    assert logic.state.node("result/endo").GetDisplayNode().GetVisibility2D()
+    assert len(outline_displays(logic.state.node("result/endo"))) == 1
     label = logic.goToWorstMarker()
     place = scenes.marker_position(logic, label) + 1
     logic.moveMarker(label, place)
@@ -157,6 +160,31 @@ def test_slices_that_the_importer_spaced_evenly_go_back_to_their_places(logic, t
 def test_a_whole_stack_loaded_as_one_plain_volume_is_taken_apart(logic, tmp_path):
     logic.addImages(importers.load_time_as_depth(files_of(tmp_path, short_axis_stack())))
     assert_same_loops(logic, short_axis_stack())
+
+
+@pytest.mark.parametrize("slope", [1, 1.7])
+def test_all_loaded_series_include_multi_volumes_and_enhanced_cine_but_no_still_volume(logic, tmp_path, slope):
+    *stack, other = short_axis_stack()
+    still = enhanced_dataset([replace(each, frames=each.frames[:1] // 2, time_ms=each.time_ms[:1]) for each in stack])
+    still.PatientID = "Another"
+    cine = enhanced_dataset(stack)
+    scenes.rescale(cine, slope, 0)
+    for path in write_datasets(tmp_path / "enhanced", [still, cine]).iterdir():
+        importers.load_enhanced(path)
+    importers.load_multi_volume_node(files_of(tmp_path / "classic", [other]))
+    logic.addImages()
+    expected = [replace(each, frames=np.float32(slope) * each.frames) for each in stack]
+    assert_same_loops(logic, [*expected, other])
+
+
+def test_enhanced_cine_that_was_moved_for_good_is_refused(logic, tmp_path):
+    (path,) = write_datasets(tmp_path, [enhanced_dataset(short_axis_stack())]).iterdir()
+    node = importers.load_enhanced(path)
+    move_by((30, 0, 0), node)
+    node.HardenTransform()
+    with pytest.raises(InputError, match="no longer where its file puts it"):
+        logic.addImages()
+    assert logic.seriesNames() == []
 
 
 def test_of_all_loaded_series_repeats_and_phase_maps_are_left_out_as_in_a_folder(logic, tmp_path):

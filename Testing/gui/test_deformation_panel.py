@@ -16,7 +16,7 @@ from LVDeformationLib.ventricle.mesh import ENDO, EPI
 from Testing.deformation.cine_dicom import write_cine_dicom
 from Testing.deformation.speckle import Tissue, echo_view, write_echo_dicom
 from Testing.gui import deformation_scenes as scenes
-from Testing.gui.deformation_scenes import HEART, TRUTH, total
+from Testing.gui.deformation_scenes import HEART, TRUTH, on_wall, total
 from Testing.harness import importers
 from Testing.harness.core import core
 from Testing.validation.tagged_phantom import tagged_phantom
@@ -25,10 +25,6 @@ from Testing.validation.tagged_phantom import tagged_phantom
 @pytest.fixture
 def logic(user):
     return user.open("LVDeformation").logic
-
-
-def on_wall(u, v, w):
-    return flip_lps_ras(HEART.ventricle.positions(np.array([[u, v, w]]))[0])
 
 
 def view_right(user, view):
@@ -45,14 +41,12 @@ def test_sample_data_to_export(user, logic, scene, tmp_path):
     assert not user.can_use("Track and analyze")
     assert "First give the ventricle's shape." in user.text()
     user.click("Load sample data")
-    user.screenshot("deformation-sample")
     with user.cancelling(after_percent=10):
         user.click("Track and analyze")
     assert not user.can_use("Export results...")
     user.click("Track and analyze")
     assert total(logic.result(), "gls_percent") == pytest.approx(TRUTH["gls_percent"], abs=2)
     assert f"{total(logic.result(), 'gls_percent'):.1f}" in user.text()
-    user.screenshot("deformation-results")
     red, _, blue = user.window.views["1"].pixels()[220, 200].astype(int)
     assert blue > red + 30, "shortening should color the wall blue"
 
@@ -70,7 +64,6 @@ def test_sample_data_to_export(user, logic, scene, tmp_path):
     assert scenes.marker_position(logic, label) == pytest.approx(end, abs=0.3)
     assert logic.result() is not before
     assert scene.GetNumberOfNodes() == count
-    user.screenshot("deformation-markers")
 
     user.choose("Strain", "Circumferential")
     assert logic.state.node("result/epi").GetDisplayNode().GetActiveScalarName() == "circumferential_percent"
@@ -103,12 +96,8 @@ def test_guided_clicks_on_imported_series_then_markers_by_hand(user, logic, scen
     user.click("Next slice")
     assert logic.state["shown_Red"] != middle
     user.click("Previous slice")
-    user.screenshot("deformation-images")
-    planes = {view: logic.session.loops.proxy(logic.state[f"shown_{view}"]) for view in ("Green", "Yellow")}
-    at_septum = min(
-        planes, key=lambda view: abs(world.volume_of(planes[view]).to_index(flip_lps_ras(on_wall(0, 0, 0)))[2])
-    )
-    long_axes = {at_septum: (0, 0.5), ({*planes} - {at_septum}).pop(): (0.25, 0.75)}
+    long_axes = scenes.long_axis_views(logic)
+    at_septum = next(iter(long_axes))
 
     def click_long_axes(button, levels, depth):
         user.click(button)
@@ -128,7 +117,6 @@ def test_guided_clicks_on_imported_series_then_markers_by_hand(user, logic, scen
     click_long_axes("Endo points", [0.3, 0.7], ENDO)
     click_long_axes("Epi points", [0.45], EPI)
     assert logic.fitGeometry().cavity_ml == pytest.approx(TRUTH["edv_ml"], rel=0.05)
-    user.screenshot("deformation-guide-points")
 
     user.go_to_frame(3)
     user.click_in(at_septum, on_wall(0, 0.7, EPI))
@@ -170,6 +158,15 @@ def test_the_frame_of_the_first_click_becomes_ed_and_other_frames_are_refused(us
     user.click_in("Green", on_wall(0, 1, ENDO))
     assert "belong on the ED frame" in user.read_message()
     assert flip_lps_ras(logic.session.geometry.guide_points("apex")[0]) == pytest.approx(on_wall(0, 1, EPI), abs=1)
+
+
+def test_with_another_source_of_geometry_placing_starts_by_going_to_ed(user, logic, tmp_path):
+    user.click("DICOM folder...", choosing=write_cine_dicom(tmp_path, scenes.small_study().series))
+    user.choose("From", "Segmentation")
+    user.go_to_frame(3)
+    user.click("RV insertions")
+    user.click_in("Red", on_wall(1 / 6, 0.4, EPI))
+    assert (logic.session.timeline.frame, len(logic.session.geometry.guide_points("rv"))) == (0, 1)
 
 
 def test_segments_are_chosen_and_never_assumed(user, logic, scene):
@@ -245,7 +242,6 @@ def test_echo_views_from_three_clicks_each(user, logic, tmp_path):
             user.click_in("Red", flip_lps_ras(picture.to_patient([column, row, 0])))
     user.click("Place views")
     assert logic.seriesNames() == ["a4c", "a2c"]
-    user.screenshot("deformation-echo")
     user.click("Track and analyze")
     assert logic.result().settings.speckle
     assert total(logic.result(), "gls_percent") == pytest.approx(TRUTH["gls_percent"], abs=3)
@@ -265,7 +261,6 @@ def test_a_tagged_study_trains_a_pdm(user, logic, tmp_path):
     centers = world.model_surface(crosses)[0].reshape(2, -1, 4, 3).mean(axis=(0, 2))
     shown_ms = logic.session.timeline.ticks()[logic.session.timeline.frame]
     assert centers == pytest.approx(tags.position[np.isclose(tags.time_ms, shown_ms, atol=1)], abs=0.01)
-    user.screenshot("deformation-tags")
     assert total(logic.result(), "twist_deg") == pytest.approx(TRUTH["twist_deg"], abs=2.5)
     user.click("Export results...", choosing=tmp_path / "subjects")
     for seed in (1, 2):
@@ -290,7 +285,7 @@ def test_the_self_test_passes_and_the_sample_is_listed(user, logic):
 def test_a_real_study_from_slicers_importer(user, logic, outside_data, tmp_path):
     study = outside_data / "cine-mr-bivme"
     for folder in sorted((study / "dicom").iterdir()):
-        importers.load_multi_volume(sorted(folder.iterdir()), folder.name)
+        importers.load_multi_volume_node(sorted(folder.iterdir()), folder.name)
     user.click("Add all loaded")
     assert "11 series of 25 frames. RR 776 - 975 ms." in user.text()
     user.choose("From", "File")

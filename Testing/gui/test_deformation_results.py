@@ -17,6 +17,7 @@ from LVCommon.surfaces import distance_to_surface, enclosed_volume_ml, from_poly
 from LVDeformationLib.analysis.settings import Settings
 from LVDeformationLib.files.markers import write_markers
 from LVDeformationLib.files.pdm import SHIPPED_PDM, read_pdm
+from LVDeformationLib.logic.in_slices import HALF_DEPTH_MM
 from LVDeformationLib.logic.logic import LVDeformationLogic
 from LVDeformationLib.motion.observations import Markers
 from LVDeformationLib.pipeline import Pipeline
@@ -26,6 +27,7 @@ from Testing.deformation.cine_dicom import write_cine_dicom
 from Testing.gui import deformation_scenes as scenes
 from Testing.gui.deformation_scenes import BORDERS, ES_FRAME, FRAMES, HEART, TRUTH, total
 from Testing.gui.exports import words_found
+from Testing.gui.nodes import outline_displays
 from Testing.harness.core import core
 from Testing.harness.processes import run_python
 
@@ -111,7 +113,24 @@ def test_outlines_are_drawn_where_a_shifted_breath_hold_saw_the_wall(tracked):
     model = tracked.state.node("result/endo")
     assert np.percentile(np.abs(distance_to_surface(outline + shift, *world.model_surface(model))), 90) < 0.01
     assert len(outline) > 50
-    assert not model.GetDisplayNode().GetVisibility2D()
+    assert not outline_displays(model)
+
+
+@pytest.mark.parametrize("shift_mm", [0, 5])
+def test_outlines_keep_their_color_and_leave_no_specks_in_other_images(tracked, shift_mm):
+    result, study = tracked.result(), tracked.session.loops.study()
+    shifts = {"slice-3": np.full(3, float(shift_mm))}
+    tracked.session.display.show_result(replace(result, motion=replace(result.motion, slice_shifts=shifts)), study)
+    model = tracked.state.node("result/endo/outlines" if shift_mm else "result/endo")
+    (display,) = outline_displays(model)
+    assert not display.GetScalarVisibility()
+    (vertices, faces), counts = world.model_surface(model), []
+    for plane in (series.plane for series in study.series if shift_mm):
+        heights = plane.distance(vertices)[faces]
+        cut = heights[(heights.min(axis=1) < 0) & (heights.max(axis=1) > 0)]
+        counts.append(len(cut))
+        assert np.abs(cut) == pytest.approx(HALF_DEPTH_MM, abs=0.001), "only the image's own ribbons should be cut"
+    assert not shift_mm or np.median(counts) > 50
 
 
 def test_cancel_at_any_point_changes_nothing(tracked, scene):

@@ -99,7 +99,8 @@ for name in ("LVDeformation", "LVAngioModel"):
 print(*sorted(set(sys.modules) - before))
 """
     loaded = run_python("-c", script).split()
-    assert loaded == ["LVAngioModel", "LVCommon", "LVCommon.panel", "LVCommon.panel.widget", "LVDeformation"]
+    light = "errors files files.versions panel panel.widget scene scene.folders scene.legends scene.opening scene.state"
+    assert loaded == ["LVAngioModel", "LVCommon", *(f"LVCommon.{name}" for name in light.split()), "LVDeformation"]
 
 
 @pytest.mark.usefixtures("application")

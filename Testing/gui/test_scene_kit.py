@@ -9,6 +9,7 @@ import vtk
 
 from LVCommon.errors import Cancelled, InputError
 from LVCommon.scene import charts, models, world
+from LVCommon.scene.folders import folder_of
 from LVCommon.scene.outputs import Outputs
 from LVCommon.scene.state import State
 from LVCommon.scene.timeline import Timeline
@@ -57,11 +58,11 @@ def test_publishing_again_updates_the_same_nodes(scene, outputs):
     assert scene.GetNumberOfNodes() == count
     assert radius_of(model) == pytest.approx(15)
     hierarchy = scene.GetSubjectHierarchyNode()
-    assert hierarchy.GetItemParent(hierarchy.GetItemByDataNode(model)) == outputs.folder()
+    assert hierarchy.GetItemParent(hierarchy.GetItemByDataNode(model)) == folder_of("Kit")
 
 
 def test_removing_roles_leaves_nothing_behind(scene, outputs):
-    outputs.folder()
+    folder_of("Kit")
     outputs.state["size"] = 4
     count = scene.GetNumberOfNodes()
     publish_everything(outputs)
@@ -92,7 +93,7 @@ def test_everything_survives_a_scene_bundle(scene, outputs, tmp_path):
     timeline_of(outputs).go_to(2)
     assert radius_of(outputs.state.node("ball")) == pytest.approx(12)
     hierarchy = scene.GetSubjectHierarchyNode()
-    assert hierarchy.GetItemParent(hierarchy.GetItemByDataNode(outputs.state.node("ball"))) == outputs.folder()
+    assert hierarchy.GetItemParent(hierarchy.GetItemByDataNode(outputs.state.node("ball"))) == folder_of("Kit")
 
 
 def test_a_sequence_with_its_own_times_shows_the_nearest_item(outputs):

@@ -33,8 +33,17 @@ class qSlicerApplication(QtWidgets.QApplication):
     def testingEnabled(self):
         return False
 
+    def layoutManager(self):
+        return self.layout_manager
+
     def topLevelWidgets(self):
         return [widget for widget in super().topLevelWidgets() if widget.isVisible()]
+
+
+@pythonqt.stand_in
+class qMRMLLayoutManager(QtCore.QObject):
+    def sliceWidget(self, name):
+        return self.parent().views.get(name)
 
 
 @pythonqt.stand_in
@@ -59,6 +68,8 @@ class MainWindow(QtWidgets.QWidget):
         self.panel = QtWidgets.QScrollArea(widgetResizable=True)
         self.panel.setFixedWidth(PANEL_WIDTH)
         self.views, self._description, self._area = {}, None, QtWidgets.QWidget()
+        # In Slicer, a view that a new layout shows keeps its last picture until it is forced to render.
+        self.stale_views = set()
         row = QtWidgets.QHBoxLayout(self)
         row.setContentsMargins(0, 0, 0, 0)
         row.addWidget(self.panel)
@@ -68,6 +79,7 @@ class MainWindow(QtWidgets.QWidget):
         layout_node = core().layout.GetLayoutNode()
         layout_node.SetViewArrangement(layout_node.SlicerLayoutFourUpView)
         layout_node.AddObserver("ModifiedEvent", lambda *_: self._follow_layout())
+        core().scene.AddObserver(core().scene.EndBatchProcessEvent, lambda *_: self._follow_layout())
         self._follow_layout()
 
     def _follow_layout(self):
@@ -97,6 +109,7 @@ class MainWindow(QtWidgets.QWidget):
             if name not in self.views:
                 self.views[name] = VIEW_CLASSES[child.get("class")](core(), name)
             box.addWidget(self.views[name], 1)
+            self.stale_views.add(name)
         return box
 
 
@@ -109,10 +122,16 @@ class Application:
         self.qt = qSlicerApplication()
         slicer.app = pythonqt.wrap(self.qt)
         self.window = MainWindow()
+        self.qt.layout_manager = qMRMLLayoutManager(self.window)
         self.modules = {}
         self.widget = self.toolbar_browser = None
         slicer.util.selectModule = self.open_module
         slicer.modules.sequences.showSequenceBrowser = functools.partial(setattr, self, "toolbar_browser")
+        slicer.modules.sequences.setToolBarVisible = self._set_toolbar_visible
+        slicer.util.forceRenderAllViews = self.window.stale_views.clear
+
+    def _set_toolbar_visible(self, visible):
+        self.toolbar_browser = self.toolbar_browser if visible else None
 
     def load_module(self, name):
         """Execute a module's entry file as start-up does, from `LVMOTION_MODULES` if set, else from the source tree."""

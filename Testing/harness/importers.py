@@ -86,8 +86,8 @@ def load_image_sequence(paths, name="Image sequence"):
     return _as_series(browser.GetProxyNode(sequence), datasets)
 
 
-def load_multi_volume(paths, name="Multi-volume"):
-    """Cine MR through the multi-volume importer: one item a phase, holding all the slices, evenly spaced."""
+def _phases(paths):
+    """The data sets of each phase, their evenly spaced grid, and the attributes that the multi-volume importer sets."""
     datasets = _read(paths)
     normal = (LPS_TO_RAS @ _index_to_ras(datasets[0]))[:3, 2]
     slices = {}
@@ -96,27 +96,68 @@ def load_multi_volume(paths, name="Multi-volume"):
     phases = list(zip(*(slices[height] for height in sorted(slices)), strict=True))
     positions = np.array([dataset.ImagePositionPatient for dataset in phases[0]], float)
     index_to_ras = _index_to_ras(phases[0][0], np.diff(positions, axis=0).mean(axis=0) if len(positions) > 1 else None)
-    items = {
-        str(number): _volume(np.stack([dataset.pixel_array for dataset in phase]), index_to_ras, phase)
-        for number, phase in enumerate(phases)
-    }
-    sequence, browser = _sequence(name, "", "", items)
     by_trigger = all(len({dataset.TriggerTime for dataset in phase}) == 1 for phase in phases)
     labels = [phase[0].TriggerTime if by_trigger else number * CINE_TR_MS for number, phase in enumerate(phases)]
-    sequence.SetAttribute("MultiVolume.FrameLabels", ",".join(map(str, labels)))
-    sequence.SetAttribute("MultiVolume.FrameIdentifyingDICOMTagName", "TriggerTime" if by_trigger else "Time")
-    sequence.SetAttribute("MultiVolume.FrameIdentifyingDICOMTagUnits", "ms")
-    sequence.SetAttribute("MultiVolume.FrameFileList", ",".join(str(d.filename) for phase in phases for d in phase))
+    attributes = {
+        "FrameLabels": ",".join(map(str, labels)),
+        "FrameIdentifyingDICOMTagName": "TriggerTime" if by_trigger else "Time",
+        "FrameIdentifyingDICOMTagUnits": "ms",
+        "NumberOfFrames": str(len(phases)),
+    }
+    return phases, index_to_ras, {f"MultiVolume.{key}": value for key, value in attributes.items()}
+
+
+def _stacked(datasets):
+    return np.stack([dataset.pixel_array for dataset in datasets])
+
+
+def _add_series(volume, name, datasets):
+    volume.SetName(name)
+    slicer.mrmlScene.AddNode(volume)
+    return _as_series(volume, datasets)
+
+
+def load_multi_volume(paths, name="Multi-volume"):
+    """Cine MR as Slicer 5.10 loads it: a sequence with one item a phase, holding all the slices."""
+    phases, index_to_ras, attributes = _phases(paths)
+    items = {str(number): _volume(_stacked(phase), index_to_ras, phase) for number, phase in enumerate(phases)}
+    sequence, browser = _sequence(name, "", "", items)
+    datasets = [dataset for phase in phases for dataset in phase]
+    for key, value in attributes.items():
+        sequence.SetAttribute(key, value)
+    sequence.SetAttribute("MultiVolume.FrameFileList", ",".join(str(dataset.filename) for dataset in datasets))
     browser.SetSaveChanges(sequence, True)
     return _as_series(browser.GetProxyNode(sequence), datasets)
+
+
+def load_multi_volume_node(paths, name="Multi-volume"):
+    """Cine MR as Slicer 5.12 loads it: one volume with a component for each phase, and no list of its files.
+
+    The core libraries lack vtkMRMLMultiVolumeNode, so this is a vector volume with the same image and attributes.
+    """
+    phases, index_to_ras, attributes = _phases(paths)
+    datasets = [dataset for phase in phases for dataset in phase]
+    volume = _volume(np.stack(list(map(_stacked, phases)), axis=-1), index_to_ras, datasets)
+    for key, value in attributes.items():
+        volume.SetAttribute(key, value)
+    return _add_series(volume, name, datasets)
+
+
+def load_enhanced(path, name="Enhanced"):
+    """Enhanced MR: a plain volume of all its frames in the file's order, rescaled, placed as the first frame is."""
+    (dataset,) = _read([path])
+    first = pydicom.Dataset()
+    for groups in (dataset.SharedFunctionalGroupsSequence[0], dataset.PerFrameFunctionalGroupsSequence[0]):
+        for group in groups:
+            first.update(group.value[0])
+    voxels = dataset.pixel_array * float(first.get("RescaleSlope", 1)) + float(first.get("RescaleIntercept", 0))
+    return _add_series(_volume(voxels, _index_to_ras(first), [dataset]), name, [dataset])
 
 
 def load_time_as_depth(paths, name="Scalar volume"):
     """A single-slice cine through the scalar volume importer: time as the third axis, under a grid transform."""
     datasets = sorted(_read(paths), key=lambda dataset: float(dataset.TriggerTime))
-    volume = _volume(np.stack([dataset.pixel_array for dataset in datasets]), _index_to_ras(datasets[0]), datasets)
-    volume.SetName(name)
-    slicer.mrmlScene.AddNode(volume)
+    volume = _add_series(_volume(_stacked(datasets), _index_to_ras(datasets[0]), datasets), name, datasets)
     folding = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLGridTransformNode", f"{name} acquisition transform")
     volume.SetAndObserveTransformNodeID(folding.GetID())
-    return _as_series(volume, datasets)
+    return volume

@@ -12,7 +12,6 @@ def python_environment(modules=None):
     """With `modules`, an installed ``qt-scripted-modules`` folder comes before the source tree."""
     folders = [modules] if modules else [REPOSITORY / "LVDeformation", REPOSITORY / "LVAngioModel"]
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, [*folders, REPOSITORY]))}
-    environment.pop("LVMOTION_SCREENSHOTS", None)
     if modules:
         environment["LVMOTION_MODULES"] = str(modules)
     return environment

@@ -1,8 +1,6 @@
 """Drives a panel as a person would: by what the controls say, with mouse and keyboard."""
 
 import contextlib
-import os
-from pathlib import Path
 
 from PyQt5 import QtCore, QtGui, QtWidgets
 from PyQt5.QtCore import Qt
@@ -75,6 +73,12 @@ class User:
         """Everything that the panel's labels say."""
         self.wait()
         return "\n".join(label.text() for label in self._all(QtWidgets.QLabel))
+
+    def sees(self, text):
+        """Whether a label or button with this in its text is wholly on screen, without scrolling."""
+        self.wait()
+        controls = self._all(QtWidgets.QLabel) + self._all(QtWidgets.QPushButton)
+        return any(text in each.text() and each.visibleRegion().boundingRect() == each.rect() for each in controls)
 
     def click(self, text, choosing=None):
         """Click a button or check box; `choosing` answers the file dialog that it opens."""
@@ -167,13 +171,3 @@ class User:
         """The text of the one message box that has appeared. A message that no test reads fails the test."""
         assert len(dialogs.messages) == 1, dialogs.messages
         return dialogs.messages.pop()
-
-    def screenshot(self, name):
-        """Save the window as `name.png` in the folder `LVMOTION_SCREENSHOTS`, if that is set."""
-        if folder := os.environ.get("LVMOTION_SCREENSHOTS"):
-            self.wait()
-            for view in self.window.views.values():
-                if view.isVisible():
-                    view.redraw()
-            Path(folder).mkdir(parents=True, exist_ok=True)
-            assert self.window.grab().save(str(Path(folder) / f"{name}.png"))

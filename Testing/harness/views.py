@@ -35,9 +35,6 @@ class Picture(QtWidgets.QLabel):
         super().__init__()
         self.setSizePolicy(QtWidgets.QSizePolicy.Ignored, QtWidgets.QSizePolicy.Ignored)
 
-    def redraw(self):
-        self.setPixmap(_pixmap(self.pixels()))
-
 
 class View(Picture):
     def __init__(self, core, factory, managers):
@@ -68,6 +65,9 @@ class View(Picture):
     def resizeEvent(self, event):
         self.render_window.SetSize(self.width(), self.height())
         self.interactor.SetSize(self.width(), self.height())
+
+    def redraw(self):
+        self.setPixmap(_pixmap(self.pixels()))
 
     def pixels(self):
         """The rendered view as (rows, columns, 3) bytes, top row first."""
@@ -136,27 +136,8 @@ class ThreeDView(View):
 
 
 class PlotView(Picture):
-    """Slicer's plot view is Qt code that the core libraries lack, so this one draws the chart node itself."""
+    """Slicer's plot view is Qt code that the core libraries lack, so this one only takes up its room."""
 
     def __init__(self, core, name):
         super().__init__()
         self.node = core.scene.GetSingletonNode(name, "vtkMRMLPlotViewNode")
-
-    def pixels(self):
-        from matplotlib.backends.backend_agg import FigureCanvasAgg
-        from matplotlib.figure import Figure
-
-        dpi = 80
-        figure = Figure((self.width() / dpi, self.height() / dpi), dpi, layout="constrained")
-        if chart := self.node.GetPlotChartNode():
-            axes = figure.add_subplot(title=chart.GetTitle(), xlabel=chart.GetXAxisTitle())
-            axes.set_ylabel(chart.GetYAxisTitle())
-            for series in map(chart.GetNthPlotSeriesNode, range(chart.GetNumberOfPlotSeriesNodes())):
-                columns = (series.GetXColumnName(), series.GetYColumnName())
-                x, y = (slicer.util.arrayFromTableColumn(series.GetTableNode(), column) for column in columns)
-                axes.plot(x, y, color=series.GetColor(), label=series.GetName())
-            axes.grid(alpha=0.3)
-            axes.legend()
-        canvas = FigureCanvasAgg(figure)
-        canvas.draw()
-        return np.asarray(canvas.buffer_rgba())[..., :3]

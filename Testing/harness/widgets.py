@@ -109,7 +109,7 @@ class qMRMLNodeComboBox(Observing, QtWidgets.QComboBox):
         self._scene = self._announced = None
         self._filter = qMRMLSortFilterProxyModel(self)
         self.setEnabled(False)
-        self.setSizeAdjustPolicy(self.AdjustToMinimumContentsLength)
+        self.setSizeAdjustPolicy(self.AdjustToContents)
         self.activated.connect(self._on_activated)
 
     def setMRMLScene(self, scene):
@@ -118,6 +118,10 @@ class qMRMLNodeComboBox(Observing, QtWidgets.QComboBox):
         for event in (scene.NodeAddedEvent, scene.NodeRemovedEvent, scene.EndBatchProcessEvent):
             self.observe(scene, event, self.list_nodes)
         self.list_nodes()
+
+    def findChild(self, class_name):
+        """The real one holds the combo box that this one is."""
+        return self if class_name == "QComboBox" else None
 
     def sortFilterProxyModel(self):
         return self._filter

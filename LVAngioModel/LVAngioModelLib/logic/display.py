@@ -12,7 +12,7 @@ from LVAngioModelLib.mesh.ventricle import VentricleMesh
 from LVAngioModelLib.overlay.outline import model_outlines
 from LVCommon.files.report.page import Headline
 from LVCommon.scene.charts import publish_chart, publish_segments, publish_table
-from LVCommon.scene.models import color_by, model_item, scene_surface, style_model
+from LVCommon.scene.models import color_by, model_item, scene_surface, show_outline, style_model
 from LVCommon.scene.outputs import Outputs
 from LVCommon.scene.timeline import Timeline
 from LVCommon.scene.views import look_at, set_window, show_plane
@@ -45,6 +45,7 @@ def publish_result(outputs: Outputs, timeline: Timeline, views: Film, analysis: 
     ]
     model = timeline.publish("result/model", "Ventricle", items)
     style_model(model, MODEL_COLOR)
+    show_outline(model, MODEL_COLOR, visible=True)
     color_by(outputs, model, "wall_motion_mm", WALL_MOTION_LIMITS_MM, "Inward wall\nmotion (mm)")
 
     silhouettes = model_outlines(heart, analysis.heart_matrices, beats.phases)

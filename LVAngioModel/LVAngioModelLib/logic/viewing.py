@@ -5,9 +5,12 @@ from typing import Any
 import numpy as np
 
 from LVAngioModelLib.logic.display import look_at_heart, show_heart_planes
+from LVAngioModelLib.logic.film import MODEL_COLOR
 from LVAngioModelLib.logic.stored import Stored
 from LVAngioModelLib.overlay.outline import model_outlines
 from LVAngioModelLib.sweep.projection import c_arm_angles, project
+from LVCommon.scene.folders import bring_to_front
+from LVCommon.scene.models import show_outline
 from LVCommon.scene.state import State
 from LVCommon.scene.timeline import Timeline
 from LVCommon.scene.views import SLICE_VIEWS, set_layout, show_chart, show_plane
@@ -25,7 +28,7 @@ class Viewer:
 
     def showView(self, view: int | None = None) -> None:
         """One X-ray view, large, with its outlines: by default the one that is showing, else RAO 30."""
-        set_layout("OneUpRedSlice")
+        self._setLayout("OneUpRedSlice")
         self._showInRed(view)
 
     def _showInRed(self, view: int | None = None) -> None:
@@ -51,7 +54,7 @@ class Viewer:
 
     def showVolume(self, volume: Any, withStatic: bool = False) -> None:
         """A volume in three planes: the heart's once it is known, else the patient's."""
-        set_layout("FourUp")
+        self._setLayout("FourUp")
         self._showStatic(withStatic)
         if result := self._stored.analysis:
             show_heart_planes(volume, result.heart.mesh, SLICE_VIEWS)
@@ -74,7 +77,7 @@ class Viewer:
         result = self._stored.analysis
         if result is None:
             return
-        set_layout("ConventionalPlot")
+        self._setLayout("ConventionalPlot")
         self._showStatic(False)
         if chart := self._state.node("result/chart"):
             show_chart(chart)
@@ -87,8 +90,12 @@ class Viewer:
     def showOverlay(self) -> None:
         """The fluoroscopy run, large."""
         if self._stored.run:
-            set_layout("OneUpRedSlice")
+            self._setLayout("OneUpRedSlice")
             self._stored.frames.show(self._stored.frames.frame or 0)
+
+    def _setLayout(self, name: str) -> None:
+        bring_to_front(self._state.module_name)
+        set_layout(name)
 
     def _goTo(self, frame: int) -> None:
         if self._timeline.browser:
@@ -99,4 +106,4 @@ class Viewer:
         for node in self._state.nodes("static"):
             node.SetDisplayVisibility(visible)
         for node in self._state.nodes("result/model"):
-            node.GetDisplayNode().SetVisibility2D(not visible)
+            show_outline(node, MODEL_COLOR, not visible)

@@ -53,6 +53,7 @@ class AnalysisStep:
         self.panel.withProgress(_("Analyzing the sweep"), self.logic.analyze)
         self.logic.viewer.showResult()
         self.panel.foldSteps(1)
+        self.panel.showHeadlines()
 
     def showVolume(self, withStatic: bool = False) -> None:
         volume = self.state.node("volume") or self.panel.withProgress(_("Reconstructing"), self.logic.reconstruct)

@@ -39,6 +39,12 @@ class LVAngioModelPanel(Panel):
 
         Panel.act(self, reworded)
 
+    def showWork(self) -> None:
+        if self.logic.analysis:
+            self.logic.viewer.showResult()
+        elif self.logic.sweep:
+            self.logic.viewer.showView()
+
     def refresh(self) -> None:
         """Also follow the view that is showing, and the outline on it."""
         views = self.logic.stored.views

@@ -21,8 +21,9 @@ class ResultStep:
     def __init__(self, panel: Panel) -> None:
         self.panel, self.logic, self.state = panel, panel.logic, panel.logic.state
         form = panel.addStep(_("Result"), lambda: "" if self.logic.analysis else _("Analyze the sweep first."))
-        form.label(self.summaryText)
-        form.label(lambda: warningText(self.logic.analysis.warnings if self.logic.analysis else ()))
+        form.headlines(
+            self.summaryText, lambda: warningText(self.logic.analysis.warnings if self.logic.analysis else ())
+        )
         form.player(lambda: self.logic.timeline.browser)
         sharp = _("Reconstruct with the motion compensated, and show the heart standing still at {0}.")
         form.buttons(

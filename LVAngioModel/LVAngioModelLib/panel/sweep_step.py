@@ -59,6 +59,7 @@ class SweepStep:
     def startOver(self) -> None:
         confirmDiscarding(self.logic)
         self.logic.reset()
+        self.panel.showFirstSteps()
 
     def open(self) -> None:
         self.choose(askForFile(_("Open a sweep"), _("All files (*)")))

@@ -16,6 +16,7 @@ from LVCommon.scene.models import (
     model_item,
     scene_surface,
     set_surface,
+    show_outline,
     style_model,
     style_ribbons,
 )
@@ -25,7 +26,7 @@ from LVDeformationLib.analysis.result import Result
 from LVDeformationLib.files.report import BULLSEYES
 from LVDeformationLib.images.series import CineStudy
 from LVDeformationLib.logic.corrections import rows_shown
-from LVDeformationLib.logic.in_slices import ShiftedSlices, Surface, tag_crosses
+from LVDeformationLib.logic.in_slices import ShiftedSlices, tag_crosses
 from LVDeformationLib.logic.summary import summary_rows
 from LVDeformationLib.measures.maps import SurfaceMaps, surface_maps
 from LVDeformationLib.measures.measures import Measures
@@ -34,6 +35,9 @@ from LVDeformationLib.motion.observations import Markers, Tags
 from LVDeformationLib.motion.result import Motion
 from LVDeformationLib.ventricle.mesh import ENDO, EPI
 from LVDeformationLib.ventricle.model import Ventricle
+
+Surface = tuple[FloatArray, IntArray, dict[str, FloatArray]]
+"""LPS vertices (V, 3), triangles (F, 3) and named values (V,)."""
 
 STRAIN_LIMITS = {strain: (-limit, limit) for strain, limit in BULLSEYES}
 CHARTS = {
@@ -69,7 +73,7 @@ class Display:
             if slices:
                 model.GetDisplayNode().SetVisibility2D(False)
                 outlines = self._outputs.node(f"mesh/{layer}/outlines", "vtkMRMLModelNode", f"{name} outlines at ED")
-                set_surface(outlines, flat_surface(*slices.outlines(*surface, {})))
+                set_surface(outlines, flat_surface(*slices.outlines(*surface)))
                 style_ribbons(outlines, color)
             else:
                 self._outputs.remove(f"mesh/{layer}/outlines")
@@ -112,9 +116,9 @@ class Display:
             model = self._timeline.publish(f"result/{layer}", name, items)
             if is_new:
                 style_model(model, color)
-            model.GetDisplayNode().SetVisibility2D(not slices)
+            show_outline(model, color, visible=not slices)
             if slices:
-                items = [model_item(flat_surface(*slices.outlines(*frame))) for frame in frames]
+                items = [model_item(flat_surface(*slices.outlines(*frame[:2]))) for frame in frames]
                 style_ribbons(self._timeline.publish(f"result/{layer}/outlines", f"{name} outlines", items), color)
             else:
                 self._outputs.remove(f"result/{layer}/outlines")
@@ -133,12 +137,13 @@ class Display:
     def preview(self, motion: Motion, study: CineStudy, time_ms: float) -> None:
         """Move the model on the frame that is showing, and nothing else. The next frame change undoes it."""
         maps, slices = surface_maps(motion, np.array([time_ms])), ShiftedSlices(study, motion.slice_shifts)
-        for layer in LAYERS:
+        for layer, (_, _, color) in LAYERS.items():
             frame = _frame(maps, layer, 0)
             for model in self._state.nodes(f"result/{layer}"):
                 set_surface(model, scene_surface(*frame))
             for model in self._state.nodes(f"result/{layer}/outlines"):
-                set_surface(model, flat_surface(*slices.outlines(*frame)))
+                style_ribbons(model, color)  # In scenes of the first release they were colored by strain.
+                set_surface(model, flat_surface(*slices.outlines(*frame[:2])))
 
     def restyle(self, result: Result) -> None:
         """Apply the settings that change only what is shown: the strain direction and the body surface area."""
@@ -147,8 +152,6 @@ class Display:
             for model in self._state.nodes(f"result/{layer}"):
                 legend = f"{strain.capitalize()}\nstrain (%)" if layer == "epi" else ""
                 color_by(self._outputs, model, f"{strain}_percent", STRAIN_LIMITS[strain], legend)
-            for model in self._state.nodes(f"result/{layer}/outlines"):
-                color_by(self._outputs, model, f"{strain}_percent", STRAIN_LIMITS[strain])
         names, units, *numbers = zip(*summary_rows(result, self._state["body_surface_m2"]), strict=True)
         columns: dict[str, Any] = {"Measure": names, "Unit": units}
         columns |= dict(zip(("Value", "Low", "High", "From data"), np.round(numbers, 2), strict=True))

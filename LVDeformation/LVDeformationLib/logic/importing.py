@@ -11,13 +11,14 @@ import slicer
 from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
 from LVCommon.progress import Progress, silent
-from LVCommon.scene.outputs import MODULE_ATTRIBUTE
+from LVCommon.scene.folders import MODULE_ATTRIBUTE
 from LVCommon.scene.sequences import (
     browser_of,
     dicom_files,
     dicom_uids,
     frame_labels,
     frame_nodes,
+    is_multi_volume,
     proxy_of,
     sequence_of,
 )
@@ -29,11 +30,12 @@ from LVDeformationLib.images.grouping import SAME_PLANE_MM, LooseFrame, group_fr
 from LVDeformationLib.images.plane import ImagePlane
 from LVDeformationLib.images.series import CineSeries, CineStudy, VolumeSequence
 
+SAME_CORNER_MM = 0.05
 UNREADABLE = "The DICOM files could not be read for their timing, so it is taken from the scene. Check the RR interval."
 
 
 def studies_of_nodes(nodes: Sequence[Any], progress: Progress) -> list[CineStudy]:
-    """The loops in each sequence, proxy, or volume with time as depth, before its parent transform.
+    """The loops in each sequence, proxy, multi-volume, or volume with time as depth, before its parent transform.
 
     The importers drop the RR interval and each slice's own times, and force a stack onto an even grid. So nodes that
     are as they were imported are read from their DICOM files, together as a folder would be: that leaves out repeated
@@ -54,6 +56,8 @@ def studies_of_nodes(nodes: Sequence[Any], progress: Progress) -> list[CineStudy
             return _study_in_scene(node)
         if series := _series_held_by(node, dicom):
             return CineStudy(series, warnings=dicom.warnings)
+        if enhanced := _enhanced_cine(node):
+            return _part_of(dicom, enhanced, node)
         own = None
         with suppress(InputError):
             own = dicom if len(nodes) == 1 else _read_dicom([node], silent)
@@ -72,7 +76,7 @@ def transform_source(node: Any) -> Any:
 
 
 def loaded_loops() -> list[Any]:
-    """The proxy of each sequence of placed images that the user has loaded, and each multi-volume.
+    """The proxy of each sequence of placed images that the user has loaded, each multi-volume, and each Enhanced cine.
 
     Our own copies never count, not even those of an earlier study that stayed when a saved scene was added.
     """
@@ -80,7 +84,7 @@ def loaded_loops() -> list[Any]:
     def is_loop(volume: Any) -> bool:
         if browser := browser_of(volume):
             return not browser.GetAttribute(MODULE_ATTRIBUTE) and not _is_unplaced(volume)
-        return bool(volume.IsA("vtkMRMLMultiVolumeNode"))
+        return is_multi_volume(volume) or _enhanced_cine(volume) is not None
 
     volumes = slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode")
     return [
@@ -94,11 +98,6 @@ def frame_times(node: Any) -> FloatArray | None:
 
 
 def _check(node: Any) -> None:
-    if node.IsA("vtkMRMLMultiVolumeNode"):
-        raise InputError(
-            f"{node.GetName()} was loaded as a multi-volume. In Application Settings > DICOM, set the preferred "
-            "multi-volume import format to volume sequence and load it again; or load its DICOM folder here."
-        )
     if _is_unplaced(node):
         raise InputError(
             f"{node.GetName()} has no position in the patient. If it is echo, choose 2D echo as the kind of images."
@@ -118,27 +117,51 @@ def _read_dicom(nodes: Sequence[Any], progress: Progress) -> CineStudy | None:
     return read_cine_dicom(list(dict.fromkeys(file for node in nodes for file in dicom_files(node))), progress)
 
 
+def _enhanced_cine(node: Any) -> CineStudy | None:
+    """The loops of the multi-frame files behind a plain volume, into which Slicer stacks all slices and phases."""
+    if sequence_of(node) or not node.GetImageData() or len(dicom_uids(node)) >= node.GetImageData().GetDimensions()[2]:
+        return None
+    with suppress(InputError):
+        return _read_dicom([node], silent)
+    return None
+
+
+def _part_of(dicom: CineStudy, own: CineStudy, node: Any) -> CineStudy:
+    """What all the files together keep of a node's own, for a node whose voxels cannot be told apart by themselves."""
+    corners = [one.plane.origin for one in own.series]
+    corners += [each.plane.origin for volume in own.volumes for each in volume.slices()]
+    if np.linalg.norm(corners - volume_of(node, in_world=False).index_to_lps[:3, 3], axis=1).min() > SAME_CORNER_MM:
+        raise InputError(
+            f"{node.GetName()} is no longer where its file puts it. Load it again, and leave any transform unhardened."
+        )
+    kept = tuple(one for one in dicom.series if any(np.array_equal(one.frames, each.frames) for each in own.series))
+    return CineStudy(kept, own.volumes, dicom.warnings)
+
+
 def _series_held_by(node: Any, dicom: CineStudy) -> tuple[CineSeries, ...]:
     """The DICOM loops whose pixels the node has; none if it has been edited, or moved by hardening a transform."""
     volumes = _gray_volumes(node)
     means = np.concatenate([volume.voxels.mean(axis=(1, 2), dtype=float) for volume in volumes])
     held = tuple(one for one in dicom.series if np.isclose(means, one.frames[0].mean(dtype=float), rtol=1e-6).any())
     corners = [volume.index_to_lps[:3, 3] for volume in volumes]
-    in_place = any(np.linalg.norm(corners - one.plane.origin, axis=1).min() < 0.05 for one in held)
+    in_place = any(np.linalg.norm(corners - one.plane.origin, axis=1).min() < SAME_CORNER_MM for one in held)
     return held if in_place else ()
 
 
 def _study_in_scene(node: Any) -> CineStudy:
     sequence, volumes = sequence_of(node), _gray_volumes(node)
-    if sequence is None:
+    if sequence is None and not is_multi_volume(node):
         return study_of([time_as_depth("slice", volumes[0])])
-    if sequence.GetIndexName() == "instance number" or not _on_one_grid(volumes):
+    if sequence and (sequence.GetIndexName() == "instance number" or not _on_one_grid(volumes)):
         return group_frames(map(_loose_frame, range(len(volumes)), frame_nodes(node), volumes))
     frames, grid = np.stack([volume.voxels for volume in volumes]), volumes[0].index_to_lps
     return study_of([VolumeSequence(name="loop", frames=frames, index_to_lps=grid, time_ms=frame_times(node))])
 
 
 def _gray_volumes(node: Any) -> list[Volume]:
+    if is_multi_volume(node):
+        whole = volume_of(node, in_world=False)
+        return [Volume(frame, whole.index_to_lps) for frame in np.moveaxis(whole.voxels, -1, 0)]
     volumes = (volume_of(frame, in_world=False) for frame in frame_nodes(node))
     return [
         each if each.voxels.ndim == 3 else Volume(each.voxels[..., :3].mean(-1, np.float32), each.index_to_lps)

@@ -11,11 +11,9 @@ from LVDeformationLib.logic.corrections import frame_at
 from LVDeformationLib.motion.clock import Clock
 from LVDeformationLib.motion.observations import Tags
 
-Surface = tuple[FloatArray, IntArray, dict[str, FloatArray]]
-"""LPS vertices (V, 3), triangles (F, 3) and named values (V,)."""
-
 VISIBLE_SHIFT_MM = 0.3
-HALF_DEPTH_MM = 0.25
+HALF_DEPTH_MM = 0.05
+PARALLEL_COSINE = 0.999
 CROSS_ARM_MM = 0.5
 
 
@@ -33,8 +31,8 @@ class ShiftedSlices:
         """Whether any shift is large enough to see."""
         return bool((np.linalg.norm(self._shifts, axis=1) > VISIBLE_SHIFT_MM).any())
 
-    def outlines(self, vertices: FloatArray, faces: IntArray, values: Mapping[str, FloatArray]) -> Surface:
-        """Ribbons along a surface's outline in every image."""
+    def outlines(self, vertices: FloatArray, faces: IntArray) -> tuple[FloatArray, IntArray]:
+        """LPS vertices and faces of ribbons along a surface's outline in every image."""
         heights = self._normals @ vertices.T - np.sum((self._origins + self._shifts) * self._normals, axis=1)[:, None]
         above = heights > 0
         first, second, third = (above[:, corners] for corners in faces.T)
@@ -46,17 +44,40 @@ class ShiftedSlices:
         start, end = faces[face, corner], faces[face, (corner + 1) % 3]
         share = heights[plane, start] / (heights[plane, start] - heights[plane, end])
         cuts = vertices[start] + share[:, None] * (vertices[end] - vertices[start]) - self._shifts[plane]
-        at_cuts = {name: np.tile(each[start] + share * (each[end] - each[start]), 2) for name, each in values.items()}
-        return *ribbons(cuts, np.arange(len(cuts)).reshape(-1, 2), HALF_DEPTH_MM * self._normals[plane]), at_cuts
+        lines, normals = cuts.reshape(-1, 2, 3), self._normals[plane[::2]]
+        for origin, normal in zip(self._origins, self._normals, strict=True):
+            lines, normals = _clear_of(origin, normal, lines, normals)
+        return _ribbons(lines, normals)
+
+
+def _clear_of(
+    origin: FloatArray, normal: FloatArray, lines: FloatArray, normals: FloatArray
+) -> tuple[FloatArray, FloatArray]:
+    """Lines (L, 2, 3) in planes with `normals` (L, 3), with a gap where they cross a plane, which would show specks."""
+    heights, gap = (lines - origin) @ normal, 1.5 * HALF_DEPTH_MM
+    near = (heights.min(axis=1) < gap) & (heights.max(axis=1) > -gap) & (np.abs(normals @ normal) < PARALLEL_COSINE)
+    kept_lines, kept_normals = [lines[~near]], [normals[~near]]
+    for end, other in ((0, 1), (1, 0)):
+        clear = near & (np.abs(heights[:, end]) > gap)
+        start, stop, own = lines[clear, end], lines[clear, other], heights[clear, end]
+        fraction = (own - gap * np.sign(own)) / (own - heights[clear, other])
+        kept_lines.append(np.stack([start, start + fraction[:, None] * (stop - start)], axis=1))
+        kept_normals.append(normals[clear])
+    return np.vstack(kept_lines), np.vstack(kept_normals)
+
+
+def _ribbons(lines: FloatArray, normals: FloatArray) -> tuple[FloatArray, IntArray]:
+    pairs = np.arange(2 * len(lines)).reshape(-1, 2)
+    return ribbons(lines.reshape(-1, 3), pairs, HALF_DEPTH_MM * np.repeat(normals, 2, axis=0))
 
 
 def tag_crosses(tags: Tags, series: Sequence[CineSeries], clock: Clock, time_ms: float) -> tuple[FloatArray, IntArray]:
     """Ribbons that make a small cross at each tag point of the frames that show at this time."""
-    ends, depths = [], []
+    lines, normals = [], []
     for each in series:
         shown_ms = np.asarray(each.time_ms)[frame_at(each, clock, time_ms)]
         points = tags.position[(tags.slice_id == each.name) & np.isclose(tags.time_ms, shown_ms)]
         arms = CROSS_ARM_MM * unit(each.plane.steps)[[0, 0, 1, 1]] * [[-1], [1], [-1], [1]]
-        ends.append((points[:, None] + arms).reshape(-1, 3))
-        depths.append(np.broadcast_to(HALF_DEPTH_MM * each.plane.normal, ends[-1].shape))
-    return ribbons(np.vstack(ends), np.arange(sum(map(len, ends))).reshape(-1, 2), np.vstack(depths))
+        lines.append((points[:, None] + arms).reshape(-1, 2, 3))
+        normals.append(np.broadcast_to(each.plane.normal, (len(lines[-1]), 3)))
+    return _ribbons(np.vstack(lines), np.vstack(normals))

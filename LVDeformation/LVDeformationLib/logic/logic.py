@@ -10,6 +10,7 @@ import slicer
 from LVCommon.errors import InputError
 from LVCommon.progress import Progress, part, silent
 from LVCommon.scene import views
+from LVCommon.scene.folders import is_in_front
 from LVCommon.scene.sequences import sequence_of
 from LVCommon.threads import one_blas_thread
 from LVDeformationLib.analysis.result import Result
@@ -122,6 +123,8 @@ class LVDeformationLogic(EchoSteps, GeometrySteps, MarkerSteps):
     def showResults(self) -> None:
         """Arrange the views round the beating model, with the chart of the setting ``chart``."""
         self._requireResult()
+        if not is_in_front(self.state.module_name):
+            self.arrangeViews()
         views.set_layout("ConventionalPlot")
         if chart := self.state.node(f"result/chart/{self.state['chart']}"):
             views.show_chart(chart)

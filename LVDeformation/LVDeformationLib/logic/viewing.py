@@ -5,6 +5,7 @@ import numpy as np
 from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
 from LVCommon.scene import views
+from LVCommon.scene.folders import bring_to_front
 from LVCommon.scene.state import State
 from LVCommon.scene.world import volume_of
 from LVDeformationLib.logic.loops import Loops
@@ -36,6 +37,7 @@ def show_loop(state: State, loops: Loops, view: str, name: str, ventricle: Ventr
 
 def arrange_views(state: State, loops: Loops, ventricle: Ventricle | None) -> None:
     """Show a middle short-axis slice in Red and long-axis views in Green and Yellow, and aim the 3D view."""
+    bring_to_front(state.module_name)
     if loops.names:
         for view, name in zip(views.SLICE_VIEWS, _best_loops(loops, ventricle), strict=True):
             show_loop(state, loops, view, name, ventricle)

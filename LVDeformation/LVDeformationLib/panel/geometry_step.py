@@ -189,7 +189,7 @@ class GeometryStep:
         if self._isPlacing(kind):
             views.stop_placing()
             return
-        if self.state["fit"] or self._guidePointCount():
+        if self.state["fit"] or self._guidePointCount() or not self._sourceIs("clicks"):
             self._goToEd()
         elif self.session.timeline.browser:
             self.session.timeline.go_to(self.session.timeline.frame)

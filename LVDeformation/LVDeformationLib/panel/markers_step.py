@@ -83,9 +83,8 @@ class MarkersStep:
         result = self.panel.withProgress(title, job)
         self.panel.foldSteps(2)
         self.logic.goToTime(result.measures.es_ms)
-        self.logic.showResults()
-        slicer.app.processEvents()  # The views must take their new size before they are zoomed.
-        self.logic.arrangeViews()
+        self.panel.showWork()
+        self.panel.showHeadlines()
 
     def _watchMarkers(self) -> None:
         markups = slicer.vtkMRMLMarkupsNode

@@ -20,13 +20,15 @@ from LVCommon.panel.jobs import (
     showingErrors,
 )
 from LVCommon.panel.panel import Panel
+from LVCommon.panel.window import waitForLayouts
+from LVCommon.scene.views import set_layout
 from LVDeformationLib.logic.display import STRAIN_LIMITS
 from LVDeformationLib.logic.logic import LVDeformationLogic
 from LVDeformationLib.logic.settings import BODY_SURFACE_RANGE_M2, OUTPUT_ROLES
 from LVDeformationLib.panel.geometry_step import GeometryStep
 from LVDeformationLib.panel.images_step import ImagesStep
 from LVDeformationLib.panel.markers_step import MarkersStep
-from LVDeformationLib.panel.texts import summaryText
+from LVDeformationLib.panel.texts import summaryNotes, summaryText
 
 
 def loadSampleData() -> None:
@@ -70,7 +72,7 @@ class LVDeformationPanel(Panel):
         self._addMethod(self.addStep(_("Method and prior")))
 
     def _addResults(self, form: Form) -> None:
-        form.label(self._summary)
+        form.headlines(self._summary, lambda: summaryNotes(result) if (result := self.session.result()) else "")
         form.buttons(
             Button(_("Export results..."), _("Write tables, surfaces and the report into a folder."), self.onExport),
             Button(_("Open report"), _("Show the exported report."), self.onReport, self._isExported),
@@ -147,6 +149,14 @@ class LVDeformationPanel(Panel):
         self._inputCount = inputCount
         Panel.refresh(self)
 
+    def showWork(self) -> None:
+        if self.logic.result():
+            self.logic.showResults()
+            waitForLayouts()
+        elif self.logic.seriesNames():
+            set_layout("FourUp")
+        self.logic.arrangeViews()
+
     def _followInputs(self) -> None:
         if self.state["fit"] or self.session.geometry.nodes():
             self.session.follow_inputs()
@@ -160,7 +170,7 @@ class LVDeformationPanel(Panel):
     def onStartOver(self) -> None:
         _confirmDiscarding(self.logic)
         self.logic.reset()
-        self.foldSteps(0)
+        self.showFirstSteps()
 
     def onExport(self) -> None:
         folder = askForResultFolder(self.state.module_name)

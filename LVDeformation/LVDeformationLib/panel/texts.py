@@ -53,13 +53,17 @@ def markersText(logic: LVDeformationLogic) -> str:
 
 
 def summaryText(result: Result, bodySurface: float | None) -> str:
-    """The headline numbers, what they mean, and the warnings."""
+    """The headline numbers."""
     rows = summary_rows(result, bodySurface)
     titles = ("", _("Value"), "") if isnan(rows[0].low) else ("", _("Value"), "", _("95% interval"), _("From data"))
     header = "".join(f'<th align="right">{title}</th>' for title in titles)
-    table = f'<table width="100%" cellspacing="1"><tr>{header}</tr>{"".join(map(_summaryRow, rows))}</table>'
+    return f'<table width="100%" cellspacing="1"><tr>{header}</tr>{"".join(map(_summaryRow, rows))}</table>'
+
+
+def summaryNotes(result: Result) -> str:
+    """The warnings, and what the headline numbers mean."""
     notes = [_("Mid-wall engineering strain from ED ({ed:.0f} ms) to ES ({es:.0f} ms).")]
-    if not isnan(rows[0].low):
+    if not isnan(summary_rows(result, None)[0].low):
         notes.append(_("From data: how much this study, and not the prior, decided."))
     if result.pdm_simulated:
         notes.append(_("The population prior is simulated."))
@@ -68,7 +72,7 @@ def summaryText(result: Result, bodySurface: float | None) -> str:
     warnings = list(result.warnings)
     if result.settings.method == "prior-mean":
         warnings.append(_("This is the population's mean motion. None of it was measured in this heart."))
-    return table + _lines(f"<small>{note}</small>", warningText(warnings))
+    return _lines(warningText(warnings), f"<small>{note}</small>")
 
 
 def _summaryRow(row: Row) -> str:
