@@ -1,4 +1,4 @@
-"""Run the demos, tests, checks or benchmark from a checkout, first installing what they need into ``.venv``."""
+"""Run the demos, tests, checks, benchmark or desktop walk from a checkout, installing what they need in ``.venv``."""
 
 import argparse
 import os
@@ -49,9 +49,13 @@ def run(command: list[str]) -> None:
 def main() -> None:
     """Run the task named on the command line. Further arguments go to its last command."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("task", choices=TASKS)
-    parser.add_argument("arguments", nargs=argparse.REMAINDER, help="passed on to pytest or the benchmark")
+    parser.add_argument("task", choices=[*TASKS, "desktop"])
+    parser.add_argument("arguments", nargs=argparse.REMAINDER, help="passed on to pytest, the benchmark or the walk")
     options = parser.parse_args()
+    if options.task == "desktop":
+        # The walk runs in Slicer's own Python, so there is nothing to install.
+        environment = {**os.environ, "PYTHONPATH": str(ROOT)}
+        sys.exit(subprocess.call([sys.executable, "-m", "Testing.desktop", *options.arguments], env=environment))
     extras, commands = TASKS[options.task]
     install(extras)
     for command in [*commands[:-1], commands[-1] + options.arguments]:

@@ -1,0 +1,86 @@
+"""The LVAngioModel tutorial, on simulated sweeps."""
+
+import json
+from unittest import mock
+
+import numpy as np
+
+from LVAngioModelLib.logic.sample import TABLE_SHIFT_MM
+from Testing.desktop import dicom_module
+from Testing.desktop.walks.checks import assert_legend_fits
+from Testing.gui.angio_files import EF_PERCENT, small_sweep, write_stack_files, write_xa_file
+
+
+def analyze(user, logic, true_ef_percent):
+    user.click("Analyze")
+    assert abs(logic.analysis.heart.ef_percent - true_ef_percent) < 4
+    assert user.sees("Ejection fraction"), "The headline numbers are out of sight"
+
+
+def sample(user):
+    logic = user.open("LVAngioModel")
+    user.click("Load sample data")
+    assert "133 views over 200°" in user.text()
+    user.screenshot("angio-1-sweep")
+    analyze(user, logic, 58)
+    user.screenshot("angio-4-result")
+    assert_legend_fits(user)
+    assert len(user.play(logic.timeline.browser)) > 2, "The heart does not beat"
+    user.click("Static ventricle")
+    user.screenshot("angio-2-static")
+
+    user.click("Worst view")
+    user.click("Adjust outline")
+    view = logic.stored.views.frame
+    start = np.array(logic.corrections.curves()[view].GetNthControlPointPositionWorld(2))
+    user.drag_in("Red", start, start + np.array([3, 3, 0]))
+    assert "Press Refit" in user.text()
+    user.screenshot("angio-3-outline")
+    user.click("Refit")
+    assert logic.analysis.outlines.drawn == (view,)
+
+    user.type("Sharp voxels", 1.6)
+    user.click("Sharp ES")
+    user.choose("Bullseye", "Fractional shortening")
+    user.screenshot("angio-4-sharp")
+    user.click("Show overlay")
+    user.type("Shift superior", int(TABLE_SHIFT_MM[2]))
+    user.click("Next frame")
+    assert (logic.stored.frames.frame, logic.state["shift_superior_mm"]) == (1, TABLE_SHIFT_MM[2])
+    user.screenshot("angio-5-overlay")
+
+    # The walk should leave no web browser open.
+    with mock.patch("LVAngioModelLib.panel.result_step.openInBrowser") as browser:
+        user.click("Export results...", user.folder)
+    browser.assert_called_once_with(str(user.folder / "LVAngioModel-1" / "report.html"))
+    results = json.loads((user.folder / "LVAngioModel-1" / "results.json").read_text(encoding="utf-8"))
+    assert abs(results["ef_percent"] - logic.analysis.heart.ef_percent) < 0.1
+    user.close_scene()
+    assert user.sees("Open file..."), "Closing the scene left the first step folded"
+
+
+def stack_then_dicom_module(user):
+    """Two sweeps in turn. The second must replace the first in every view."""
+    logic = user.open("LVAngioModel")
+    stack, matrices, r_peaks = write_stack_files(user.folder)
+    user.click("Open file...", stack)
+    user.click("Matrices", matrices)
+    user.type("Patient axes", "LPS")
+    user.type("View interval", 62.5)
+    user.click("R peaks", r_peaks)
+    assert np.allclose(logic.sweep.r_peaks_ms, small_sweep().r_peaks_ms)
+    user.screenshot("angio-1-stack")
+    analyze(user, logic, EF_PERCENT)
+
+    user.click("Load sample data")
+    assert "Discard" in user.read_message()
+    analyze(user, logic, 58)
+    user.screenshot("check-second-sweep")
+
+    (user.folder / "xa").mkdir()
+    (run,) = dicom_module.load(user, write_xa_file(user.folder / "xa").parent)
+    user.open("LVAngioModel")
+    user.choose("Loaded run", run.GetName())
+    assert "Discard" in user.read_message()
+    analyze(user, logic, EF_PERCENT)
+    user.screenshot("check-sweep-from-dicom-module")
