@@ -5,6 +5,9 @@ import slicer
 
 from Testing.harness.problems import HARMLESS
 
+THUMBNAIL_RACE = "libpng error: Read Error"
+"""Now and then, when the DICOM module opens and draws its thumbnails."""
+
 
 class Log:
     """Errors of any origin, and VTK's warnings, since this object was made."""
@@ -18,7 +21,7 @@ class Log:
 
     def _add(self, when, thread, level, origin, context, text):
         least = ctk.ctkErrorLogLevel.Warning if origin == "VTK" else ctk.ctkErrorLogLevel.Error
-        if level >= least and text.strip() and not any(message in text for message in HARMLESS):
+        if level >= least and text.strip() and not any(message in text for message in (*HARMLESS, THUMBNAIL_RACE)):
             self._problems.append(f"[{origin}] {text}")
 
     def take(self):

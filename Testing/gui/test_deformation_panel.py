@@ -242,7 +242,9 @@ def test_echo_views_from_three_clicks_each(user, logic, tmp_path):
             user.click_in("Red", flip_lps_ras(picture.to_patient([column, row, 0])))
     user.click("Place views")
     assert logic.seriesNames() == ["a4c", "a2c"]
+    user.choose("Loop", "Echo 1")
     user.click("Track and analyze")
+    assert user.application.toolbar_browser is logic.session.timeline.browser
     assert logic.result().settings.speckle
     assert total(logic.result(), "gls_percent") == pytest.approx(TRUTH["gls_percent"], abs=3)
 

@@ -20,7 +20,7 @@ from LVCommon.panel.jobs import (
     showingErrors,
 )
 from LVCommon.panel.panel import Panel
-from LVCommon.panel.window import waitForLayouts
+from LVCommon.panel.window import showInToolBar, waitForLayouts
 from LVCommon.scene.views import set_layout
 from LVDeformationLib.logic.display import STRAIN_LIMITS
 from LVDeformationLib.logic.logic import LVDeformationLogic
@@ -152,6 +152,7 @@ class LVDeformationPanel(Panel):
     def showWork(self) -> None:
         if self.logic.result():
             self.logic.showResults()
+            showInToolBar(self.session.timeline.browser)  # An echo loop may have had it.
             waitForLayouts()
         elif self.logic.seriesNames():
             set_layout("FourUp")

@@ -22,6 +22,7 @@ from Testing.validation.tagged_phantom import tagged_phantom
 def analyze(user, logic):
     user.click("Track and analyze")
     assert user.sees(f"<b>{total(logic.result(), 'ef_percent'):.1f}</b>"), "The headline numbers are out of sight"
+    assert slicer.modules.sequences.toolBar().activeBrowserNode() is logic.session.timeline.browser
 
 
 def sample(user):
