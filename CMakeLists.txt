@@ -18,7 +18,7 @@ include(${Slicer_USE_FILE})
 # Builds every script and resource under the calling folder. Extra arguments go to Slicer's macro.
 macro(lvmotion_build_folder name)
   file(GLOB_RECURSE folder_scripts CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.py)
-  file(GLOB_RECURSE folder_resources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.css *.npz *.png)
+  file(GLOB_RECURSE folder_resources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.css *.npz *.png *LICENSE.txt)
   slicerMacroBuildScriptedModule(NAME ${name} SCRIPTS ${folder_scripts} RESOURCES ${folder_resources} ${ARGN})
 endmacro()
 

@@ -30,6 +30,8 @@ class LVDeformation(ScriptedLoadableModule):
         )
         parent.acknowledgementText = _(
             "Builds on Remme et al., IEEE Transactions on Medical Imaging 24 (2005), doi:10.1109/TMI.2004.842458."
+            " The network that finds borders was trained on ACDC (Bernard et al., IEEE Transactions on Medical Imaging"
+            " 37, 2018). Its weights are CC BY-NC-SA 4.0, and not for commercial use."
         )
         watch_opening(self.moduleName)
         registerSampleData(self.moduleName, "cine MR", self.resourcePath("Icons/LVDeformation.png"), _loadSampleData)

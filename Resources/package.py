@@ -8,7 +8,7 @@ from pathlib import Path
 NAME = "LVMotion"
 REPOSITORY = Path(__file__).resolve().parents[1]
 MODULES = ("LVDeformation", "LVAngioModel")
-SHIPPED_SUFFIXES = (".py", ".css", ".npz", ".png")
+SHIPPED_SUFFIXES = (".py", ".css", ".npz", ".png", "LICENSE.txt")
 
 
 def metadata() -> dict[str, str]:
@@ -24,7 +24,7 @@ def installed_files() -> dict[str, Path]:
         path.relative_to(root).as_posix(): path
         for folder, root in roots.items()
         for path in sorted(folder.rglob("*"))
-        if path.suffix in SHIPPED_SUFFIXES
+        if path.name.endswith(SHIPPED_SUFFIXES)
     }
 
 

@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
+Paths = Path | str | Iterable[Path | str]
+
 _inputs: ContextVar[set[Path] | None] = ContextVar("inputs", default=None)
 
 
@@ -36,3 +38,8 @@ def inputs_among(paths: Iterable[Path]) -> set[Path]:
 def _identity(path: Path) -> tuple[int, ...]:
     status = path.stat()
     return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns  # Some network drives number no files.
+
+
+def as_paths(paths: Paths) -> list[Path]:
+    """Return one path or several, as callers spell them, as a list."""
+    return [Path(paths)] if isinstance(paths, (str, Path)) else list(map(Path, paths))

@@ -25,7 +25,7 @@ def showingErrors() -> Iterator[None]:
         yield
     except Cancelled:
         pass
-    except (InputError, OSError) as error:
+    except (InputError, OSError, MemoryError) as error:
         slicer.util.errorDisplay(message_of(error))
     except Exception as error:  # noqa: BLE001 - Slicer would only print it, and the button would seem dead.
         text = _("LVMotion failed unexpectedly: {error}\n\nPlease report this, with the details below.")

@@ -9,7 +9,8 @@ import slicer
 
 from LVCommon.files.versions import check_version
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 1 lacks some settings and columns, which then take their defaults."""
 _VERSION_KEY = "formatVersion"
 
 

@@ -1,12 +1,15 @@
 """From geometry, images and markers to measures. The command line and the module's logic both drive this class."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 
 from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
 from LVCommon.progress import Progress, part, silent
+from LVCommon.quoting import quoted
 from LVCommon.threads import one_blas_thread, thread_pool
 from LVDeformationLib.analysis.cautions import (
     frame_warnings,
@@ -15,60 +18,100 @@ from LVDeformationLib.analysis.cautions import (
     motion_warnings,
     off_wall_warnings,
 )
-from LVDeformationLib.analysis.plausibility import check_markers, check_sides
+from LVDeformationLib.analysis.outlined import Outlined, find_contours, outline, outline_without_images, plain_slices
+from LVDeformationLib.analysis.plausibility import (
+    check_markers,
+    check_one_beat,
+    check_pace,
+    check_sides,
+    missing_geometry,
+)
 from LVDeformationLib.analysis.reference import find_reference
 from LVDeformationLib.analysis.result import Result
+from LVDeformationLib.analysis.scaling import ScaledEstimator, Scaling
 from LVDeformationLib.analysis.schedule import Schedule, make_schedule
 from LVDeformationLib.analysis.settings import Settings
 from LVDeformationLib.analysis.slice_names import SliceNames
+from LVDeformationLib.analysis.stack_study import StackStudy
 from LVDeformationLib.analysis.tracking import Tracked, check_images, track_images
 from LVDeformationLib.echo.descent import passing_tissue_shifts
 from LVDeformationLib.echo.speckle import track_speckle, with_speckle_doubt
 from LVDeformationLib.images.series import CineStudy
-from LVDeformationLib.measures.measures import measure
+from LVDeformationLib.measures.measures import Measures, measure
+from LVDeformationLib.measures.visibility import without_unseen_share
 from LVDeformationLib.motion.clock import Clock
-from LVDeformationLib.motion.estimator import Estimator
 from LVDeformationLib.motion.observations import Borders, Markers, Observations
 from LVDeformationLib.motion.result import Motion
 from LVDeformationLib.population.pdm import Pdm
+from LVDeformationLib.segmentation.contours import Contours
+from LVDeformationLib.segmentation.drawn import Correction
+from LVDeformationLib.segmentation.segmenter import Segmenter, shipped_segmenter
+from LVDeformationLib.tracking.outflow import outflow_tract
 from LVDeformationLib.ventricle.geometry import Geometry
 from LVDeformationLib.ventricle.model import Ventricle
 
 ECHO_GEOMETRY_ERROR = 0.07
 """Relative, in volumes: echo's borders are blurred and its views only roughly placed, which no fit to them can see."""
-NOMINAL_TIMES = "The input states no times, so those given are nominal, and rates and times to peak are left out."
 
 
 class Pipeline:
-    """One study. Making it fits the ED mesh; ``run`` does the rest, or ``track`` and ``analyze`` do it in two steps.
+    """One study. Making it finds the borders and fits the ED mesh; ``run`` does the rest.
 
-    Keep it while markers are edited: ``refit`` builds on the last ``analyze``.
+    ``track`` and ``analyze`` do that in two steps. Keep the pipeline while markers are edited: ``refit`` builds on the
+    last ``analyze``.
 
     Parameters
     ----------
+    geometry
+        The user's borders and landmarks, which win over the network's. Cine MR needs none.
     pdm
         The population prior. Only the posterior method works with None.
     markers
         The user's own. Without images, their times are the frames.
+    segmenter
+        Finds the borders in short-axis cine MR. With None they are tracked from the geometry.
+    found
+        The ``found`` of an earlier pipeline on the same images and times. The network is then not run.
+    corrections
+        Single contours that replace the network's, or the geometry's.
     """
 
     @one_blas_thread()
     def __init__(
         self,
-        geometry: Geometry,
+        geometry: Geometry | None,
         pdm: Pdm | None,
         study: CineStudy | None = None,
         markers: Markers | None = None,
         settings: Settings | None = None,
+        segmenter: Segmenter | Literal["shipped"] | None = "shipped",
+        found: Contours | None = None,
+        corrections: Sequence[Correction] = (),
+        progress: Progress = silent,
     ) -> None:
         self.settings, self.markers = settings or Settings(), markers or Markers()
+        self.geometry = geometry = geometry or Geometry(())
         self.schedule: Schedule = make_schedule(study or CineStudy(), self.markers, geometry, self.settings)
-        self.reference = find_reference(geometry, self.schedule, self.settings.ed_ms)
-        check_sides(geometry, self.ventricle)
-        self.clock = Clock(self.schedule.rr_ms, self.reference.ed_ms, self.settings.es_ms)
-        self._estimator = Estimator(self.ventricle, pdm, self.settings.method)
-        self._slices = SliceNames(self.study.series, self.reference.fit.slices)
-        self._outlined = self._slices.of_borders(self.reference.later)
+        self._segmenter = shipped_segmenter() if segmenter == "shipped" else segmenter
+        self._plain = plain_slices(self.schedule, self.settings)
+        check_one_beat([*self._plain.series, *self.study.volumes], self.schedule.rr_ms)
+        self.found = found or find_contours(self.schedule, self.settings, self._segmenter, progress)
+        self.stack = self._stack_study(corrections)
+        if self.stack:
+            self.reference, self.clock = self.stack.reference, self.stack.clock
+        else:
+            self.reference = find_reference(geometry, self.schedule, self.settings.ed_ms)
+            self.clock = Clock(self.schedule.rr_ms, self.reference.ed_ms, self.settings.es_ms)
+        if geometry.moments:
+            check_sides(geometry, self.ventricle)
+        check_pace(self.schedule, self.ventricle)
+        beat_ms = self.schedule.rr_ms or float(np.ptp(self.schedule.time_ms))
+        self._scaling = Scaling() if self.settings.speckle else Scaling.to_adult(self.ventricle, beat_ms)
+        self._estimator = ScaledEstimator(self.ventricle, pdm, self.settings.method, self._scaling)
+        self._slices = SliceNames(self.study.series, () if self.stack and not self.found else self.reference.fit.slices)
+        self._shifts = {**(self.stack.shifts if self.stack else {}), **self._slices.shifts}
+        later = self.reference.later
+        self._outlined = self._slices.of_borders(replace(later, sd_mm=later.sd_mm / self._scaling.length))
         self._to_passing_tissue: dict[str, FloatArray] = {}
         self.tracked = Tracked()
 
@@ -76,6 +119,27 @@ class Pipeline:
     def ventricle(self) -> Ventricle:
         """The mesh fitted at ED."""
         return self.reference.fit.ventricle
+
+    @property
+    def edv_ml(self) -> float:
+        """The cavity's volume at ED, as a result will have it."""
+        return float(discs.contours.cavity_ml[discs.ed_frame]) if (discs := self._discs) else self.ventricle.cavity_ml
+
+    @property
+    def mass_g(self) -> float:
+        """The wall's mass, as a result will have it."""
+        return discs.contours.mass_g(discs.ed_frame) if (discs := self._discs) else self.ventricle.mass_g
+
+    @property
+    def _discs(self) -> Outlined | None:
+        return (
+            self.stack.outlined if self.stack and self.stack.by_discs and self.settings.method == "posterior" else None
+        )
+
+    @property
+    def contours(self) -> Contours | None:
+        """The short-axis contours that are used, the user's among them; None if the borders are tracked."""
+        return self.stack.outlined.contours if self.stack else None
 
     @property
     def study(self) -> CineStudy:
@@ -90,7 +154,7 @@ class Pipeline:
             observations, progress = self.track(part(progress, 0, 0.7)), part(progress, 0.7, 1)
         else:
             observations = Observations(self.markers)
-            if has_images and not self.settings.speckle:
+            if has_images and not self.settings.speckle and not self.stack:
                 self.tracked = check_images(self.study, self.ventricle, self.clock)
         return observations, self.analyze(observations, progress)
 
@@ -110,10 +174,13 @@ class Pipeline:
         with thread_pool() as pool:
             prepared = pool.submit(self._estimator.prepare)
             if self.settings.speckle:
-                markers = track_speckle(study, self.ventricle, self.clock, progress, self._slices.shifts)
+                markers = track_speckle(study, self.ventricle, self.clock, progress, self._shifts)
                 self.tracked = Tracked(Observations(markers))
             else:
-                self.tracked = track_images(study, self.ventricle, self.clock, self._slices.shifts, guide, progress)
+                outlined = self.contours.names if self.contours else ()
+                self.tracked = track_images(
+                    study, self.ventricle, self.clock, self._shifts, guide, progress, outlined, self._scaling
+                )
         return self.tracked.observations
 
     @one_blas_thread()
@@ -139,17 +206,47 @@ class Pipeline:
         """The motion after a few markers have moved since ``analyze``, fast enough to follow a drag."""
         return self._estimator.refit(self._on_tissue(self._completed(observations)), self.clock)
 
+    def used_geometry(self) -> Geometry:
+        """Return every border that is used, with its time. As the geometry of this study it gives the same result."""
+        rr_ms = self.schedule.rr_ms if self.schedule.timed else None
+        if self.stack:
+            return self.stack.outlined.geometry(self.reference.borders, rr_ms)
+        times = [self.schedule.time_of(moment) for moment in self.geometry.moments]
+        return Geometry.of(
+            replace(moment, time_ms=self.clock.ed_ms if time is None else time, frame=None, rr_ms=rr_ms)
+            for moment, time in zip(self.geometry.moments, times, strict=True)
+        )
+
+    def outflow(self, shifts: Mapping[str, FloatArray]) -> FloatArray:
+        """Return material points (n, 3) of the outflow tract, as the images with these breath-hold shifts show it."""
+        return outflow_tract(self._plain.series, self.ventricle, self.clock, shifts)
+
+    def _stack_study(self, corrections: Sequence[Correction]) -> StackStudy | None:
+        """None if the analysis has to rest on the geometry and on tracking."""
+        geometry, schedule, settings = self.geometry, self.schedule, self.settings
+        outlined = None
+        if self.found:
+            outlined = outline(self.found, geometry, corrections, schedule, settings.ed_ms)
+        elif not geometry.moments:
+            raise missing_geometry(self.study, self._plain, settings, has_segmenter=self._segmenter is not None)
+        elif not (self.study.series or self.study.volumes or len(self.markers) or settings.excluded_slices):
+            outlined = outline_without_images(geometry, schedule, settings.ed_ms)
+        return StackStudy(outlined, self._plain, schedule.rr_ms, settings) if outlined else None
+
     def _on_tissue(self, observations: Observations) -> Observations:
         if not self._to_passing_tissue:
             return observations
         return replace(observations, markers=observations.markers.shifted(self._to_passing_tissue))
 
     def _completed(self, observations: Observations) -> Observations:
+        borders = [observations.borders, self._outlined]
+        if self.stack and self.settings.method == "posterior":
+            borders.append(self.stack.completing(observations))
         completed = Observations(
             self._slices.of_markers(observations.markers),
-            Borders.join([observations.borders, self._outlined]) if len(self._outlined) else observations.borders,
+            Borders.join(borders),
             observations.tags,
-            {**self._slices.shifts, **observations.slice_shifts},
+            {**self._shifts, **observations.slice_shifts},
         )
         return completed.without_slices(self.settings.excluded_slices) if self.settings.excluded_slices else completed
 
@@ -158,8 +255,8 @@ class Pipeline:
             tables = (self._slices.of_markers(observations.markers), observations.borders, self._outlined)
             names = {series.name for series in self.study.series}.union(*(table.slice_id.tolist() for table in tables))
             if unknown := set(self.settings.excluded_slices) - names:
-                known = ", ".join(sorted(names - {""})) or "none"
-                raise InputError(f"There is no slice '{min(unknown)}' to exclude. The slices are: {known}.")
+                known = ", ".join(map(quoted, sorted(names - {""}))) or "none"
+                raise InputError(f"There is no slice {quoted(min(unknown))} to exclude. The slices are: {known}.")
 
     def _check_evidence(self, observations: Observations) -> None:
         _, frames = np.unique(observations.markers.label, return_counts=True)
@@ -170,23 +267,54 @@ class Pipeline:
             )
 
     def _result(self, motion: Motion, observations: Observations) -> Result:
-        fit, timed = self.reference.fit, self.schedule.timed
-        extra = ECHO_GEOMETRY_ERROR if self.settings.speckle else 0.0
-        cavity_error, mass_error = np.hypot([fit.cavity_error, fit.mass_error], extra)
-        measures = measure(motion, self.schedule.time_ms, timed=timed, cavity_error=cavity_error, mass_error=mass_error)
+        fit, timed, stack = self.reference.fit, self.schedule.timed, self.stack
+        measures, visible_ml = self._measures(motion, observations), None
+        if stack and self.settings.method == "posterior":
+            visible_ml = stack.visible_ml(motion)
+            measures = stack.with_volumes(measures, visible_ml)
         warnings = (
-            *self.study.warnings,
-            *(() if timed else (NOMINAL_TIMES,)),
+            *(self.study.warnings if self.settings.speckle else ()),
             *fit.warnings,
             *mirror_warnings(self.ventricle),
+            *(stack.warnings(measures) if stack else ()),
             *self.tracked.warnings,
             *marker_warnings(observations.markers),
             *off_wall_warnings(observations.aligned().markers, self.ventricle, motion.clock),
             *motion.warnings,
             *frame_warnings(observations, motion.clock, measures.es_ms),
-            *motion_warnings(measures, self.clock.rr_ms),
+            *motion_warnings(measures, outlined=stack is not None),
         )
-        pdm = self._estimator.pdm_for(observations)
-        provenance, simulated = (pdm.provenance, pdm.simulated) if pdm else ((), False)
-        about = fit.residual_mm, timed, provenance, simulated, warnings, self.tracked.tagged_series
-        return Result(motion, measures, self.settings, *about)
+        notes = (
+            *(() if self.settings.speckle else self.study.warnings),
+            *self.schedule.notes,
+            *(stack.notes(self.settings.method == "posterior") if stack else ()),
+            *fit.notes,
+        )
+        pdm, segmenter = self._estimator.pdm_for(observations), self._segmenter if stack and self.found else None
+        return Result(
+            motion=motion,
+            measures=measures,
+            settings=self.settings,
+            residual_mm=fit.residual_mm,
+            timed=timed,
+            pdm_provenance=pdm.provenance if pdm else (),
+            pdm_simulated=bool(pdm and pdm.simulated),
+            warnings=warnings,
+            tagged_series=self.tracked.tagged_series,
+            notes=notes,
+            segmenter_provenance=segmenter.provenance if segmenter else (),
+            surface_ml=visible_ml,
+        )
+
+    def _measures(self, motion: Motion, observations: Observations) -> Measures:
+        fit, extra = self.reference.fit, ECHO_GEOMETRY_ERROR if self.settings.speckle else 0.0
+        cavity_error, mass_error = np.hypot([fit.cavity_error, fit.mass_error], extra)
+        measures = measure(
+            motion,
+            self.schedule.time_ms,
+            timed=self.schedule.timed,
+            cavity_error=cavity_error,
+            mass_error=mass_error,
+            outflow=self.outflow(observations.slice_shifts),
+        )
+        return without_unseen_share(measures, observations, self.ventricle)

@@ -101,10 +101,9 @@ def test_each_slice_keeps_its_own_frame_count_and_rr(tmp_path):
     assert_same(read_cine([write_cine_dicom(tmp_path, stack)]), stack)
 
 
-def test_with_no_timing_at_all_the_loops_say_so(tmp_path):
+def test_with_no_timing_at_all_the_loops_have_none(tmp_path):
     study = read_datasets(tmp_path, changed(classic_datasets(STACK), TriggerTime=None, NominalInterval=None))
     assert_same(study, timed=False)
-    assert "evenly spaced" in study.warnings[0]
 
 
 def test_a_loop_that_stops_in_systole_is_given_no_rr(tmp_path):

@@ -82,7 +82,7 @@ def test_a_slice_from_another_breath_hold_is_shifted_back():
     largest = max((each.shift for each in fit.slices), key=np.linalg.norm)
     assert largest @ FRAME.axes.T == pytest.approx([0, -6, 3], abs=0.7)
     assert_is_truth(fit.ventricle)
-    assert "shifted" in fit.warnings[0]
+    assert "shifted" in fit.notes[0]
 
 
 def test_small_shifts_are_undone_where_long_axis_contours_cross_the_stack():

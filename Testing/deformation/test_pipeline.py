@@ -131,13 +131,28 @@ def test_a_geometry_of_es_that_passes_for_ed_is_pointed_out():
 def test_an_ef_that_all_but_closes_the_cavity_is_pointed_out():
     measures = untouched("posterior").measures
     totals = {**measures.totals, "ef_percent": replace(measures.totals["ef_percent"], value=92.0)}
-    assert "not at ES" in motion_warnings(replace(measures, totals=totals), RR_MS)[0]
+    assert "not at ES" in motion_warnings(replace(measures, totals=totals), outlined=False)[0]
 
 
-@pytest.mark.parametrize(("rr_ms", "count"), [(RR_MS, 1), (150.0, 0)])
-def test_centimeters_are_told_from_a_rodent_by_the_length_of_the_beat(rr_ms, count):
-    result = analyzed(changed(lambda points: points / 10), method="prior-mean", rr_ms=rr_ms)
-    assert sum("centimeters" in warning for warning in result.warnings) == count
+def test_centimeters_are_told_from_a_rodent_by_the_length_of_the_beat():
+    small = changed(lambda points: points / 10)
+    assert not analyzed(small, method="prior-mean", rr_ms=150.0).warnings
+    with pytest.raises(InputError, match="not centimeters"):
+        analyzed(small, method="prior-mean", rr_ms=RR_MS)
+
+
+@pytest.mark.parametrize(
+    ("times", "settings", "cause"),
+    [
+        (TIMES[:4] / 4, {"rr_ms": 70.0}, "not as a heart rate"),
+        (TIMES, {"rr_ms": RR_MS, "es_ms": 9.0}, "not as a frame"),
+        (TIMES, {"es_ms": 35.0}, "in percent"),
+        (100 * TIMES / RR_MS, {}, "percent of the beat"),
+    ],
+)
+def test_times_in_another_unit_are_refused(times, settings, cause):
+    with pytest.raises(InputError, match=cause):
+        analyzed(None, markers(times), **settings)
 
 
 def test_a_refit_follows_a_dragged_marker():

@@ -6,6 +6,7 @@ Each starts on an empty scene. The value is ``module:function``.
 PARTS = {
     "self-tests": "application:self_tests",
     "deformation-sample": "deformation:sample",
+    "deformation-unaided": "deformation:unaided_and_corrected",
     "deformation-clicks": "deformation:dicom_module_and_clicks",
     "deformation-enhanced": "deformation:enhanced_mr",
     "deformation-tags": "deformation:tags_and_training",
@@ -17,6 +18,7 @@ PARTS = {
     "both-modules": "application:both_modules",
     "saved-scenes": "application:saved_scenes",
     "real-cine": "real:cine",
+    "real-cine-unaided": "real:cine_unaided",
     "real-xa": "real:xa",
     "real-echo": "real:echo",
     "errors": "application:errors_are_noticed",

@@ -62,7 +62,7 @@ def test_every_importer_gives_the_same_loops(logic, tmp_path, importer, files_re
     logic.addImages(*nodes)
     own_clocks = files_remain or importer in ("image sequence", "slices 5.10", "slices 5.12")
     assert_same_loops(logic, series, with_clocks=own_clocks)
-    assert bool(logic.state["image_warnings"]) != own_clocks
+    assert all(bool(loop["time_ms"]) == own_clocks for loop in logic.state["loops"].values())
     logic.session.timeline.go_to(ES_FRAME)
     assert all(np.array_equal(slicer.util.arrayFromVolume(node), was) for node, was in zip(nodes, before, strict=True))
     shown = world.volume_of(logic.session.loops.proxy("slice-1")).voxels[0]

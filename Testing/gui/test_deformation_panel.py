@@ -39,7 +39,7 @@ def test_sample_data_to_export(user, logic, scene, tmp_path):
     from Testing.harness import dialogs
 
     assert not user.can_use("Track and analyze")
-    assert "First give the ventricle's shape." in user.text()
+    assert "give the ventricle's shape." in user.text()
     user.click("Load sample data")
     with user.cancelling(after_percent=10):
         user.click("Track and analyze")

@@ -20,7 +20,6 @@ from LVDeformationLib.images.series import CineStudy
 from LVDeformationLib.pipeline import Pipeline
 from LVDeformationLib.ventricle.fit import fit_ventricle
 from LVDeformationLib.ventricle.geometry import KINDS, Borders, Geometry
-from LVDeformationLib.ventricle.mesh import ENDO
 from Testing.validation.geometry_fit import guide_points
 from Testing.validation.markdown import heading, row
 
@@ -48,9 +47,7 @@ class RealStudy:
 
     def es_distance_mm(self, result):
         """Mean distance of the ES endocardial contours, as drawn, from the surface on their frame."""
-        motion = result.motion
-        surface = motion.ventricle.surface(ENDO, motion.displacements(result.measures.time_ms[self.es_frame]))
-        return distance_to_surface(self.es.endo, *surface).mean()
+        return distance_to_surface(self.es.endo, result.surfaces.endo[self.es_frame], result.surfaces.faces).mean()
 
 
 def bivme(data):

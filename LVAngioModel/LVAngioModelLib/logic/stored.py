@@ -49,7 +49,7 @@ class Stored:
 
     def store_sweep(self, sweep: Sweep) -> None:
         """Put a sweep into the scene."""
-        names = ("matrices", "times_ms", "r_peaks_ms", "exposed", "intensity", "first_pixel")
+        names = ("matrices", "times_ms", "r_peaks_ms", "exposed", "intensity", "first_pixel", "may_show_text")
         data = {name: getattr(sweep, name) for name in names} | {"warnings": np.array(sweep.warnings, dtype=str)}
         self.views.publish(sweep.projections, sweep.pixel_mm, data, inverted=True)
 

@@ -17,8 +17,6 @@ AT_ED_BEATS = 0.02
 OFF_WALL, MOST_OFF_WALL_SHARE = 0.06, 1 / 3
 """In cavity lengths. A few markers may lie this far from the wall, as on a papillary muscle."""
 MOST_EF_PERCENT = 85.0
-RODENT_ML, RODENT_RR_MS = 1.0, 300.0
-"""A smaller cavity goes with a shorter beat. In centimeters, a human ventricle has the size of a rodent's."""
 
 
 def marker_warnings(markers: Markers) -> list[str]:
@@ -83,8 +81,8 @@ def frame_warnings(observations: Observations, clock: Clock, es_ms: float) -> li
     return warnings
 
 
-def motion_warnings(measures: Measures, rr_ms: float | None) -> list[str]:
-    """What in the numbers suggests that the input was not what it claimed."""
+def motion_warnings(measures: Measures, outlined: bool) -> list[str]:
+    """What in the numbers suggests that the input was not what it claimed. Every frame may have been ``outlined``."""
     warnings = []
     edv, twist = measures.totals["edv_ml"].value, measures.totals["twist_deg"]
     if measures.curves["volume_ml"].value.max() > 1.1 * edv:
@@ -92,15 +90,10 @@ def motion_warnings(measures: Measures, rr_ms: float | None) -> list[str]:
             f"The cavity grows well beyond its volume at ED ({measures.ed_ms:.0f} ms). Check that the geometry was "
             "drawn at ED, and set the time of ED if it is not the first frame."
         )
-    if measures.totals["ef_percent"].value > MOST_EF_PERCENT:
+    if not outlined and measures.totals["ef_percent"].value > MOST_EF_PERCENT:
         warnings.append(
             f"EF is over {MOST_EF_PERCENT:.0f}%. Check that the geometry was drawn at ED and not at ES. If the cavity "
             "really all but closes, add its borders at ES."
-        )
-    if edv < RODENT_ML and (rr_ms or np.inf) > RODENT_RR_MS:
-        warnings.append(
-            f"The cavity holds only {edv:.2g} ml. Unless the heart is that small, the input is in centimeters: give "
-            "millimeters."
         )
     if (twist.value if twist.high is None else twist.high) < 0:
         warnings.append("Twist is reversed. That occurs in disease, but also when an axis of the input is mirrored.")

@@ -1,12 +1,20 @@
 """Refuse a geometry and markers that do not show the same heart, or that show its mirror image."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 
 from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
 from LVCommon.frames import flip_lps_ras
+from LVDeformationLib.analysis.schedule import Schedule
+from LVDeformationLib.analysis.settings import Settings
+from LVDeformationLib.images.series import FULL_LOOP_FRAMES, CineStudy, Loop, thumbnails
 from LVDeformationLib.motion.observations import Markers
+from LVDeformationLib.segmentation.stack import MIN_SLICES, stacks_of
+from LVDeformationLib.tracking.sections import ADULT_LENGTH_MM
 from LVDeformationLib.ventricle.geometry import SIDES, Geometry, pooled, side_in
 from LVDeformationLib.ventricle.mesh import MID_WALL
 from LVDeformationLib.ventricle.model import Ventricle
@@ -17,6 +25,71 @@ LEAST_EXTENT = 0.003
 CLEAR_OF_SEPTAL_PLANE = 0.06
 """In cavity lengths. Nearer to the plane through the long axis and mid-septum, a point is on neither side."""
 LEAST_CONTRARY_SHARE = 0.75
+FASTEST_RR_MS = 240.0
+"""Of an adult's ventricle. It falls with the square root of the length, to 67 ms in a mouse."""
+TINY_ML, TINY_RR_MS = 0.6, 550.0
+"""In centimeters, a human ventricle has the size of a rodent's or a young fetus's, which beat much faster."""
+OVER_A_BEAT = 1.2
+LONGEST_PERIOD, REPEAT_CHANGE = 0.62, 0.2
+"""A loop repeats if, at a lag within this fraction of it, the pictures differ by only this fraction of the most."""
+
+
+def missing_geometry(study: CineStudy, plain: CineStudy, settings: Settings, has_segmenter: bool) -> InputError:
+    """Return the error that says why the borders could not be found. ``plain`` holds the untagged slices."""
+    if not study.series and not study.volumes:
+        return InputError("The ventricle's borders are missing. Give cine MR images, a geometry, or 2D echo views.")
+    if settings.speckle or not study.series:
+        cause = "The borders are found automatically only in short-axis cine MR, not in echo, CT or 3D volumes."
+    elif not has_segmenter:
+        cause = "No segmenter is in use to find the borders, which it does only in cine MR."
+    elif not stacks_of(plain.series):
+        cause = f"The images hold no short-axis stack: that is at least {MIN_SLICES} parallel slices without tags."
+    else:
+        cause = "No left ventricle was found. Check that the images are bright-blood short-axis cine of the heart."
+    return InputError(f"{cause} To go on with these images, give the ventricle's geometry at ED.")
+
+
+def check_pace(schedule: Schedule, ventricle: Ventricle) -> None:
+    """Refuse times that no heart of this size has, since one of the two is then in another unit."""
+    length_mm, rr_ms, span_ms = ventricle.length_mm, schedule.rr_ms, np.ptp(schedule.time_ms)
+    fastest_ms = FASTEST_RR_MS * np.sqrt(length_mm / ADULT_LENGTH_MM)
+    if not schedule.timed:
+        return
+    if rr_ms and rr_ms < fastest_ms:
+        raise InputError(
+            f"A ventricle {length_mm:.0f} mm long cannot beat every {rr_ms:g} ms. Give the RR interval and all times "
+            "in milliseconds, not as a heart rate, in frames or in percent."
+        )
+    if not rr_ms and 0 < span_ms < fastest_ms / 2:
+        raise InputError(
+            f"The times span only {span_ms:g} ms, in which a ventricle {length_mm:.0f} mm long does not contract. Give "
+            "milliseconds, not frames or percent of the beat."
+        )
+    if ventricle.cavity_ml < TINY_ML and (rr_ms or span_ms) > TINY_RR_MS:
+        raise InputError(
+            f"The cavity holds only {ventricle.cavity_ml:.2g} ml, but beats as slowly as an adult's. Give millimeters, "
+            "not centimeters."
+        )
+
+
+def check_one_beat(loops: Sequence[Loop], rr_ms: float | None) -> None:
+    """Refuse loops whose pictures repeat, unless their clock says that they last over a beat."""
+    counts = [len(loop.frames) for loop in loops]
+    if not loops or (count := max(counts, key=counts.count)) < 2 * FULL_LOOP_FRAMES:
+        return
+    movies = [loop for loop in loops if len(loop.frames) == count]
+    if rr_ms and np.median([np.ptp(np.asarray(loop.time_ms)) for loop in movies]) > OVER_A_BEAT * rr_ms:
+        return
+    frames = np.hstack([thumbnails(loop.frames) for loop in movies[:: len(movies) // 5 + 1]])
+    squares = cdist(frames, frames, "sqeuclidean")
+    changes = np.array([squares.diagonal(lag).mean() for lag in range(1, round(LONGEST_PERIOD * count))])
+    changes -= changes[0]  # Noise is in every lag.
+    repeats = (changes < REPEAT_CHANGE * changes.max()) & (np.maximum.accumulate(changes) > changes.max() / 2)
+    if repeats[FULL_LOOP_FRAMES - 1 :].any() and changes.max() > squares.diagonal(1).mean() / 2:
+        period = 1 + int(np.where(repeats, changes, np.inf).argmin())
+        raise InputError(
+            f"The {count} frames hold more than one beat: they repeat after about {period}. Give one beat."
+        )
 
 
 def check_sides(geometry: Geometry, ventricle: Ventricle) -> None:

@@ -14,7 +14,7 @@ from LVDeformationLib.ventricle.fit import VentricleFit, fit_ventricle
 from LVDeformationLib.ventricle.geometry import Borders, Geometry, pooled
 
 LEAST_EPI_POINTS = 3
-SAME_MOMENT_MS = 10.0
+SAME_MOMENT_MS, SAME_MOMENT_BEATS = 10.0, 0.02
 """Slices with different clocks show one moment of the beat at slightly different times."""
 NEAR_ED_MS = 50.0
 SHORTLIST = 3
@@ -41,15 +41,16 @@ def find_reference(geometry: Geometry, schedule: Schedule, ed_ms: float | None) 
         key=lambda pair: pair[0],
     )
     gap = Clock(schedule.rr_ms).gap_ms
+    same_ms = min(SAME_MOMENT_MS, SAME_MOMENT_BEATS * (schedule.rr_ms or np.inf))
 
     def borders_at(time: float) -> Borders:
-        borders = pooled([Borders(), *untimed, *(each for when, each in timed if gap(when, time) < SAME_MOMENT_MS)])
+        borders = pooled([Borders(), *untimed, *(each for when, each in timed if gap(when, time) < same_ms)])
         return borders if len(borders.rv) else replace(borders, rv=pooled(geometry.moments).rv)
 
     if not timed or any(len(moment.endo) for moment in untimed):
         candidates = [float(schedule.time_ms[0]) if ed_ms is None else ed_ms]
     elif ed_ms is None:
-        outlined = {time: borders for time, _ in timed if _is_whole(borders := borders_at(time))}
+        outlined = {time: borders for time, _ in timed if is_whole(borders := borders_at(time))}
         candidates = sorted(outlined, key=lambda time: -_rough_volume(outlined[time]))[:SHORTLIST] or [timed[0][0]]
     else:
         candidates = [min((time for time, _ in timed), key=lambda time: float(gap(time, ed_ms)))]
@@ -60,13 +61,14 @@ def find_reference(geometry: Geometry, schedule: Schedule, ed_ms: float | None) 
             )
     fits = {time: _fit_whole(borders_at(time)) for time in candidates}
     chosen = max(fits, key=lambda time: fits[time].ventricle.cavity_ml)
-    later = [_observed(moment, time) for time, moment in timed if gap(time, chosen) >= SAME_MOMENT_MS]
+    later = [observed(moment, time) for time, moment in timed if gap(time, chosen) >= same_ms]
     return Reference(
         borders_at(chosen), fits[chosen], chosen if ed_ms is None else ed_ms, observations.Borders.join(later)
     )
 
 
-def _is_whole(borders: Borders) -> bool:
+def is_whole(borders: Borders) -> bool:
+    """Return whether there are enough points on both surfaces for a mesh."""
     return len(borders.endo) >= LEAST_ENDO_POINTS and len(borders.epi) >= LEAST_EPI_POINTS
 
 
@@ -75,12 +77,13 @@ def _rough_volume(borders: Borders) -> float:
 
 
 def _fit_whole(borders: Borders) -> VentricleFit:
-    if not _is_whole(borders):
+    if not is_whole(borders):
         raise too_few_points(borders)
     return fit_ventricle(borders)
 
 
-def _observed(moment: Borders, time_ms: float) -> observations.Borders:
+def observed(moment: Borders, time_ms: float) -> observations.Borders:
+    """Return the points of one moment as observations of the motion."""
     surfaces = observations.Surface
     tables = []
     for points, surface in ((moment.endo, surfaces.ENDO), (moment.epi, surfaces.EPI), (moment.base, surfaces.BASE)):

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from LVCommon.arrays import FloatArray
 from LVDeformationLib.analysis.settings import Settings
 from LVDeformationLib.measures.maps import SurfaceMaps, surface_maps
 from LVDeformationLib.measures.measures import Measures
@@ -24,6 +25,12 @@ class Result:
         False if the input had no times, so that those in ``measures`` are nominal.
     pdm_provenance, pdm_simulated
         Where the prior's subjects came from.
+    warnings, notes
+        Reasons to distrust this result; and facts about the input that cast no doubt on it.
+    segmenter_provenance
+        What the network that found the borders was trained on. Empty if none was used.
+    surface_ml : (T,) array or None
+        What the endocardium of ``surfaces`` encloses, if it follows the visible border and not the compact wall.
     """
 
     motion: Motion
@@ -35,11 +42,14 @@ class Result:
     pdm_simulated: bool
     warnings: tuple[str, ...]
     tagged_series: tuple[dict[str, object], ...] = ()
+    notes: tuple[str, ...] = ()
+    segmenter_provenance: tuple[str, ...] = ()
+    surface_ml: FloatArray | None = None
 
     @cached_property
     def surfaces(self) -> SurfaceMaps:
         """Endocardium and epicardium at each output time."""
-        return surface_maps(self.motion, self.measures.time_ms)
+        return surface_maps(self.motion, self.measures.time_ms, self.surface_ml)
 
     def summary(self) -> dict[str, Any]:
         """The contents of ``results.json``, as plain Python values."""
@@ -60,7 +70,9 @@ class Result:
             "mistracked_markers": list(motion.outliers),
             "slice_shifts_mm": {name: shift.tolist() for name, shift in motion.slice_shifts.items()},
             "pdm": {"simulated": self.pdm_simulated, "provenance": list(self.pdm_provenance)},
+            "segmenter": {"provenance": list(self.segmenter_provenance)},
             "tagged_series": list(self.tagged_series),
             "warnings": list(self.warnings),
+            "notes": list(self.notes),
             "settings": asdict(self.settings),
         }

@@ -8,16 +8,19 @@ from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
 from LVDeformationLib.analysis.settings import RR_RANGE_MS, Settings, check_moment, check_rr
 from LVDeformationLib.images.grouping import MOST_FRAMES
-from LVDeformationLib.images.series import FULL_LOOP_FRAMES, CineStudy
+from LVDeformationLib.images.series import FULL_LOOP_FRAMES, CineStudy, most_close, with_own_beats
 from LVDeformationLib.motion.clock import TYPICAL_RR_MS, Clock
 from LVDeformationLib.motion.observations import Markers
 from LVDeformationLib.tracking.loops import Images, study_times
 from LVDeformationLib.ventricle.geometry import Borders, Geometry
 
+NOMINAL_TIMES = "The input states no times, so those given are nominal, and rates and times to peak are left out."
+EVEN_TIMES = "Some images state no frame times; their frames are taken as evenly spaced over one beat."
 LEAST_SPAN_MS = 20.0
 LEAST_LOOP_BEATS = 0.15
 """A movie of markers that lasts less than this holds no systole: its times count frames, or percent of the beat."""
 MOST_BEATS = 4
+LEAST_SYSTOLE_BEATS = 0.12
 UNOBSERVED_FRAMES = 20
 WHOLE_LOOP = 0.8
 SAME_FRAME = 0.6
@@ -28,13 +31,15 @@ SAME_FRAME = 0.6
 class Schedule:
     """The ``study`` with a clock on every loop, the median RR, and the output times (T,) since the R wave.
 
-    If nothing says how long a frame lasts, the times are nominal and ``timed`` is False.
+    If nothing says how long a frame lasts, the times are nominal and ``timed`` is False. ``notes`` say what was
+    assumed.
     """
 
     study: CineStudy
     rr_ms: float | None
     time_ms: FloatArray
     timed: bool
+    notes: tuple[str, ...] = ()
 
     def time_of(self, moment: Borders) -> float | None:
         """The study time of some borders, or None if they state none and so are at ED."""
@@ -50,12 +55,18 @@ class Schedule:
 
 def make_schedule(study: CineStudy, markers: Markers, geometry: Geometry, settings: Settings) -> Schedule:
     """One output time for each frame of the images, or else of the markers, or else of the geometry."""
-    study = _with_clocks(study, settings.frame_ms, settings.rr_ms)
+    untimed = [loop for loop in (*study.series, *study.volumes) if loop.time_ms is None and not settings.frame_ms]
+    study = _with_clocks(_with_ed_and_es(study, settings, settings.rr_ms), settings.frame_ms, settings.rr_ms)
     loops: list[Images] = [*study.series, *study.volumes]
     rr_ms = _median_rr(loops, markers, geometry, settings)
     _check_times("markers", markers.time_ms, rr_ms)
     _check_loop_length(markers, rr_ms)
     _check_times("geometry", np.array([each.time_ms for each in geometry.moments if each.time_ms is not None]), rr_ms)
+    if settings.rr_ms and any(np.ptp(np.asarray(loop.time_ms)) > MOST_BEATS * settings.rr_ms for loop in loops):
+        raise InputError(
+            f"The images last for many beats of {settings.rr_ms:g} ms. Give the RR interval in milliseconds, not as a "
+            "heart rate."
+        )
     timed = bool(rr_ms or not loops or any(loop.time_ms is not None for loop in loops))
     if any(loop.time_ms is None for loop in loops):
         if len(markers) and not rr_ms:
@@ -63,8 +74,11 @@ def make_schedule(study: CineStudy, markers: Markers, geometry: Geometry, settin
                 "The images state no times to match the markers' with. Give the frame interval (--frame-ms) or the RR "
                 "interval (--rr-ms)."
             )
-        rr_ms = rr_ms or TYPICAL_RR_MS
-        study = _with_clocks(study, None, rr_ms, untimed_only=True)
+        if not timed and _stop_early(loops):
+            study = _with_clocks(study, TYPICAL_RR_MS / len(loops[0].frames), None)
+        else:
+            rr_ms = rr_ms or TYPICAL_RR_MS
+            study = _with_clocks(_with_ed_and_es(study, settings, rr_ms), None, rr_ms, untimed_only=True)
         loops = [*study.series, *study.volumes]
     if loops:
         times = _loop_times(loops, rr_ms)
@@ -75,14 +89,38 @@ def make_schedule(study: CineStudy, markers: Markers, geometry: Geometry, settin
     if len(times) > MOST_FRAMES:
         raise InputError(f"The input has {len(times):,} frames; the limit is {MOST_FRAMES:,}. Choose one beat.")
     _check_phases(settings, times, rr_ms)
-    return Schedule(study, rr_ms, times, timed)
+    if not timed:
+        return Schedule(study, rr_ms, times, timed, (NOMINAL_TIMES,))
+    return Schedule(study, rr_ms, times, timed, (EVEN_TIMES,) if any(len(loop.frames) > 2 for loop in untimed) else ())
 
 
 def _with_clocks(
     study: CineStudy, frame_ms: float | None, rr_ms: float | None, untimed_only: bool = False
 ) -> CineStudy:
     series, volumes = (
-        tuple(loop if untimed_only and loop.time_ms is not None else loop.with_clock(frame_ms, rr_ms) for loop in loops)
+        with_own_beats(
+            [loop if untimed_only and loop.time_ms is not None else loop.with_clock(frame_ms, rr_ms) for loop in loops]
+        )
+        for loops in (study.series, study.volumes)
+    )
+    return replace(study, series=series, volumes=volumes)  # type: ignore[arg-type]
+
+
+def _stop_early(loops: list[Images]) -> bool:
+    """Whether these are movies of part of a beat, whose last frame does not lead on to the first."""
+    return all(len(loop.frames) >= FULL_LOOP_FRAMES for loop in loops) and not most_close(loops)
+
+
+def _with_ed_and_es(study: CineStudy, settings: Settings, rr_ms: float | None) -> CineStudy:
+    """Two frames that state no times are ED and ES, and not half a beat apart."""
+    if rr_ms is None or settings.frame_ms:
+        return study
+    clock = Clock(rr_ms, settings.ed_ms or 0.0, settings.es_ms)
+    times = np.sort([clock.ed_ms, (clock.ed_ms + clock.systole_ms) % rr_ms])
+    series, volumes = (
+        tuple(
+            replace(loop, time_ms=times) if loop.time_ms is None and len(loop.frames) == 2 else loop for loop in loops
+        )
         for loops in (study.series, study.volumes)
     )
     return replace(study, series=series, volumes=volumes)  # type: ignore[arg-type]
@@ -180,3 +218,12 @@ def _check_phases(settings: Settings, time_ms: FloatArray, rr_ms: float | None) 
             f"ES at {settings.es_ms:g} ms lies outside the frames, which run from {time_ms[0]:g} to {time_ms[-1]:g} "
             "ms. Correct it, or leave it out."
         )
+    if settings.es_ms is not None:
+        systole_ms = Clock(rr_ms).gap_ms(settings.es_ms, time_ms[0] if settings.ed_ms is None else settings.ed_ms)
+        if (settings.ed_ms is not None or settings.es_ms > time_ms[0]) and 0 < systole_ms < LEAST_SYSTOLE_BEATS * (
+            rr_ms or np.ptp(time_ms)
+        ):
+            raise InputError(
+                f"ES at {settings.es_ms:g} ms is only {systole_ms:.0f} ms from ED. Give it in milliseconds, not as a "
+                "frame or in percent."
+            )

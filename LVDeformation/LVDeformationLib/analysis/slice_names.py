@@ -19,10 +19,11 @@ class _Slice:
     point: FloatArray
     normal: FloatArray
     rr_ms: float = np.nan
+    reach_mm: float = SAME_SLICE_MM
 
     def holds(self, point: FloatArray, normal: FloatArray) -> bool:
         parallel = abs(normal @ self.normal) > PARALLEL_COSINE
-        return bool(parallel and abs((point - self.point) @ self.normal) < SAME_SLICE_MM)
+        return bool(parallel and abs((point - self.point) @ self.normal) < self.reach_mm)
 
 
 class SliceNames:
@@ -30,7 +31,14 @@ class SliceNames:
 
     def __init__(self, series: Sequence[CineSeries], fitted: Sequence[SliceShift]) -> None:
         self._slices = [
-            _Slice(each.name, each.plane.origin, each.plane.normal, each.rr_ms or np.nan) for each in series
+            _Slice(
+                each.name,
+                each.plane.origin,
+                each.plane.normal,
+                each.rr_ms or np.nan,
+                min(SAME_SLICE_MM, 2 * each.plane.spacing_mm.min()),
+            )
+            for each in series
         ]
         self.shifts: dict[str, FloatArray] = {}
         for number, plane in enumerate(fitted, 1):

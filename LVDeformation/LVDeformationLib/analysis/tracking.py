@@ -1,10 +1,12 @@
 """Send each loop to the tracker that suits it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from LVCommon.arrays import FloatArray
 from LVCommon.progress import Progress
+from LVDeformationLib.analysis.scaling import Scaling
 from LVDeformationLib.images.series import CineStudy
 from LVDeformationLib.motion.clock import Clock
 from LVDeformationLib.motion.observations import Observations
@@ -20,7 +22,7 @@ class Tracked:
 
     observations: Observations = field(default_factory=Observations)
     warnings: tuple[str, ...] = ()
-    tagged_series: tuple[dict[str, object], ...] = ()
+    tagged_series: tuple[dict[str, Any], ...] = ()
 
 
 def check_images(study: CineStudy, ventricle: Ventricle, clock: Clock) -> Tracked:
@@ -37,12 +39,38 @@ def track_images(
     shifts: Mapping[str, FloatArray],
     estimate: Callable[[Observations], Motion] | None,
     progress: Progress,
+    outlined: Collection[str],
+    scaling: Scaling,
 ) -> Tracked:
-    """Follow tags, markers and borders. ``estimate`` is a quick fit to guide the search; None gives markers only."""
+    """Follow tags, markers and borders. ``estimate`` is a quick fit to guide the search; None gives markers only.
+
+    The series named in ``outlined`` have their borders already. The trackers work on the ``scaling``'s copy.
+    """
+    back = scaling.inverse
+    guide = estimate and (lambda seen: scaling.motion(estimate(back.observations(seen))))
+    scaled = scaling.study(study), scaling.ventricle(ventricle), scaling.clock(clock)
+    tracked = _track(*scaled, {name: scaling.length * each for name, each in shifts.items()}, guide, progress, outlined)
+    factors = {"spacing_mm": back.length, "read_until_ms": back.time}
+    tagged = tuple(
+        series | {key: series[key] and factor * series[key] for key, factor in factors.items()}
+        for series in tracked.tagged_series
+    )
+    return Tracked(back.observations(tracked.observations), tracked.warnings, tagged)
+
+
+def _track(
+    study: CineStudy,
+    ventricle: Ventricle,
+    clock: Clock,
+    shifts: Mapping[str, FloatArray],
+    estimate: Callable[[Observations], Motion] | None,
+    progress: Progress,
+    outlined: Collection[str],
+) -> Tracked:
     tagged = track_tagged_series(study, ventricle, clock, shifts, progress)
     if not tagged.untagged.series and not tagged.untagged.volumes:
         return Tracked(tagged.observations, tagged.warnings, tuple(tagged.summary()))
-    plain = track_study(tagged.untagged, ventricle, clock, shifts, estimate, progress)
+    plain = track_study(tagged.untagged, ventricle, clock, shifts, estimate, progress, outlined)
     shifts = {**plain.observations.slice_shifts, **tagged.observations.slice_shifts}
     observations = replace(plain.observations, tags=tagged.observations.tags, slice_shifts=shifts)
     return Tracked(observations, tagged.warnings + plain.warnings, tuple(tagged.summary()))

@@ -1,7 +1,6 @@
 """Read whatever the user gives as images."""
 
 import re
-from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -9,6 +8,7 @@ from LVCommon.errors import InputError
 from LVCommon.files.dicom import folder_of_index
 from LVCommon.files.folders import files_under
 from LVCommon.files.foreign import refuse_foreign
+from LVCommon.files.inputs import Paths, as_paths
 from LVCommon.progress import Progress, silent
 from LVDeformationLib.files.cine_dicom import MOST_IMAGES, read_cine_dicom
 from LVDeformationLib.images.series import FULL_LOOP_FRAMES, CineStudy
@@ -16,11 +16,12 @@ from LVDeformationLib.images.series import FULL_LOOP_FRAMES, CineStudy
 IMAGE_SUFFIXES = (".nrrd", ".nhdr", ".nii", ".nii.gz", ".mha", ".mhd")
 
 
-def read_cine(paths: Sequence[Path], progress: Progress = silent) -> CineStudy:
+def read_cine(paths: Paths, progress: Progress = silent) -> CineStudy:
     """The loops in DICOM folders and files, and in 3D or 4D image files.
 
     Image files inside a folder count only if there is no DICOM, since they are usually segmentations of it.
     """
+    paths = as_paths(paths)
     files = list(dict.fromkeys(file for path in paths for file in _files(folder_of_index(path))))
     dicom = read_cine_dicom([file for file in files if not _is_image(file)], progress)
     images = [file for file in files if _is_image(file) and (file in paths or dicom is None)]

@@ -10,6 +10,7 @@ from LVCommon.files.command import (
     finite_number,
     imported_late,
     new_parser,
+    positive_count,
     positive_number,
     run_command,
 )
@@ -41,8 +42,29 @@ def main(argv: Sequence[str] | None = None) -> int:
     train.add_argument("--out", type=Path, required=True, metavar="FILE", help="the PDM, for 'analyze --pdm'")
     train.set_defaults(run=imported_late("LVDeformationLib.files.training", "run_training"))
 
+    segmenter = commands.add_parser("segmenter", help="make your own network for finding borders")
+    actions = segmenter.add_subparsers(required=True, metavar="COMMAND")
+    _add_segmenter_arguments(actions.add_parser("train", help="train a segmenter on your labelled stacks"))
+
     add_batch_command(commands, "LVDeformation", analyze)
     return run_command(parser, argv)
+
+
+def _add_segmenter_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("sources", type=Path, nargs="+", metavar="DIR", help="folders of images NAME and their labels NAME_gt")
+    add("--out", type=Path, required=True, metavar="FILE", help="the segmenter, for 'analyze --segmenter'")
+    add("--steps", type=positive_count, default=30_000, metavar="N", help="batches of slices (default: %(default)s)")
+    add("--credit", metavar="TEXT", help="the data's source and terms, which every report then states")
+    _add_segment_arguments(parser, required=True)
+    parser.set_defaults(run=imported_late("LVDeformationLib.files.segmenter_training", "run_training"))
+
+
+def _add_segment_arguments(parser: argparse.ArgumentParser, required: bool) -> None:
+    add = parser.add_argument_group("segments of a segmentation, by name or label number").add_argument
+    add("--cavity-segment", metavar="NAME", required=required, help="the LV cavity")
+    add("--wall-segment", metavar="NAME", required=required, help="the LV myocardium")
+    add("--rv-segment", metavar="NAME", required=required, help="the right ventricle")
 
 
 def _add_analyze_arguments(parser: argparse.ArgumentParser) -> None:
@@ -52,13 +74,14 @@ def _add_analyze_arguments(parser: argparse.ArgumentParser) -> None:
         type=Path,
         nargs="+",
         metavar="FILE",
-        help="the ventricle's borders: a table, segmentation, markups, surface models or biv-me guide points",
+        help="your own borders (optional for cine MR): a table, segmentation, markups, surfaces or biv-me points",
     )
     add("--images", type=Path, nargs="+", metavar="PATH", help="DICOM folders, or 3D or 4D image files")
     add("--markers", type=Path, metavar="FILE", help="a table of markers (default: track them in the images)")
     add("--out", type=Path, required=True, metavar="DIR", help="the result folder")
     add("--method", choices=METHODS, default=METHODS[0], help="default: %(default)s")
     add("--pdm", type=Path, metavar="FILE", help="your own population prior, or none (default: the simulated one)")
+    add("--segmenter", type=Path, metavar="FILE", help="your own network for finding borders, or none")
     add("--exclude-slice", nargs="+", metavar="NAME", help="leave out these series or slices")
 
     add = parser.add_argument_group("echo").add_argument
@@ -69,14 +92,11 @@ def _add_analyze_arguments(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("time, in ms since the R wave").add_argument
     add("--rr-ms", type=positive_number, metavar="T", help="length of the beat (default: from the input)")
-    add("--ed-ms", type=finite_number, metavar="T", help="default: the geometry's largest cavity, or the first frame")
+    add("--ed-ms", type=finite_number, metavar="T", help="default: the first frame, unless another is fuller")
     add("--es-ms", type=finite_number, metavar="T", help="default: the least volume")
     add("--frame-ms", type=positive_number, metavar="T", help="time between frames, in place of the images' own")
 
-    add = parser.add_argument_group("segments of a segmentation, by name or label number").add_argument
-    add("--cavity-segment", metavar="NAME", help="the LV cavity")
-    add("--wall-segment", metavar="NAME", help="the LV myocardium")
-    add("--rv-segment", metavar="NAME", help="the right ventricle")
+    _add_segment_arguments(parser, required=False)
 
 
 if __name__ == "__main__":

@@ -20,10 +20,12 @@ from LVDeformationLib.files.geometry import read_geometry
 from LVDeformationLib.files.markers import read_markers, read_points
 from LVDeformationLib.files.pdm import read_pdm
 from LVDeformationLib.files.results import MODULE, read_result, write_result
+from LVDeformationLib.files.segmenter import read_segmenter
 from LVDeformationLib.images.series import CineStudy
 from LVDeformationLib.measures.measures import Quantity
 from LVDeformationLib.motion.observations import Markers
 from LVDeformationLib.pipeline import Pipeline
+from LVDeformationLib.segmentation.segmenter import Segmenter, shipped_segmenter
 from LVDeformationLib.ventricle.geometry import Geometry
 
 HEADLINES = {
@@ -49,22 +51,37 @@ def run_analyze(arguments: argparse.Namespace) -> None:
     times = arguments.rr_ms, arguments.ed_ms, arguments.es_ms, arguments.frame_ms
     speckle = arguments.modality == "echo" or arguments.echo_views is not None
     settings = Settings(arguments.method, *times, excluded, speckle)
-    pdm = None if arguments.pdm and arguments.pdm.name.lower() == "none" else read_pdm(arguments.pdm)
+    pdm = None if _is_none(arguments.pdm) else read_pdm(arguments.pdm)
+    segmenter = _segmenter(arguments)
     geometry, study, markers = (
         _read_echo(arguments) if arguments.echo_views else _read(arguments, part(progress, 0, 0.1))
     )
     if arguments.markers:
         markers = read_markers(arguments.markers)
-    result = analyze_into(arguments.out, Pipeline(geometry, pdm, study, markers, settings), part(progress, 0.1, 1))
+    pipeline = Pipeline(geometry, pdm, study, markers, settings, segmenter, progress=part(progress, 0.1, 0.4))
+    result = analyze_into(arguments.out, pipeline, part(progress, 0.4, 1))
     for name, title in HEADLINES.items():
         print(f"{title:20}{describe(result.measures.totals[name])}".rstrip())
     print_notes(result, arguments.out)
 
 
+def _is_none(path: Path | None) -> bool:
+    return path is not None and path.name.lower() == "none"
+
+
+def _segmenter(arguments: argparse.Namespace) -> Segmenter | None:
+    if _is_none(arguments.segmenter) or arguments.modality != "mr":
+        return None
+    return read_segmenter(arguments.segmenter) if arguments.segmenter else shipped_segmenter()
+
+
 def _read(arguments: argparse.Namespace, progress: Progress) -> tuple[Geometry, CineStudy | None, Markers | None]:
-    if not arguments.geometry:
-        raise InputError("The ventricle's borders are missing. Give --geometry or, for 2D echo, --echo-views.")
-    geometry = read_geometry(arguments.geometry, arguments.cavity_segment, arguments.wall_segment, arguments.rv_segment)
+    if not arguments.geometry and not arguments.images:
+        raise InputError(
+            "The ventricle's borders are missing. Give --images, --geometry or, for 2D echo, --echo-views."
+        )
+    segments = arguments.cavity_segment, arguments.wall_segment, arguments.rv_segment
+    geometry = read_geometry(arguments.geometry, *segments) if arguments.geometry else Geometry(())
     return geometry, read_cine(arguments.images, progress) if arguments.images else None, None
 
 
@@ -81,7 +98,7 @@ def analyze_into(folder: Path, pipeline: Pipeline, progress: Progress) -> Result
     """Run the pipeline and write its result folder."""
     observations, result = pipeline.run(part(progress, 0, 0.9))
     progress(0.9, "Writing the result")
-    write_result(folder, result, observations, pipeline.study)
+    write_result(folder, result, observations, pipeline.study, pipeline.used_geometry(), pipeline.contours)
     return result
 
 
@@ -98,6 +115,8 @@ def print_notes(result: Result, folder: Path) -> None:
     """What the numbers mean, the warnings, and where the rest is."""
     prior = " The population prior is simulated." if result.pdm_simulated else ""
     print(f"Strain is mid-wall engineering strain at ES ({result.measures.es_ms:.0f} ms).{prior}")
+    for note in result.notes:
+        print(f"Note: {note}")
     print_warnings(result.warnings)
     print(f"Wrote {folder}")
 

@@ -2,14 +2,14 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 from LVCommon.errors import InputError
-from LVCommon.files.tables import read_table
+from LVCommon.files.inputs import Paths, as_paths
+from LVCommon.files.tables import read_table, write_table
 from LVCommon.quoting import quoted
 from LVDeformationLib.files import markups
 from LVDeformationLib.files.cine import IMAGE_SUFFIXES
@@ -23,14 +23,12 @@ CLOCK_COLUMN = re.compile(r"^t(_ms)?$|^(ed_es|instant|moment)$|frame|phase|trigg
 KIND_LIST = ", ".join(KINDS)
 
 
-def read_geometry(
-    paths: Sequence[Path], cavity: str | None = None, wall: str | None = None, rv: str | None = None
-) -> Geometry:
+def read_geometry(paths: Paths, cavity: str | None = None, wall: str | None = None, rv: str | None = None) -> Geometry:
     """Pool tables, biv-me guide points, markups, surface models and a segmentation with the named segments.
 
     A folder stands for the guide-point, markups and surface files in it.
     """
-    files = [file for path in paths for file in _files(path)]
+    files = [file for path in as_paths(paths) for file in _files(path)]
     surfaces = [file for file in files if file.suffix.lower() in SURFACE_SUFFIXES]
     segmentations = [file for file in files if file.name.lower().endswith(IMAGE_SUFFIXES)]
     if len(segmentations) > 1:
@@ -53,6 +51,17 @@ def read_geometry(
     if not parts:
         raise InputError("The geometry holds no placed points. Place border points and an RV landmark.")
     return gathered(parts)
+
+
+def write_geometry(path: Path, geometry: Geometry) -> None:
+    """Write the table that `read_geometry` reads, to a thousandth of a millimeter."""
+    rows = (
+        [kind, *point, moment.time_ms, moment.rr_ms]
+        for moment in geometry.moments
+        for kind in KINDS + SIDES
+        for point in getattr(moment, kind).round(3).tolist()
+    )
+    write_table(path, ["kind", "l", "p", "s", "time_ms", "rr_ms"], rows)
 
 
 def _files(path: Path) -> list[Path]:

@@ -26,9 +26,9 @@ def write_pdm(path: Path, pdm: Pdm) -> None:
     write_arrays(path, KIND, VERSION, arrays | about)
 
 
-def read_pdm(path: Path | None = None) -> Pdm:
+def read_pdm(path: Path | str | None = None) -> Pdm:
     """Read a PDM; by default the shipped one, which is simulated."""
-    path, mesh = path or SHIPPED_PDM, Mesh()
+    path, mesh = Path(path or SHIPPED_PDM), Mesh()
     stored = read_arrays(path, KIND, VERSION, (*_FIELDS, "subject_count", "provenance", "simulated", "cautions"))
     damaged = InputError(f"{path.name} does not hold a usable PDM. Train it again with 'lvdeformation pdm train'.")
     try:

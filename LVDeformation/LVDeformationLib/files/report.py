@@ -12,6 +12,7 @@ from LVDeformationLib.analysis.result import Result
 from LVDeformationLib.files.report_pictures import model_over_images
 from LVDeformationLib.images.series import CineStudy
 from LVDeformationLib.measures.measures import Measures
+from LVDeformationLib.segmentation.contours import Contours
 
 HEADLINES = (
     Headline("gls_percent", "Global longitudinal strain", "%", "Change in length from base to apex.", "-17.7 ± 4.8"),
@@ -35,10 +36,7 @@ METHODS = {
     "remme": "Method: remme (Remme 2005). It pulls unusual motion towards the population's, and gives no intervals.",
     "prior-mean": "Method: prior-mean. This is the population's average motion; none of it was measured in this heart.",
 }
-ON_SEGMENTS = (
-    "AHA segments, seen from the apex. The basal septum includes the outflow tract, which does not contract, so it may "
-    "be weak in a healthy heart."
-)
+ON_SEGMENTS = "AHA segments, seen from the apex."
 BULLSEYES = (("longitudinal", 30), ("circumferential", 30), ("radial", 90))
 CHARTS = {
     "Strain (%)": {"longitudinal": "gls_percent", "circumferential": "gcs_percent"},
@@ -48,11 +46,11 @@ CHARTS = {
 LEAST_MEASURED_SHARE = 0.5
 
 
-def write_report(folder: Path, result: Result, study: CineStudy | None) -> None:
+def write_report(folder: Path, result: Result, study: CineStudy | None, contours: Contours | None = None) -> None:
     """Write ``report.html``. Without the `study` it has no pictures."""
     summary, measures = result.summary(), result.measures
     notes = {key: _data_share_note(share) for key, share in summary["data_share"].items() if isinstance(share, float)}
-    pictures = model_over_images(result, study or CineStudy())
+    pictures = model_over_images(result, study or CineStudy(), contours)
     on_pictures = "Endocardium in red, epicardium in green. If they miss the wall, do not use the numbers."
     beyond_warnings = ", beyond what the warnings above name" if result.warnings else ""
     sections = [
@@ -63,7 +61,7 @@ def write_report(folder: Path, result: Result, study: CineStudy | None) -> None:
         ),
         section("Segments at ES", _bullseyes(measures), explanation=ON_SEGMENTS),
         section("Through the beat", _charts(result), explanation="Bands, where shown, are 95% intervals."),
-        section("Model over the images", *pictures, explanation=on_pictures if pictures else "No images were given."),
+        section("Borders over the images", *pictures, explanation=on_pictures if pictures else "No images were given."),
         section("Left out", bullets(_left_out(result), otherwise=f"Nothing{beyond_warnings}.")),
         section("How this was made", bullets(_provenance(result))),
     ]
@@ -117,6 +115,8 @@ def _provenance(result: Result) -> list[str]:
         f"ED at {measures.ed_ms:.0f} ms and ES at {measures.es_ms:.0f} ms, of {len(measures.time_ms)} frames.",
         f"The ED border points lie {result.residual_mm:.1f} mm from the model on average.",
     ]
+    if result.segmenter_provenance:
+        lines.append(f"Borders were found by a network. {' '.join(result.segmenter_provenance)}")
     if shifts:
         lines.append(f"Breath-hold shifts of up to {max(map(np.linalg.norm, shifts)):.1f} mm were corrected.")
-    return lines
+    return [*lines, *result.notes]

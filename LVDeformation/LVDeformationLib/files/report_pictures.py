@@ -14,6 +14,7 @@ from LVDeformationLib.echo.sector import free_of_text
 from LVDeformationLib.images.plane import ImagePlane
 from LVDeformationLib.images.series import CineSeries, CineStudy, VolumeSequence
 from LVDeformationLib.motion.result import Motion
+from LVDeformationLib.segmentation.contours import Contours
 from LVDeformationLib.tracking.loops import Images, study_times
 from LVDeformationLib.ventricle.mesh import ENDO, EPI
 from LVDeformationLib.ventricle.triangles import triangulate
@@ -25,11 +26,13 @@ RESLICE_WIDTH = 1.6
 """Of a plane through a volume, in ventricle lengths."""
 
 
-def model_over_images(result: Result, study: CineStudy) -> list[Markup]:
-    """An ED row above an ES row, for a few long-axis and a few short-axis planes."""
+def model_over_images(result: Result, study: CineStudy, contours: Contours | None = None) -> list[Markup]:
+    """An ED row above an ES row: the model in a few planes, and the stack's ``contours`` in all of theirs."""
     motion, ventricle = result.motion, result.motion.ventricle
     loops = [*study.series, *(series for volumes in study.volumes[:1] for series in _reslice(volumes, result))]
     loops = [series for series in loops if series.name not in result.settings.excluded_slices]
+    stack = [series for name in (contours.names if contours else ()) for series in loops if series.name == name]
+    loops = [series for series in loops if series not in stack]
     loops = [series for series in loops if len(outline_in_slice(motion, series, motion.clock.ed_ms, ENDO))]
     is_short = {series.name: ventricle.is_short_axis(series.plane.normal) for series in loops}
     loops.sort(key=lambda series: abs(series.plane.distance(ventricle.frame.origin)))
@@ -40,20 +43,31 @@ def model_over_images(result: Result, study: CineStudy) -> list[Markup]:
         count = min(len(group), MOST_PICTURES_IN_A_ROW)
         pairs = [_pair(group[int((place + 0.5) * len(group) / count)], result) for place in range(count)]
         galleries += [gallery(row) for row in zip(*pairs, strict=True)]
+    for start in range(0, len(stack), MOST_PICTURES_IN_A_ROW):
+        pairs = [_pair(series, result, contours) for series in stack[start : start + MOST_PICTURES_IN_A_ROW]]
+        galleries += [gallery(row) for row in zip(*pairs, strict=True)]
     return galleries
 
 
-def _pair(series: CineSeries, result: Result) -> list[Markup]:
+def _pair(series: CineSeries, result: Result, contours: Contours | None = None) -> list[Markup]:
     """Each picture has the model at that frame's own time, moved back by the slice's breath-hold shift."""
     motion, plane = result.motion, series.plane
     frames, times_ms = _ed_and_es(series, result)
-    outlines = [[outline_in_slice(motion, series, time_ms, layer) for layer in (ENDO, EPI)] for time_ms in times_ms]
-    around = np.concatenate([lines for layers in outlines for lines in layers])
+    if contours:
+        index = contours.names.index(series.name)
+        pixels = plane.to_indices(contours.points)[..., ::-1]
+        own = pixels[index, motion.clock.gap_ms(times_ms[:, None], contours.time_ms[index]).argmin(axis=1)]
+        sides = np.stack([own, np.roll(own, 1, axis=2)], axis=3)
+        outlines = [[lines[np.isfinite(lines).all(axis=(1, 2))] for lines in moment] for moment in sides]
+        around = pixels[contours.exists]
+    else:
+        outlines = [[outline_in_slice(motion, series, time_ms, w) for w in (ENDO, EPI)] for time_ms in times_ms]
+        around = np.concatenate([lines for layers in outlines for lines in layers])
     aspect = plane.spacing_mm[0] / plane.spacing_mm[1]
     shown = np.where(free_of_text(series.frames, result.settings.speckle), series.frames[frames], series.frames.min())
     return [
-        picture(f"{series.name}, {moment}", pixels, layers, around, aspect)
-        for moment, pixels, layers in zip(("ED", "ES"), shown, outlines, strict=True)
+        picture(f"{series.name}, {moment}", image, layers, around, aspect)
+        for moment, image, layers in zip(("ED", "ES"), shown, outlines, strict=True)
     ]
 
 

@@ -17,6 +17,7 @@ from LVCommon.files.tables import write_table
 from LVCommon.frames import HeartFrame
 from LVDeformationLib.analysis.result import Result
 from LVDeformationLib.analysis.settings import Settings
+from LVDeformationLib.files.geometry import write_geometry
 from LVDeformationLib.files.markers import write_markers
 from LVDeformationLib.files.report import write_report
 from LVDeformationLib.images.series import CineStudy
@@ -24,19 +25,31 @@ from LVDeformationLib.measures.measures import GROUPS, Measures, Quantity
 from LVDeformationLib.motion.clock import Clock
 from LVDeformationLib.motion.observations import Observations
 from LVDeformationLib.motion.result import Curves, Motion
+from LVDeformationLib.segmentation.contours import Contours
+from LVDeformationLib.ventricle.geometry import Geometry
 from LVDeformationLib.ventricle.mesh import Mesh
 from LVDeformationLib.ventricle.model import Ventricle
 
 MODULE = "LVDeformation"
-MOTION_NAME, MOTION_KIND, MOTION_VERSION = "motion.npz", "motion", 1
+MOTION_NAME, MOTION_KIND, MOTION_VERSION = "motion.npz", "motion", 2
 TABLE_DECIMALS = 4
 _PLAIN_FIELDS = ("residual_mm", "timed", "pdm_provenance", "pdm_simulated", "warnings", "tagged_series")
+_FIELDS_SINCE_VERSION_2 = ("notes", "segmenter_provenance")
 
 
 def write_result(
-    folder: Path, result: Result, observations: Observations | None = None, study: CineStudy | None = None
+    folder: Path,
+    result: Result,
+    observations: Observations | None = None,
+    study: CineStudy | None = None,
+    geometry: Geometry | None = None,
+    contours: Contours | None = None,
 ) -> None:
-    """Write the whole folder or nothing. ``observations`` and ``study`` add the marker table and the pictures."""
+    """Write the whole folder or nothing.
+
+    ``observations`` add the marker table, ``geometry`` that of the borders, and ``study`` the pictures, which show the
+    stack's ``contours`` if there are any.
+    """
     measures, surfaces = result.measures, result.surfaces
     segments, times = np.arange(1, APEX_SEGMENT + 1), measures.time_ms
     with new_result_folder(folder, MODULE) as staging:
@@ -48,9 +61,11 @@ def write_result(
         _write_quantities(staging / "curves.csv", {"time_ms": times}, measures.curves)
         if observations is not None and len(observations.markers):
             write_markers(staging / "markers.csv", observations.markers)
+        if geometry is not None and not result.settings.speckle:
+            write_geometry(staging / "contours.csv", geometry)
         for name, vertices in (("endo", surfaces.endo), ("epi", surfaces.epi)):
             write_surfaces(staging, name, vertices.astype(np.float32), surfaces.faces, surfaces.point_data)
-        write_report(staging, result, study)
+        write_report(staging, result, study, contours)
         write_arrays(staging / MOTION_NAME, MOTION_KIND, MOTION_VERSION, result_to_arrays(result))
 
 
@@ -63,7 +78,7 @@ def read_result(folder: Path) -> Result:
 def result_to_arrays(result: Result) -> dict[str, Any]:
     """A result as named numeric and string arrays, for a file or a scene."""
     motion, measures, ventricle = result.motion, result.measures, result.motion.ventricle
-    about = {name: getattr(result, name) for name in _PLAIN_FIELDS} | {
+    about = {name: getattr(result, name) for name in _PLAIN_FIELDS + _FIELDS_SINCE_VERSION_2} | {
         "settings": asdict(result.settings),
         "clock": asdict(motion.clock),
         "mesh": asdict(ventricle.mesh),
@@ -82,6 +97,8 @@ def result_to_arrays(result: Result) -> dict[str, Any]:
         "fields": motion.fields,
         "time_ms": measures.time_ms,
     }
+    if result.surface_ml is not None:
+        arrays["surface_ml"] = result.surface_ml
     for group in GROUPS:
         arrays[group] = np.array([[part for _, part in _parts(each)] for each in getattr(measures, group).values()])
     return arrays
@@ -108,7 +125,9 @@ def result_from_arrays(arrays: Mapping[str, Any]) -> Result:
         )
         measures = Measures(arrays["time_ms"], clock.ed_ms, about["es_ms"], *groups)
         plain = _with_tuples({name: about[name] for name in _PLAIN_FIELDS})
-        return Result(motion, measures, Settings(**_with_tuples(about["settings"])), **plain)
+        plain |= {name: tuple(about.get(name, ())) for name in _FIELDS_SINCE_VERSION_2}
+        settings = Settings(**_with_tuples(about["settings"]))
+        return Result(motion, measures, settings, surface_ml=arrays.get("surface_ml"), **plain)
     except (ValueError, TypeError, LookupError, AttributeError):
         raise InputError("The stored result is damaged. Run the analysis again.") from None
 

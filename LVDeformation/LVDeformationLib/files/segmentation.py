@@ -28,6 +28,19 @@ def read_segmentation(path: Path, chosen: Mapping[str, str | None]) -> list[Bord
 
     A 4D label map gives those of each frame that shows the cavity.
     """
+    moments = []
+    for frame, masks in read_masks(path, chosen).items():
+        try:
+            moments.append(replace(borders_of_masks(**masks), frame=frame))
+        except InputError as error:
+            if frame is None:
+                raise
+            raise InputError(f"{path.name}, frame {frame} (counted from 0): {error}") from None
+    return moments
+
+
+def read_masks(path: Path, chosen: Mapping[str, str | None]) -> dict[int | None, dict[str, Volume]]:
+    """Return the ``chosen`` segments' masks for each frame that shows the cavity. A 3D file's frame is None."""
     shape = read_shape(path)
     if len(shape) not in (3, 4):
         raise InputError(f"{path.name} is not a 3D or 4D segmentation. Save the segmentation of the ED frame alone.")
@@ -41,18 +54,15 @@ def read_segmentation(path: Path, chosen: Mapping[str, str | None]) -> list[Bord
     segments = named or _numbered_segments(path, voxels)
     roles = {role: _find(path, segments, role, name) for role, name in chosen.items() if name or role != "rv"}
     if named or len(voxels) == 1:
-        return [borders_of_masks(**_masks(voxels, grid, roles))]
-    moments = []
+        return {None: _masks(voxels, grid, roles)}
+    frames: dict[int | None, dict[str, Volume]] = {}
     for frame in range(len(voxels)):
         masks = _masks(voxels[frame, None], grid, roles)
         if "rv" in masks and not masks["rv"].voxels.any():
             del masks["rv"]
         if masks["cavity"].voxels.any():
-            try:
-                moments.append(replace(borders_of_masks(**masks), frame=frame))
-            except InputError as error:
-                raise InputError(f"{path.name}, frame {frame} (counted from 0): {error}") from None
-    return moments
+            frames[frame] = masks
+    return frames
 
 
 def _masks(layers: IntArray, grid: FloatArray, roles: Mapping[str, Segment]) -> dict[str, Volume]:

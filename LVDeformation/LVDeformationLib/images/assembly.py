@@ -9,7 +9,14 @@ from LVCommon.errors import InputError
 from LVCommon.volume import Volume
 from LVDeformationLib.images.beating import LEAST_LOOP_MS
 from LVDeformationLib.images.grouping import SAME_PLANE_MM, check_size
-from LVDeformationLib.images.series import FULL_LOOP_FRAMES, CineSeries, CineStudy, VolumeSequence, thumbnails
+from LVDeformationLib.images.series import (
+    FULL_LOOP_FRAMES,
+    CineSeries,
+    CineStudy,
+    VolumeSequence,
+    thumbnails,
+    with_own_beats,
+)
 
 PLAUSIBLE_LOOP_MS = (150.0, 10_000.0)
 FASTEST_HUMAN_LOOP_MS = 250.0
@@ -24,16 +31,14 @@ def study_of(sequences: Iterable[VolumeSequence]) -> CineStudy:
     """The study made of these sequences, with stacks of thick slices taken apart."""
     series: list[CineSeries] = []
     volumes = []
-    untimed = False
     for sequence in sequences:
         _check(sequence)
-        untimed |= sequence.time_ms is None
+        (clocked,) = with_own_beats([sequence])
         if sequence.is_slice_stack:
-            series += sequence.with_clock().slices()
+            series += clocked.slices()
         else:
-            volumes.append(sequence.with_clock())
-    note = "The images state no frame times; their frames are taken as evenly spaced over one beat."
-    return CineStudy(tuple(series), tuple(volumes), (note,) if untimed else ())
+            volumes.append(clocked)
+    return CineStudy(tuple(series), tuple(volumes))
 
 
 def frame_times_ms(

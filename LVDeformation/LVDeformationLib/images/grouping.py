@@ -18,7 +18,7 @@ from LVCommon.identity import Identity, check_one_examination
 from LVDeformationLib.images.agreement import fit_together
 from LVDeformationLib.images.beating import LEAST_LOOP_MS, cine_by_times, is_steady
 from LVDeformationLib.images.plane import ImagePlane
-from LVDeformationLib.images.series import FULL_LOOP_FRAMES, CineSeries, CineStudy
+from LVDeformationLib.images.series import FULL_LOOP_FRAMES, CineSeries, CineStudy, with_own_beats
 from LVDeformationLib.tags.pattern import same_tagging
 
 SAME_PLANE_MM = 0.2  # How far the corners of two frames of one slice may differ, through rounding.
@@ -74,13 +74,11 @@ def group_frames(frames: Iterable[LooseFrame]) -> CineStudy:
     chosen = sorted(map(_last_complete, kinds), key=lambda series: _position(series.plane))
     repeats = sum(len(kind) > 1 for kind in kinds)
     others = len(ordered) - sum(len(series.frames) for series in cines.values())
-    untimed = sum(series.time_ms is None for series in chosen)
     notes = {
         f"{repeats} slices were acquired more than once; the last complete loop of each is used.": repeats,
         f"{others} images that are copies or belong to no cine loop were left out.": others,
-        f"{untimed} slices have no trigger times; their frames are taken as evenly spaced over one beat.": untimed,
     }
-    series = tuple(replace(one, name=f"slice-{number}").with_clock() for number, one in enumerate(chosen, 1))
+    series = with_own_beats([replace(one, name=f"slice-{number}") for number, one in enumerate(chosen, 1)])
     return CineStudy(series, warnings=tuple(note for note, count in notes.items() if count))
 
 

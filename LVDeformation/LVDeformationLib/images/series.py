@@ -1,7 +1,8 @@
 """Loops of slices and of volumes, each on its own clock."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,9 @@ from LVDeformationLib.images.plane import ImagePlane
 STACK_ANISOTROPY = 2.0
 FULL_LOOP_FRAMES = 8  # Fewer frames than this are samples of a beat, such as ED and ES, and not a movie of it.
 THUMBNAIL_PIXELS = 48
+CLOSING_STEP = (
+    1.25  # Prospective gating skips the atrium's beat, which makes a larger step than this from last to first.
+)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -31,16 +35,13 @@ class Loop:
     def with_clock(self, frame_ms: float | None = None, rr_ms: float | None = None) -> Self:
         """This loop with the user's timing in place of its own.
 
-        A loop without times is taken to cover one beat evenly. One without an RR interval gets its own length, if it
-        closes.
+        A loop without times is taken to cover one beat evenly.
         """
         count = len(self.frames)
         rr_ms = rr_ms or self.rr_ms
         time_ms = self.time_ms if frame_ms is None else np.arange(count) * float(frame_ms)
         if time_ms is None and rr_ms is not None:
             time_ms = np.arange(count) * rr_ms / count
-        if time_ms is not None and rr_ms is None and self.closes:
-            rr_ms = float(np.ptp(time_ms)) * count / (count - 1)
         return replace(self, time_ms=time_ms, rr_ms=rr_ms)
 
     @property
@@ -52,13 +53,14 @@ class Loop:
 
     @property
     def closes(self) -> bool:
-        """Whether the last frame leads on to the first about as smoothly as the others follow each other."""
+        """Whether the last frame leads on to the first about as smoothly as their neighbors follow each other."""
         if len(self.frames) < FULL_LOOP_FRAMES:
             return False
         frames = thumbnails(self.frames)
         from_first = np.linalg.norm(frames - frames[0], axis=1)
-        largest_step = np.linalg.norm(np.diff(frames, axis=0), axis=1).max()
-        return bool(from_first[-1] <= 1.25 * largest_step and from_first[-1] < 0.75 * from_first.max())
+        steps = np.linalg.norm(np.diff(frames, axis=0), axis=1)
+        usual_step = min(1.25 * steps.max(), CLOSING_STEP * steps[[0, 1, -2, -1]].max())
+        return bool(from_first[-1] <= usual_step and from_first[-1] < 0.75 * from_first.max())
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -109,6 +111,24 @@ class CineStudy:
     series: tuple[CineSeries, ...] = ()
     volumes: tuple[VolumeSequence, ...] = ()
     warnings: tuple[str, ...] = ()
+
+
+AnyLoop = TypeVar("AnyLoop", bound=Loop)
+
+
+def most_close(loops: Sequence[Loop]) -> bool:
+    """Return whether these loops of one study are whole beats. A slice that hardly moves cannot tell on its own."""
+    return 2 * sum(loop.closes for loop in loops) > len(loops)
+
+
+def with_own_beats(loops: Sequence[AnyLoop]) -> tuple[AnyLoop, ...]:
+    """Return the loops with times wherever an RR interval gives them, and the reverse if they are whole beats."""
+    clocked = [loop.with_clock() for loop in loops]
+    open_ended = [loop for loop in clocked if loop.time_ms is not None and loop.rr_ms is None]
+    if not most_close(open_ended):
+        return tuple(clocked)
+    lengths = {loop: float(np.ptp(np.asarray(loop.time_ms))) / (1 - 1 / len(loop.frames)) for loop in open_ended}
+    return tuple(replace(loop, rr_ms=lengths.get(loop, loop.rr_ms)) for loop in clocked)
 
 
 def thumbnails(frames: NDArray[np.number]) -> FloatArray:

@@ -33,6 +33,7 @@ from LVDeformationLib.measures.measures import Measures
 from LVDeformationLib.motion.clock import Clock
 from LVDeformationLib.motion.observations import Markers, Tags
 from LVDeformationLib.motion.result import Motion
+from LVDeformationLib.segmentation.contours import Contours
 from LVDeformationLib.ventricle.mesh import ENDO, EPI
 from LVDeformationLib.ventricle.model import Ventricle
 
@@ -104,12 +105,12 @@ class Display:
         items = [model_item(flat_surface(*each)) for each in crosses]
         style_ribbons(self._timeline.publish("tracked/crosses", "Tag points", items), TAG_COLOR)
 
-    def show_result(self, result: Result, study: CineStudy) -> None:
+    def show_result(self, result: Result, study: CineStudy, contours: Contours | None = None) -> None:
         """Show the beating model, tables and charts in place of the ED mesh."""
         self._outputs.remove("result/extra")
         self._set_mesh_visible(False)
-        slices = ShiftedSlices(study, result.motion.slice_shifts)
-        for layer, (name, _, color) in LAYERS.items():
+        slices = ShiftedSlices(study, result.motion.slice_shifts, contours)
+        for layer, (name, depth, color) in LAYERS.items():
             frames = [_frame(result.surfaces, layer, frame) for frame in range(len(result.surfaces.endo))]
             is_new = self._state.node(f"result/{layer}") is None
             items = [model_item(scene_surface(*frame)) for frame in frames]
@@ -118,7 +119,10 @@ class Display:
                 style_model(model, color)
             show_outline(model, color, visible=not slices)
             if slices:
-                items = [model_item(flat_surface(*slices.outlines(*frame[:2]))) for frame in frames]
+                items = [
+                    model_item(flat_surface(*slices.outlines(*frame[:2], number, int(depth))))
+                    for number, frame in enumerate(frames)
+                ]
                 style_ribbons(self._timeline.publish(f"result/{layer}/outlines", f"{name} outlines", items), color)
             else:
                 self._outputs.remove(f"result/{layer}/outlines")

@@ -99,7 +99,7 @@ class GeometryInputs:
             replaced |= dict.fromkeys(SIDES, np.empty((0, 3)))
         parts = [replace(part, **replaced) for part in self._source()]
         parts += [Borders.of_kind(kind, points) for kind, points in clicked.items()]
-        if not parts:
+        if not parts and not self._state["automatic"]:
             raise InputError("Place the apex, the mitral points and the RV insertions, then points on both borders.")
         return Geometry.of(parts)
 

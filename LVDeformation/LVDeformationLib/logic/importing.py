@@ -92,9 +92,9 @@ def loaded_loops() -> list[Any]:
     ]
 
 
-def frame_times(node: Any) -> FloatArray | None:
+def frame_times(node: Any, width_mm: float = np.inf) -> FloatArray | None:
     """Frame times in ms, if the labels of the node's sequence are times at all."""
-    return frame_times_ms(labelled[0]) if (labelled := frame_labels(node)) else None
+    return frame_times_ms(labelled[0], width_mm) if (labelled := frame_labels(node)) else None
 
 
 def _check(node: Any) -> None:
@@ -155,7 +155,8 @@ def _study_in_scene(node: Any) -> CineStudy:
     if sequence and (sequence.GetIndexName() == "instance number" or not _on_one_grid(volumes)):
         return group_frames(map(_loose_frame, range(len(volumes)), frame_nodes(node), volumes))
     frames, grid = np.stack([volume.voxels for volume in volumes]), volumes[0].index_to_lps
-    return study_of([VolumeSequence(name="loop", frames=frames, index_to_lps=grid, time_ms=frame_times(node))])
+    times = frame_times(node, np.max(np.linalg.norm(grid[:3, :3], axis=0) * frames.shape[:0:-1]))
+    return study_of([VolumeSequence(name="loop", frames=frames, index_to_lps=grid, time_ms=times)])
 
 
 def _gray_volumes(node: Any) -> list[Volume]:

@@ -10,6 +10,7 @@ from LVDeformationLib.images.series import CineSeries, CineStudy
 from LVDeformationLib.logic.corrections import frame_at
 from LVDeformationLib.motion.clock import Clock
 from LVDeformationLib.motion.observations import Tags
+from LVDeformationLib.segmentation.contours import Contours
 
 VISIBLE_SHIFT_MM = 0.3
 HALF_DEPTH_MM = 0.05
@@ -18,25 +19,32 @@ CROSS_ARM_MM = 0.5
 
 
 class ShiftedSlices:
-    """The planes of a study, each with the vector (3,) that brings what it shows onto the ventricle."""
+    """The planes of a study, each with the vector (3,) that brings what it shows onto the ventricle.
 
-    def __init__(self, study: CineStudy, shifts: Mapping[str, FloatArray]) -> None:
+    The slices of a stack's ``contours`` show those, which are what was measured, in place of the model.
+    """
+
+    def __init__(self, study: CineStudy, shifts: Mapping[str, FloatArray], contours: Contours | None = None) -> None:
         # A volume can be viewed on any plane, so only the views' own cuts through the model will do for it.
         series = () if study.volumes else study.series
         self._origins = np.reshape([each.plane.origin for each in series], (-1, 3))
         self._normals = np.reshape([each.plane.normal for each in series], (-1, 3))
         self._shifts = np.reshape([shifts.get(each.name, np.zeros(3)) for each in series], (-1, 3))
+        self._contours = contours if series else None
+        self._shows_model = np.array([not contours or each.name not in contours.names for each in series], bool)
 
     def __bool__(self) -> bool:
-        """Whether any shift is large enough to see."""
-        return bool((np.linalg.norm(self._shifts, axis=1) > VISIBLE_SHIFT_MM).any())
+        """Whether any shift is large enough to see, or there are contours to show."""
+        return bool(self._contours or (np.linalg.norm(self._shifts, axis=1) > VISIBLE_SHIFT_MM).any())
 
-    def outlines(self, vertices: FloatArray, faces: IntArray) -> tuple[FloatArray, IntArray]:
-        """LPS vertices and faces of ribbons along a surface's outline in every image."""
+    def outlines(
+        self, vertices: FloatArray, faces: IntArray, frame: int = 0, side: int = 0
+    ) -> tuple[FloatArray, IntArray]:
+        """LPS vertices and faces of ribbons along a surface's outline, or a contour, in every image."""
         heights = self._normals @ vertices.T - np.sum((self._origins + self._shifts) * self._normals, axis=1)[:, None]
         above = heights > 0
         first, second, third = (above[:, corners] for corners in faces.T)
-        plane, face = np.nonzero((first != second) | (first != third))
+        plane, face = np.nonzero(((first != second) | (first != third)) & self._shows_model[:, None])
         corners = above[plane[:, None], faces[face]]
         # A triangle is cut in two edges or in none, so the cuts come in pairs.
         cut, corner = np.nonzero(corners != np.roll(corners, -1, axis=1))
@@ -45,6 +53,10 @@ class ShiftedSlices:
         share = heights[plane, start] / (heights[plane, start] - heights[plane, end])
         cuts = vertices[start] + share[:, None] * (vertices[end] - vertices[start]) - self._shifts[plane]
         lines, normals = cuts.reshape(-1, 2, 3), self._normals[plane[::2]]
+        if contours := self._contours:
+            points = contours.points[contours.exists[:, frame, side], frame, side]
+            own = np.stack([points, np.roll(points, 1, axis=1)], axis=2).reshape(-1, 2, 3)
+            lines, normals = np.vstack([lines, own]), np.vstack([normals, np.tile(contours.axes[0], (len(own), 1))])
         for origin, normal in zip(self._origins, self._normals, strict=True):
             lines, normals = _clear_of(origin, normal, lines, normals)
         return _ribbons(lines, normals)

@@ -16,7 +16,9 @@ from LVCommon.threads import one_blas_thread
 from LVDeformationLib.analysis.result import Result
 from LVDeformationLib.files.pdm import read_pdm
 from LVDeformationLib.files.results import write_result
+from LVDeformationLib.files.segmenter import read_segmenter
 from LVDeformationLib.files.training import train_pdm_file
+from LVDeformationLib.logic.border_steps import BorderSteps
 from LVDeformationLib.logic.echo_steps import EchoSteps
 from LVDeformationLib.logic.examinations import SAMPLE
 from LVDeformationLib.logic.extras import segmentation_items, transform_items
@@ -34,7 +36,7 @@ SAMPLE_SCAN = Scan(frames=16, slice_step_mm=14.0, long_axis_degrees=(0.0, 90.0))
 SAMPLE_GUIDE_POINTS = {"around": 12, "along": 5}
 
 
-class LVDeformationLogic(EchoSteps, GeometrySteps, MarkerSteps):
+class LVDeformationLogic(BorderSteps, EchoSteps, GeometrySteps, MarkerSteps):
     """Images, then the ED geometry, then markers, then results.
 
     All state is in the scene, so any number of these objects agree with each other and with the panel. Points are
@@ -53,7 +55,7 @@ class LVDeformationLogic(EchoSteps, GeometrySteps, MarkerSteps):
     def reset(self) -> None:
         """Remove every node that the module made, and restore its default settings. Inputs stay in the scene."""
         self.session.outputs.remove(*OUTPUT_ROLES)
-        self.session.outputs.remove("echo", "beat", "colors", "geometry file", "pdm")
+        self.session.outputs.remove("echo", "beat", "colors", "geometry file", "pdm", "segmenter")
         self.state.clear()
 
     @one_blas_thread()
@@ -95,15 +97,33 @@ class LVDeformationLogic(EchoSteps, GeometrySteps, MarkerSteps):
 
     def usePdm(self, path: FilePath, progress: Progress = silent) -> None:
         """Use the population prior in this file. The scene keeps a copy of it."""
-        path, outputs = Path(path), self.session.outputs
+        path = Path(path)
         subjects = read_pdm(path).subject_count
-        # Each PDM has a role of its own, so that the last one is still there after Cancel.
-        role = f"pdm/{zlib.crc32(path.read_bytes())}"
         with self.state.all_or_nothing():
-            outputs.store_file(role, path)
+            role = self._keepCopy("pdm", path)
             self.state["own_pdm"] = {"name": path.name, "subjects": subjects, "role": role}
             self.configure(progress, prior="own")
-        outputs.remove(*(held for held in self.state.roles("pdm") if held != role))
+        self._dropCopies("pdm", role)
+
+    def useSegmenter(self, path: FilePath | None, progress: Progress = silent) -> None:
+        """Find borders with the network in this file, of which the scene keeps a copy; with None, the shipped one."""
+        role = None
+        with self.state.all_or_nothing():
+            if path is not None:
+                read_segmenter(Path(path))
+                role = self._keepCopy("segmenter", Path(path))
+            self.state["own_segmenter"] = path and {"name": Path(path).name, "role": role}
+            self.applySettings(progress)
+        self._dropCopies("segmenter", role)
+
+    def _keepCopy(self, kind: str, path: Path) -> str:
+        """Each file has a role of its own, so that the last one is still there after Cancel."""
+        role = f"{kind}/{zlib.crc32(path.read_bytes())}"
+        self.session.outputs.store_file(role, path)
+        return role
+
+    def _dropCopies(self, kind: str, kept: str | None) -> None:
+        self.session.outputs.remove(*(held for held in self.state.roles(kind) if held != kept))
 
     def trainPdm(self, *sources: FilePath, out: FilePath, progress: Progress = silent) -> list[str]:
         """Train a PDM on result folders and Cardiac Atlas Project models, and use it. Return the report's lines."""
@@ -112,7 +132,7 @@ class LVDeformationLogic(EchoSteps, GeometrySteps, MarkerSteps):
         return list(training.report())
 
     def analyze(self, progress: Progress = silent) -> Result:
-        """Estimate and measure the motion from the markers, tracking first if there are none, and show the result."""
+        """Estimate and measure the motion, tracking first if there are no markers. Cine MR needs no geometry."""
         return self.session.analyze(progress)
 
     def result(self) -> Result | None:
@@ -154,8 +174,11 @@ class LVDeformationLogic(EchoSteps, GeometrySteps, MarkerSteps):
     def exportResults(self, folder: FilePath) -> Path:
         """Write the result folder of the command line, with ``report.html``."""
         session, result, folder = self.session, self._requireResult(), Path(folder)
-        study = session.schedule(session.loops.study()).study
-        write_result(folder, result, session.observations(self.markers(), session.store.tracked()), study)
+        pipeline, observations = session.build()[1], session.observations(self.markers(), session.store.tracked())
+        # A result of the first release rests on no contours of the network's.
+        contours = pipeline.contours if session.state["fit"].get("stack") else None
+        geometry = pipeline.used_geometry() if "stack" in session.state["fit"] else None
+        write_result(folder, result, observations, pipeline.study, geometry, contours)
         self.state["exported"] = str(folder.resolve())
         return folder
 

@@ -53,7 +53,7 @@ class MarkerSteps:
         if isinstance(loop, CineSeries) and tag_patterns(CineStudy((loop,)), pipeline.ventricle):
             raise InputError(f"{loop.name} is tagged, and its tags are followed without markers. Use a plain series.")
         label = next(label for n in range(1, len(markers) + 2) if (label := f"M{n}") not in markers.label)
-        time_ms = pipeline.schedule.time_ms[self._frame(frame)]
+        time_ms = pipeline.schedule.time_ms[self.session.frame(frame)]
         clicks = {corrections.frame_at(loop, pipeline.clock, time_ms): point}
         added = track_marker(loop, label, clicks, self._motion())
         check_markers(added, pipeline.ventricle)
@@ -146,15 +146,9 @@ class MarkerSteps:
         result = self.session.result()
         return result.motion if result else None
 
-    def _frame(self, frame: int | None) -> int:
-        count = len(self.session.timeline.ticks())
-        if frame is not None and not 0 <= frame < count:
-            raise InputError(f"There is no frame {frame}. They run from 0 to {count - 1}.")
-        return self.session.timeline.frame if frame is None else frame
-
     def _rowOf(self, pipeline: Pipeline, label: str, frame: int | None) -> tuple[Markers, int]:
         ticks = pipeline.schedule.time_ms
-        return corrections.with_row_at(self.markers(), label, pipeline.clock, ticks, self._frame(frame))
+        return corrections.with_row_at(self.markers(), label, pipeline.clock, ticks, self.session.frame(frame))
 
     def _change(self, markers: Markers, current: str, progress: Progress, followedIn: str = "") -> None:
         session = self.session

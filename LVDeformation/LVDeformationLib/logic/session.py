@@ -9,12 +9,13 @@ import numpy as np
 from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
 from LVCommon.frames import HeartFrame
-from LVCommon.progress import Progress, part
+from LVCommon.progress import Progress, part, silent
 from LVCommon.scene.outputs import Outputs
 from LVCommon.scene.state import State
 from LVCommon.scene.timeline import Timeline
 from LVCommon.threads import one_blas_thread
 from LVCommon.units import MS_PER_S
+from LVDeformationLib.analysis.reference import is_whole
 from LVDeformationLib.analysis.result import Result
 from LVDeformationLib.analysis.schedule import Schedule, make_schedule
 from LVDeformationLib.analysis.slice_names import SliceNames
@@ -22,6 +23,7 @@ from LVDeformationLib.analysis.tracking import Tracked
 from LVDeformationLib.files.pdm import read_pdm
 from LVDeformationLib.files.results import result_from_arrays, result_to_arrays
 from LVDeformationLib.images.series import CineStudy
+from LVDeformationLib.logic.borders import BorderStore
 from LVDeformationLib.logic.display import Display
 from LVDeformationLib.logic.geometry import GeometryInputs, geometry_signature
 from LVDeformationLib.logic.in_slices import ShiftedSlices
@@ -69,6 +71,7 @@ class Session:
         self.timeline = Timeline(self.outputs, "beat", "LVDeformation beat", "time", "ms", decimals=1)
         self.loops, self.geometry = Loops(self.outputs, self.timeline), GeometryInputs(self.outputs)
         self.store, self.display = ObservationStore(self.outputs), Display(self.outputs, self.timeline)
+        self.borders = BorderStore(self.outputs)
         self._built: tuple[Inputs, Pipeline] | None = None
         self._result: tuple[int, Result] | None = None
 
@@ -94,6 +97,7 @@ class Session:
         loops = {name: state["loops"][name] for name in self.loops.names}
         timing = [loops, settings.rr_ms, settings.frame_ms, settings.ed_ms, settings.speckle]
         rest = [asdict(settings), state["prior"], state["own_pdm"], np.unique(clocked.time_ms).tolist()]
+        rest += filter(None, (state["own_segmenter"], state["corrections"]))  # Earlier scenes' results stay current.
         return Inputs(geometry_signature(geometry) + self.loops.placement(), json.dumps(timing), json.dumps(rest))
 
     def _clocked(self, markers: Markers | None) -> Markers:
@@ -106,14 +110,31 @@ class Session:
         """Whether the mesh in the scene belongs to the inputs as they are now."""
         return self._inputs(self.geometry.read(), self._clocked(None)).same_as(self._shown_inputs())
 
-    def build(self, markers: Markers | None = None) -> tuple[Inputs, Pipeline]:
+    def build(self, markers: Markers | None = None, progress: Progress = silent) -> tuple[Inputs, Pipeline]:
         """The pipeline for the inputs as they are now, which is kept for as long as they stay so."""
         geometry, clocked = self.geometry.read(), self._clocked(markers)
         inputs = self._inputs(geometry, clocked)
         if self._built is None or not inputs.same_as(self._built[0]):
-            settings = analysis_settings(self.state)
-            self._built = inputs, Pipeline(geometry, self._pdm(), self.loops.study(), clocked, settings)
+            self._built = inputs, self._pipeline(geometry, clocked, progress)
         return self._built
+
+    def _pipeline(self, geometry: Geometry, clocked: Markers, progress: Progress) -> Pipeline:
+        """Until the user asks for an analysis, the network waits for the geometry that they are giving."""
+        settings, study, found = analysis_settings(self.state), self.loops.study(), None
+        if self.state["automatic"] or any(map(is_whole, geometry.moments)):
+            images = self.state["loops"], self.loops.names, self.loops.placement()
+            found = self.borders.found(images, make_schedule(study, clocked, geometry, settings), settings, progress)
+        # Without a geometry, the pipeline looks again and says why it finds no heart.
+        segmenter = self.borders.segmenter() if found or not geometry.moments else None
+        corrections = self.borders.corrections(study)
+        return Pipeline(geometry, self._pdm(), study, clocked, settings, segmenter, found, corrections)
+
+    def frame(self, frame: int | None) -> int:
+        """This frame of the study, if it has one; for None, the one that is showing."""
+        count = len(self.timeline.ticks())
+        if frame is not None and not 0 <= frame < count:
+            raise InputError(f"There is no frame {frame}. They run from 0 to {count - 1}.")
+        return self.timeline.frame if frame is None else frame
 
     def _pdm(self) -> Pdm | None:
         if self.state["prior"] != "own":
@@ -172,7 +193,13 @@ class Session:
     @one_blas_thread()
     def analyze(self, progress: Progress, markers: Markers | None = None, track: bool = False) -> Result:
         """Analyze `markers`, by default the stored ones, tracking first if asked or if the tracks no longer serve."""
-        inputs, pipeline = self.build(markers)
+        with self.state.all_or_nothing():
+            self.state["automatic"] = self.state["modality"] == "mr" and bool(self.loops.names)
+            return self._analyze(progress, markers, track)
+
+    def _analyze(self, progress: Progress, markers: Markers | None, track: bool) -> Result:
+        inputs, pipeline = self.build(markers, part(progress, 0, 0.3))
+        progress = part(progress, 0.3, 1)
         markers = self.valid_markers(inputs, pipeline) if markers is None else markers
         tracks_hold = inputs.tracks_like(self._shown_inputs())
         series = [name for name in loops_of(pipeline.study) if name not in pipeline.settings.excluded_slices]
@@ -209,6 +236,7 @@ class Session:
         schedule = self.schedule(study)
         self._set_clock(schedule.time_ms)
         self.loops.publish(study, schedule, sources)
+        self.borders.keep_only(self.loops.names)
         self.follow_inputs()
 
     def _set_clock(self, ticks_ms: FloatArray) -> None:
@@ -237,11 +265,12 @@ class Session:
             "axes": ventricle.frame.axes.tolist(),
             "parameters": ventricle.parameters.tolist(),
             "mesh": asdict(ventricle.mesh),
-            "edv_ml": ventricle.cavity_ml,
-            "mass_g": ventricle.mass_g,
+            "edv_ml": pipeline.edv_ml,
+            "mass_g": pipeline.mass_g,
             "residual_mm": fit.residual_mm,
             "ed_ms": pipeline.clock.ed_ms,
             "warnings": fit.warnings,
+            "stack": pipeline.contours.names if pipeline.contours and pipeline.found else (),
         }
         self.state["fit_problem"] = ""
         self.follow_clock(pipeline.schedule)
@@ -250,13 +279,13 @@ class Session:
         with self.timeline.publishing():
             self.show_markers(pipeline, markers, result.motion.outliers if result else ())
             if result:
-                self._show_result(result, pipeline.study)
+                self._show_result(result, pipeline)
         if not result:
             self._remove_result()
 
-    def _show_result(self, result: Result, study: CineStudy) -> None:
+    def _show_result(self, result: Result, pipeline: Pipeline) -> None:
         self.state["exported"] = ""
-        self.display.show_result(result, study)
+        self.display.show_result(result, pipeline.study, pipeline.contours if pipeline.found else None)
         self.geometry.show_guide_points(False)
         self.outputs.store_arrays("result/arrays", result_to_arrays(result))
         self._result = self.state.node("result/arrays").GetMTime(), result

@@ -39,6 +39,8 @@ _GEOMETRY: dict[str, Any] = {
     "wall_segment": "",
     "rv_segment": "",
     "contour_kind": "endo",
+    "automatic": False,
+    "corrections": [],
 }
 _BOOKKEEPING: dict[str, Any] = {
     "loops": {},
@@ -48,6 +50,7 @@ _BOOKKEEPING: dict[str, Any] = {
     "shown_Green": "",
     "shown_Yellow": "",
     "own_pdm": None,
+    "own_segmenter": None,
     "exported": "",
     "fit": None,
     "fit_problem": "",

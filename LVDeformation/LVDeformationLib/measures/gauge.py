@@ -12,6 +12,8 @@ from LVDeformationLib.ventricle.volumes import flare
 COLUMNS = 24
 """Gauges round each ring. Both the 60 and the 90 degree segments hold a whole number of them."""
 LEVEL_SEARCH_POINTS = 40
+OUTFLOW_REACH = (0.045, 0.03)
+"""In ``u`` and ``v``: how far round and below a point of the outflow tract the wall is no muscle."""
 REGIONS = APEX_SEGMENT + 3
 GLOBAL, BASAL, APICAL = range(APEX_SEGMENT, REGIONS)
 """A regional curve has a column for each segment, and then these: segments 1-16, 1-6 and 13-16."""
@@ -76,15 +78,20 @@ class Gauges:
 
 
 class SegmentGauges:
-    """Gauges at the Gauss points of every segment, averaged by ED area."""
+    """Gauges at the Gauss points of every segment, averaged by ED area.
 
-    def __init__(self, ventricle: Ventricle) -> None:
+    Those at or above any of the material points ``outflow`` (n, 3) lie on no muscle, and are left out.
+    """
+
+    def __init__(self, ventricle: Ventricle, outflow: FloatArray) -> None:
         material, weights, segments = _gauss_points(ventricle)
         self._gauges, self._mitral_center = Gauges(ventricle, material), ventricle.mesh.mitral_center
         self._areas = weights * np.linalg.norm(self._gauges.normals, axis=1)
         regions = [segments == number for number in range(1, APEX_SEGMENT + 1)]
         regions += [segments < APEX_SEGMENT, segments <= 6, (segments >= 13) & (segments < APEX_SEGMENT)]
-        shares = self._areas * np.array(regions)
+        turns, lower = (material[:, None, :2] - outflow[:, :2]).transpose(2, 0, 1)
+        in_tract = ((np.abs((turns + 0.5) % 1 - 0.5) < OUTFLOW_REACH[0]) & (lower < OUTFLOW_REACH[1])).any(axis=1)
+        shares = self._areas * np.where(in_tract, 1e-6, 1) * np.array(regions)
         self._averages = (shares / shares.sum(axis=1, keepdims=True)).T.astype(np.float32)
         x, y, z = self._gauges.positions.T
         levels, radii = np.stack([x, np.hypot(y, z)]) @ self._averages

@@ -12,6 +12,7 @@ from LVDeformationLib.motion.result import Motion
 from LVDeformationLib.ventricle.mesh import ENDO, EPI, MID_WALL, applied, on_layer
 from LVDeformationLib.ventricle.model import Ventricle
 from LVDeformationLib.ventricle.triangles import close_base, triangulate
+from LVDeformationLib.ventricle.volumes import with_cavity
 
 LAST_GAUGE = 0.98
 """In ``v``. The apex itself has no circumferential direction."""
@@ -31,11 +32,13 @@ class SurfaceMaps:
     point_data: dict[str, FloatArray]
 
 
-def surface_maps(motion: Motion, time_ms: FloatArray) -> SurfaceMaps:
-    """Both surfaces at ``time_ms`` (T,)."""
+def surface_maps(motion: Motion, time_ms: FloatArray, cavity_ml: FloatArray | None = None) -> SurfaceMaps:
+    """Both surfaces at ``time_ms`` (T,). With ``cavity_ml`` (T,), the endocardium is that which encloses as much."""
     ventricle = motion.ventricle
     gauges, bases, segments = _layout(ventricle)
     shapes = ventricle.parameters + motion.displacements(time_ms)
+    if cavity_ml is not None:
+        shapes = with_cavity(ventricle.mesh, shapes, cavity_ml)
     cups = np.stack([applied(basis, shapes) for basis in bases])
     (endo, epi), faces = close_base(ventricle.frame.to_patient(cups), triangulate(MID_WALL)[1])
     stretches, _, _ = gauges.read(motion.fields[None], motion.curves(time_ms))

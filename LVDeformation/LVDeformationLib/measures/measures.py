@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 
@@ -25,8 +24,6 @@ DRAWS_AT_ONCE = 8
 
 Numbers = dict[tuple[str, str], FloatArray]
 """By group and name. The first axis of each array runs over draws."""
-
-_gauges = lru_cache(maxsize=2)(SegmentGauges)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,13 +69,15 @@ def measure(
     timed: bool = True,
     cavity_error: float = 0.0,
     mass_error: float = 0.0,
+    outflow: FloatArray | None = None,
 ) -> Measures:
     """Measure ``motion`` at ``time_ms`` (T,) and at ES.
 
     If the times are only nominal (not ``timed``), rates and times to peak are left out. ``cavity_error`` and
     ``mass_error`` are the relative standard deviations of the ED geometry, which widen the intervals of volumes.
+    The wall round the material points ``outflow`` (n, 3) is left out of strain and rotation.
     """
-    survey = _Survey(motion, np.asarray(time_ms, dtype=float), timed)
+    survey = _Survey(motion, np.asarray(time_ms, dtype=float), timed, np.empty((0, 3)) if outflow is None else outflow)
     values = survey.exact()
     quantities = {key: Quantity(value[0]) for key, value in values.items()}
     if motion.posterior_fields is not None and motion.prior_fields is not None:
@@ -101,9 +100,9 @@ def measure(
 class _Survey:
     """Curves are held at the timing's grid, then the output times, then ES."""
 
-    def __init__(self, motion: Motion, time_ms: FloatArray, timed: bool) -> None:
+    def __init__(self, motion: Motion, time_ms: FloatArray, timed: bool, outflow: FloatArray) -> None:
         self.motion, self.time_ms, self.timed = motion, time_ms, timed
-        self.gauges, self.timing = _gauges(motion.ventricle), CurveGrid(motion)
+        self.gauges, self.timing = SegmentGauges(motion.ventricle, outflow), CurveGrid(motion)
         self.all_ms = np.concatenate([self.timing.grid_ms, time_ms, [motion.es_ms]])
         self.grid, self.output = slice(len(self.timing.grid_ms)), slice(len(self.timing.grid_ms), -1)
         self.edv_ml, self.mass_g = motion.ventricle.cavity_ml, motion.ventricle.mass_g

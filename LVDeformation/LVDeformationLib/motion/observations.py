@@ -119,11 +119,12 @@ class Borders(Points):
     """Points on a `Surface` of the wall, with no claim as to which tissue they are.
 
     `slip_sd_mm` is the standard deviation at ES of an error that a whole surface shares, as when a tracker follows
-    trabeculae that close up.
+    trabeculae that close up. Borders that were `outlined` afresh on each frame share other errors than tracked ones.
     """
 
     surface: Column = field(default=Surface.ENDO, metadata={"dtype": int})
     slip_sd_mm: Column = 0.0
+    outlined: Column = field(default=False, metadata={"dtype": bool})
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -26,8 +26,8 @@ DEEPEST_RING = 0.25
 """Of the ventricle's length."""
 LIMIT_SD_FACTOR, SLACK_SD_MM = 2.0, 1e3
 """A limit on the ring is as unsure as the ED ring, and has no say while it is kept."""
-BORDER_SLIPS = 4
-"""Errors that a whole surface shares: of the endocardium and the epicardium, at the base and at the apex."""
+BORDER_SLIPS = 9
+"""Errors that a whole surface shares: of both borders, outlined and tracked, at base and apex; and of the ring."""
 TAG_DEPTH_MARGIN = 0.35
 
 Table = TypeVar("Table", Borders, Tags)
@@ -74,7 +74,13 @@ class BorderRows:
         """What each point (n,) is worth, so that tracing a contour more densely does not make it more certain."""
         places, moments = np.floor(self.points / BORDER_CORRELATION_MM), np.rint(self.times / BORDER_CORRELATION_MS)
         cells = np.column_stack(
-            [places, moments, self.borders.surface, self.in_slice @ np.arange(self.in_slice.shape[1])]
+            [
+                places,
+                moments,
+                self.borders.surface,
+                self.borders.outlined,
+                self.in_slice @ np.arange(self.in_slice.shape[1]),
+            ]
         )
         _, cell, counts = np.unique(cells, axis=0, return_inverse=True, return_counts=True)
         return 1 / counts[cell.ravel()]
@@ -94,8 +100,9 @@ class BorderRows:
         sd_mm = borders.sd_mm * np.hypot(1, np.minimum(material[:, 1], 0) / ABOVE_BASE)
         sd_mm[slack] = SLACK_SD_MM
         level, surfaces = material[:, 1:2].clip(0, 1), borders.surface[:, None] == [Surface.ENDO, Surface.EPI]
+        surfaces = np.hstack([surfaces & (borders.outlined == kind)[:, None] for kind in (False, True)])
         slip_mm = borders.slip_sd_mm[:, None] * model.curves(self.times)[:, :1]
-        slips = slip_mm * np.hstack([surfaces * (1 - level), surfaces * level])
+        slips = slip_mm * np.hstack([surfaces * (1 - level), surfaces * level, on_ring[:, None]])
         constants = np.hstack([slips, -modes_along(normals, self.in_slice)])
         return Planes(model.along_normals(material, normals), self.times, distances, sd_mm, constants)
 
@@ -141,7 +148,7 @@ def tag_planes(tags: Tags, model: Model, motion: Motion, trust_motion: bool) -> 
     distances = np.linalg.vecdot(points - starts - sunk, carried) + np.linalg.vecdot(starts - origins, normals)
     # Twist tilts a tag plane a little. Thousands of points would then push the wall through their slices, on the
     # strength of small errors in that tilt, so it is held at its present effect.
-    across = _slice_normals(points, tags.slice_id)
+    across = slice_normals(points, tags.slice_id)
     tilt = np.linalg.vecdot(carried, across)[:, None] * across
     carried, distances = carried - tilt, distances - np.linalg.vecdot(moved - starts, tilt)
     crowding = np.linalg.norm(carried, axis=1)
@@ -149,7 +156,7 @@ def tag_planes(tags: Tags, model: Model, motion: Motion, trust_motion: bool) -> 
     return Planes(modes, times, distances / crowding, tags.sd_mm, np.empty((len(tags), 0)))
 
 
-def _slice_normals(points: FloatArray, slice_id: NDArray[np.str_]) -> FloatArray:
+def slice_normals(points: FloatArray, slice_id: NDArray[np.str_]) -> FloatArray:
     """The normal (n, 3) of each point's slice; zero where the points of one name do not span one plane."""
     normals = np.zeros_like(points)
     for name in np.unique(slice_id):

@@ -34,6 +34,8 @@ class GeometryStep:
             "models": _("Surface models"),
             "file": _("File"),
         }
+        optional = _("<i>Cine MR needs none of this. What you give here wins over the borders that are found.</i>")
+        form.label(lambda: optional if self.state["modality"] == "mr" and not self.session.geometry.nodes() else "")
         tooltip = _("Guide points count with every source, and replace its landmarks.")
         form.choice(_("From"), tooltip, "geometry_source", sources, self.onInputChanged)
         builders = (self._addSegmentation, self._addContours, self._addModels, self._addFile)

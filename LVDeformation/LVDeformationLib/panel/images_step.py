@@ -17,7 +17,7 @@ from LVDeformationLib.panel.texts import imagesText
 class ImagesStep:
     """The controls of step 1."""
 
-    def __init__(self, panel: Panel, applySettings: Action) -> None:
+    def __init__(self, panel: Panel, applySettings: Action, analyze: Action) -> None:
         self.panel, self.applySettings = panel, applySettings
         self.logic: LVDeformationLogic = panel.logic
         self.state = self.logic.state
@@ -27,6 +27,9 @@ class ImagesStep:
         self._addCine(form.section(lambda: self.state["modality"] != "echo2d"))
         EchoViews(panel, form.section(lambda: self.state["modality"] == "echo2d"))
         form.label(lambda: imagesText(self.logic))
+        tooltip = _("Find the ventricle and its borders in short-axis cine MR, and measure how it moves.")
+        hasCine = form.section(lambda: self.state["modality"] == "mr")
+        hasCine.buttons(Button(_("Analyze"), tooltip, analyze, self.logic.seriesNames))
         self._addSeries(form.section(self.logic.seriesNames).folded(_("Series and timing")))
 
     def _addCine(self, form: Form) -> None:

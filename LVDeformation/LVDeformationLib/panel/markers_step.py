@@ -14,6 +14,7 @@ from LVCommon.progress import Progress
 from LVCommon.scene import views
 from LVCommon.scene.world import markups_points
 from LVDeformationLib.logic.logic import LVDeformationLogic
+from LVDeformationLib.panel.border_editor import BorderEditor
 from LVDeformationLib.panel.texts import markersText
 
 
@@ -27,17 +28,19 @@ class MarkersStep:
         self._drag: tuple[str, Callable[[Any], None]] | None = None
         self._hasMoved = False
         form = panel.addStep(
-            _("Motion and markers"), lambda: "" if self.state["fit"] else _("First give the ventricle's shape.")
+            _("Motion and markers"),
+            lambda: "" if self.state["fit"] else _("First press Analyze, or give the ventricle's shape."),
         )
         hasImages, hasResult = self.logic.seriesNames, self.session.result
         form.buttons(
             Button(
                 _("Track and analyze"),
                 _("Place markers and follow them, the borders and any tags through the beat. Yours are kept."),
-                lambda: self._run(_("Tracking"), self.logic.trackMarkers),
+                self.onTrack,
                 hasImages,
             )
         )
+        BorderEditor(panel, form)
         form.label(lambda: markersText(self.logic))
         form.buttons(
             Button(
@@ -77,6 +80,9 @@ class MarkersStep:
 
     def _hasMarkers(self) -> bool:
         return self.state.node("markers/points") is not None
+
+    def onTrack(self) -> None:
+        self._run(_("Tracking"), self.logic.trackMarkers)
 
     def _run(self, title: str, job: Callable[[Progress], Any]) -> None:
         views.stop_placing()

@@ -65,9 +65,13 @@ class LVDeformationPanel(Panel):
             Button(_("Previous slice"), tooltip, lambda: self.logic.stepSeries("Red", -1)),
             Button(_("Next slice"), tooltip, lambda: self.logic.stepSeries("Red", 1)),
         )
-        self._steps = ImagesStep(self, self.onSettings), GeometryStep(self, self.onSettings), MarkersStep(self)
+        self._steps = (
+            ImagesStep(self, self.onSettings, self.onAnalyze),
+            GeometryStep(self, self.onSettings),
+            MarkersStep(self),
+        )
         self._addResults(
-            self.addStep(_("Results"), lambda: "" if self.session.result() else _("First press Track and analyze."))
+            self.addStep(_("Results"), lambda: "" if self.session.result() else _("First analyze the study."))
         )
         self._addMethod(self.addStep(_("Method and prior")))
 
@@ -114,6 +118,10 @@ class LVDeformationPanel(Panel):
         form.buttons(
             Button(_("Open PDM..."), _("Use a PDM that you have trained."), self.onOpenPdm),
             Button(_("Train PDM..."), _("From a folder of exported results or CAP .exnode models."), self.onTrainPdm),
+        )
+        tooltip = _("Find the borders with a network that you have trained. Press again for the shipped one.")
+        form.buttons(
+            Button(_("Own segmenter..."), tooltip, self.onSegmenter, checked=lambda: self.state["own_segmenter"])
         )
 
     def _priors(self) -> dict[str, str]:
@@ -162,6 +170,9 @@ class LVDeformationPanel(Panel):
         if self.state["fit"] or self.session.geometry.nodes():
             self.session.follow_inputs()
 
+    def onAnalyze(self) -> None:
+        self._steps[2].onTrack()
+
     def onSettings(self) -> None:
         self.withProgress(_("Updating"), self.logic.applySettings)
 
@@ -184,6 +195,10 @@ class LVDeformationPanel(Panel):
     def onOpenPdm(self) -> None:
         path = askForFile(_("PDM"), _("PDM files") + " (*.npz)")
         self.withProgress(_("Updating"), lambda progress: self.logic.usePdm(path, progress))
+
+    def onSegmenter(self) -> None:
+        path = None if self.state["own_segmenter"] else askForFile(_("Segmenter"), _("Segmenter files") + " (*.npz)")
+        self.withProgress(_("Updating"), lambda progress: self.logic.useSegmenter(path, progress))
 
     def onTrainPdm(self) -> None:
         source = askForFolder(_("Folder that holds the subjects"))

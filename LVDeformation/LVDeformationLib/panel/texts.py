@@ -21,9 +21,12 @@ def imagesText(logic: LVDeformationLogic) -> str:
     text = _("{count} series of {frames} frames.").format(count=len(loops), frames=_span([x["frames"] for x in loops]))
     if intervals := [loop["rr_ms"] for loop in loops if loop["rr_ms"]]:
         text += " " + _("RR {interval} ms.").format(interval=_span(intervals))
+    elif not any(loop["time_ms"] for loop in loops) and not logic.state["frame_ms"] and not logic.state["rr_ms"]:
+        text += " " + _("They state no frame times.")
     if excluded := logic.state["excluded_series"]:
         text += " " + _("Left out: {names}.").format(names=escape(", ".join(excluded)))
-    return _lines(text, warningText(logic.state["image_warnings"]))
+    about = logic.state["image_warnings"]
+    return _lines(text, warningText(about) if logic.state["modality"] == "echo2d" else escape(" ".join(about)))
 
 
 def geometryText(logic: LVDeformationLogic) -> str:
@@ -72,7 +75,7 @@ def summaryNotes(result: Result) -> str:
     warnings = list(result.warnings)
     if result.settings.method == "prior-mean":
         warnings.append(_("This is the population's mean motion. None of it was measured in this heart."))
-    return _lines(warningText(warnings), f"<small>{note}</small>")
+    return _lines(warningText(warnings), f"<small>{note} {escape(' '.join(result.notes))}</small>")
 
 
 def _summaryRow(row: Row) -> str:

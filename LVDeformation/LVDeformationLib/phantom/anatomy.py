@@ -7,6 +7,7 @@ from scipy.interpolate import griddata
 from scipy.ndimage import gaussian_filter, maximum_filter
 
 from LVCommon.arrays import BoolArray, FloatArray, IntArray
+from LVDeformationLib.segmentation.segmenter import BACKGROUND, CAVITY, RV, WALL
 from LVDeformationLib.ventricle.mesh import ENDO, EPI, material_grid
 from LVDeformationLib.ventricle.model import Ventricle
 
@@ -25,7 +26,7 @@ class HeartTissue:
     """Brightness by ED position, on a 1 mm grid (x, y, z) that starts at `corner`; `OUTSIDE` beyond the pericardium.
 
     `relaxed` is the look at ED and `squeezed` that in a normal end-systole. `lining` marks the voxels near the
-    endocardium, and `surroundings` those that the heart can reach.
+    endocardium, and `surroundings` those that the heart can reach. `labels` are as an expert would draw them.
     """
 
     corner: FloatArray
@@ -33,6 +34,7 @@ class HeartTissue:
     squeezed: FloatArray
     lining: BoolArray
     surroundings: BoolArray
+    labels: IntArray
 
     def cells(self, points: FloatArray) -> IntArray:
         """Flat indices (...) of the voxels nearest to `points` (3, ...)."""
@@ -73,7 +75,8 @@ def heart_tissue(ventricle: Ventricle, muscle: float, texture: float, rng: np.ra
         return np.where(inside, filled, OUTSIDE).astype(np.float32)
 
     lining, surroundings = (np.abs(endo) < 4) & (x > -4), maximum_filter(inside, 15)
-    return HeartTissue(corner, look(1.0), look(PAPILLARY_GROWTH), lining, surroundings)
+    labels = np.select([x < 0, endo < 0, epi < 0, right < -3], [BACKGROUND, CAVITY, WALL, RV], BACKGROUND)
+    return HeartTissue(corner, look(1.0), look(PAPILLARY_GROWTH), lining, surroundings, labels)
 
 
 def chest(points: FloatArray, radius_mm: float) -> FloatArray:

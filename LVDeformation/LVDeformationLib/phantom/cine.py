@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-from LVCommon.arrays import FloatArray
+from LVCommon.arrays import FloatArray, IntArray
 from LVCommon.frames import HeartFrame
 from LVCommon.progress import Progress, silent
 from LVCommon.sampling import interpolate
@@ -84,6 +84,13 @@ def cine_phantom(
     heart: MovingHeart, scan: Scan = USUAL_SCAN, progress: Progress = silent, prepare: Preparation | None = None
 ) -> CineStudy:
     """A short-axis stack from above the base to the apex, then the long-axis views."""
+    return labelled_phantom(heart, scan, progress, prepare)[0]
+
+
+def labelled_phantom(
+    heart: MovingHeart, scan: Scan = USUAL_SCAN, progress: Progress = silent, prepare: Preparation | None = None
+) -> tuple[CineStudy, IntArray]:
+    """Return the study of `cine_phantom`, and the true labels (series, frames, rows, columns) in mid-slice."""
     rng = np.random.default_rng(scan.seed)
     ventricle, rr_ms = heart.ventricle, float(heart.clock.rr_ms or 0)
     tissue = heart_tissue(ventricle, scan.muscle, scan.texture, rng)
@@ -96,10 +103,11 @@ def cine_phantom(
     places = _samples(layers)
     still = chest(np.moveaxis(places, 0, -1), radius_mm)
     phases = np.arange(scan.frames) / scan.frames
-    frames = []
+    frames, labels = [], []
     for phase, origins in zip(phases, _origins(heart, tissue, layers, phases * rr_ms), strict=True):
         progress(phase, "Generating cine images")
         image = _look_up(tissue, _samples(origins), _squeeze(heart, phase * rr_ms))
+        labels.append(tissue.labels.take(tissue.cells(origins.mean(axis=2))).astype(np.uint8))
         flow = scan.flow * smooth_noise((len(planes), size, size), (0.3, *[4 / scan.pixel_mm] * 2), rng)[:, None]
         outside = image < 0
         image = np.where(outside, still, image + flow * (np.abs(image - BLOOD) < 0.12))
@@ -110,12 +118,11 @@ def cine_phantom(
         frames.append(np.hypot(gaussian_filter(image, (0, 0.6, 0.6)) + noise[0], noise[1]))
     loops = np.rint(WHITE * np.stack(frames, axis=1)).astype(np.uint16)
     beats = np.round(rr_ms * rng.normal(1, scan.rr_spread, len(planes)), 3).tolist()
-    return CineStudy(
-        tuple(
-            CineSeries(name=name, frames=loop, plane=plane, time_ms=phases * beat, rr_ms=beat)
-            for name, loop, plane, beat in zip(names, loops, planes, beats, strict=True)
-        )
+    series = tuple(
+        CineSeries(name=name, frames=loop, plane=plane, time_ms=phases * beat, rr_ms=beat)
+        for name, loop, plane, beat in zip(names, loops, planes, beats, strict=True)
     )
+    return CineStudy(series), np.stack(labels, axis=1)
 
 
 def scan_planes(ventricle: Ventricle, scan: Scan = USUAL_SCAN) -> Iterator[tuple[str, ImagePlane]]:

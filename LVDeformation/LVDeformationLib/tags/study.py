@@ -11,6 +11,7 @@ from LVCommon.progress import Progress, silent
 from LVDeformationLib.images.series import CineSeries, CineStudy
 from LVDeformationLib.motion.clock import Clock
 from LVDeformationLib.motion.observations import Observations
+from LVDeformationLib.segmentation.stack import middle_of
 from LVDeformationLib.tags.follower import TaggedSeries
 from LVDeformationLib.tags.pattern import TagPattern, find_tag_pattern
 from LVDeformationLib.tags.tracker import TagTracks, track_tags
@@ -63,6 +64,11 @@ def tag_patterns(study: CineStudy, ventricle: Ventricle) -> dict[str, TagPattern
     """The pattern of each tagged series, by name."""
     center = ventricle.frame.to_patient([ventricle.length_mm / 2, 0, 0])
     return {series.name: pattern for series in study.series if (pattern := find_tag_pattern(series, center))}
+
+
+def without_tagged(study: CineStudy) -> CineStudy:
+    """Return the study's plain loops, before it is known where the heart is."""
+    return replace(study, series=tuple(each for each in study.series if not find_tag_pattern(each, middle_of(each))))
 
 
 def track_tagged_series(

@@ -64,6 +64,12 @@ def aligned_views(
     return shown, tuple(warnings)
 
 
+def matched_views(study: CineStudy, wall: WallLattice, clock: Clock, shifts: Mapping[str, FloatArray]) -> list[View]:
+    """Return the slices that show the wall, for a mesh that is already known to lie on these bright-blood images."""
+    views = [view if known else _aligned(view, 1) for view, known in _placed(study, wall, clock, shifts)]
+    return [view for view in views if _agreement([view], 1) >= LEAST_SLICE_AGREEMENT]
+
+
 def _placed(
     study: CineStudy, wall: WallLattice, clock: Clock, shifts: Mapping[str, FloatArray]
 ) -> list[tuple[View, bool]]:

@@ -23,10 +23,15 @@ SLIP_PIXELS = 0.4  # However little the ring moves, the still chest in its patch
 HINGE_INSET = np.array([0, 0.02, 0.35])  # In material coordinates: the wall's end fills the patch, not the leaflet.
 
 
+def passes_through_ring(view: View) -> bool:
+    """Return whether this is a long-axis view that shows a hinge on either side."""
+    off_center_mm = abs(view.plane.distance(view.wall.ventricle.frame.origin))
+    return bool(view.is_long_axis and off_center_mm <= NEAR_CENTER_MM * view.wall.scale)
+
+
 def track_hinges(view: View) -> Markers:
     """Follow them by their own patches, since the ring moves too fast for the warp to find it unguided."""
-    off_center_mm = abs(view.plane.distance(view.wall.ventricle.frame.origin))
-    if view.leaps or not view.is_long_axis or off_center_mm > NEAR_CENTER_MM * view.wall.scale:
+    if view.leaps or not passes_through_ring(view):
         return Markers()
     ventricle, scale, endo = view.wall.ventricle, view.wall.scale, view.outlines[0]
     ring = endo.select((endo.material[:, 1] == 0) & view.is_steep(endo.normal))

@@ -22,6 +22,7 @@ PAPILLARY_DEPTH_MM = 3.0
 LEAST_SD_MM = 0.6
 LEAST_TURNING_SLIP_MM = 1.0  # A landmark that seems still may be blood swirling in a groove of a wall that turns.
 MOST_PER_SLICE = 8
+LEAST_TEXTURE = 0.025  # Change of brightness for each mm along the wall, as a fraction of that from muscle to blood.
 APEX_LEVEL = 0.93
 LEAST_LEVEL = 0.14  # Tissue nearer the base leaves a short-axis slice, and in a long-axis one the leaflets pass it.
 SEPTUM_HALF_TURN = (0.08, 0.3)  # The range of u, to either side of mid-septum, in which the RV wall can join.
@@ -87,6 +88,11 @@ def _corners(view: View) -> FloatArray:
     joins_rv = (np.abs(depths.past_epi) < 1.5 * scale) & (turn > SEPTUM_HALF_TURN[0]) & (turn < SEPTUM_HALF_TURN[1])
     allowed = (inner | (joins_rv & (not view.is_long_axis))) & view.shows(points) & view.is_steep(depths.normal)
     allowed &= depths.material[:, 1] > LEAST_LEVEL
+    # A smooth ring has corners too, made of noise and of its own curvature, but nothing in them turns with the wall.
+    along = unit(np.cross(view.plane.normal, depths.normal)) @ view.axes.T
+    broad = gaussian_filter(slopes, 1.0, axes=(0, 1))  # Without the pixels' staircase.
+    texture = gaussian_filter(np.vecdot(broad, along.reshape(slopes.shape)) ** 2, CORNER_WINDOW_MM / GRID_MM)
+    allowed &= np.sqrt(texture).ravel() > LEAST_TEXTURE * GRID_MM * abs(np.median(np.subtract(*view.cavity_and_wall())))
     ranked = np.flatnonzero(allowed)[np.argsort(-np.linalg.eigvalsh(tensor[allowed])[:, 0], kind="stable")]
     return points[ranked[spread_out(depths.foot[ranked], SPACING_MM * scale)[:MOST_PER_SLICE]]]
 

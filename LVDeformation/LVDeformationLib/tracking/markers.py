@@ -7,6 +7,7 @@ import numpy as np
 
 from LVCommon.arrays import BoolArray, FloatArray, unit
 from LVCommon.errors import InputError
+from LVCommon.quoting import quoted
 from LVDeformationLib.images.series import CineSeries
 from LVDeformationLib.motion.observations import Markers
 from LVDeformationLib.motion.result import Motion
@@ -33,7 +34,7 @@ def track_marker(images: Images, label: str, clicks: Mapping[int, FloatArray], g
     for frame, point in clicks.items():
         pins[frame] = (np.asarray(point) - origin) @ np.linalg.pinv(steps)
         if not ((pins[frame] > -1) & (pins[frame] < images.frames.shape[1:])).all():
-            raise InputError(f"Marker {label} lies outside the image. Place it on the heart.")
+            raise InputError(f"Marker {quoted(label)} lies outside the image. Place it on the heart.")
     expected = None
     if guide is not None:
         first = min(clicks)

@@ -1,6 +1,6 @@
 """Place and track markers and borders in a whole study."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 
 from LVCommon.arrays import FloatArray
@@ -9,7 +9,7 @@ from LVDeformationLib.images.series import CineStudy
 from LVDeformationLib.motion.clock import Clock
 from LVDeformationLib.motion.observations import Borders, Markers, Observations
 from LVDeformationLib.motion.result import Motion
-from LVDeformationLib.tracking.alignment import aligned_views
+from LVDeformationLib.tracking.alignment import aligned_views, matched_views
 from LVDeformationLib.tracking.borders import borders_of_slice
 from LVDeformationLib.tracking.hinges import track_hinges
 from LVDeformationLib.tracking.landmarks import landmarks_of_slice
@@ -38,25 +38,32 @@ def track_study(
     slice_shifts: Mapping[str, FloatArray],
     estimate: Callable[[Observations], Motion] | None = None,
     progress: Progress = silent,
+    outlined: Collection[str] = (),
 ) -> Tracking:
     """Track every loop that shows the ED `ventricle`.
 
     `slice_shifts` are the breath-hold shifts known from the geometry, by series name; the others are found from the
     images. `estimate` fits a motion to what has been seen so far, which then guides the search for the rest. Without
-    it only markers are tracked, unguided, which is all that Remme's method takes.
+    it only markers are tracked, unguided, which is all that Remme's method takes. The series named in `outlined`
+    have their borders on every frame already, so only what slides along the wall is read from them.
     """
     wall = WallLattice(ventricle)
-    views, warnings = aligned_views(study, wall, clock, slice_shifts)
+    warnings: tuple[str, ...] = ()
+    if outlined:
+        views = matched_views(study, wall, clock, slice_shifts)
+        views = [view for view in views if not (estimate and view.leaps and view.series.name in outlined)]
+    else:
+        views, warnings = aligned_views(study, wall, clock, slice_shifts)
     shifts = {view.series.name: view.shift for view in views}
     progress(0, "Tracking the mitral ring")
     hinges = Markers.join(map(track_hinges, views))
     registrations = [Registration(view) for view in views]  # Meanwhile the guide's prior is still being built.
-    guide = estimate(Observations(hinges, slice_shifts=shifts)) if estimate else None
+    guide = estimate(Observations(hinges, slice_shifts=shifts)) if estimate and (views or study.volumes) else None
     motions, borders = [], []
     for number, registration in enumerate(registrations):
         progress(RING_SHARE + (1 - RING_SHARE) * number / len(views), "Tracking the wall")
         motions.append(SliceMotion.track(registration, guide))
-    if estimate and motions and not len(hinges):
+    if estimate and motions and not len(hinges) and not outlined:
         # So far the base has descended as the prior's does, which in a weak heart would cost the basal slices.
         guide = estimate(Observations(borders=Borders.join(map(borders_of_slice, motions)), slice_shifts=shifts))
         motions = [
@@ -66,7 +73,7 @@ def track_study(
         borders = [ring_bounds(motion, guide, slice_gap_mm(views)) for motion in motions]
     markers = [hinges, *(landmarks_of_slice(motion) for motion in motions if motion.view.series in study.series)]
     markers += [track_volume(volume, wall, clock, guide) for volume in study.volumes]
-    borders += map(borders_of_slice, motions if estimate else ())
+    borders += [borders_of_slice(motion) for motion in motions if estimate and motion.view.series.name not in outlined]
     return Tracking(Observations(Markers.join(markers), Borders.join(borders), slice_shifts=shifts), warnings)
 
 

@@ -6,8 +6,11 @@ import numpy as np
 
 from LVCommon.arrays import FloatArray, unit
 from LVDeformationLib.ventricle.cloud import Cloud
+from LVDeformationLib.ventricle.geometry import Borders
 from LVDeformationLib.ventricle.ideal import WIDEST_LEVEL
-from LVDeformationLib.ventricle.slices import principal_axes
+from LVDeformationLib.ventricle.mesh import ENDO
+from LVDeformationLib.ventricle.model import SHORT_AXIS_COSINE
+from LVDeformationLib.ventricle.slices import NO_SLICE, PARALLEL_COSINE, principal_axes
 
 # Lengths are an adult's, and are multiplied by the cloud's scale.
 MISFIT_MM = 2.5
@@ -20,6 +23,10 @@ APEX_WALL_RATIO, APEX_WALL_SD_MM = 0.7, 1.5
 WIDEST_LEVEL_SD = 0.08
 ELONGATION, LOG_ELONGATION_SD = 3.1, 0.2
 """Cavity length over radius."""
+STACK_TILT_SD = 0.08
+"""Radians between the long axis and a stack's normal. It settles a round ventricle; a long one overrules it."""
+LONGEST_CAP = 0.6
+"""How far the cavity reaches beyond its last contour, in radii of that contour."""
 SEARCH_POINTS = 200
 SEARCH_STEPS, FINAL_STEPS = 8, 15
 DIFFERENCE_STEP = 1e-5
@@ -38,18 +45,25 @@ class Ellipsoids:
     apex_wall: float
 
 
-def fit_ellipsoids(cloud: Cloud, apex: FloatArray, base: FloatArray) -> Ellipsoids:
-    """Fit to the cloud and to the landmarks ``apex`` and ``base``, each (k, 3) and possibly empty."""
+def fit_ellipsoids(cloud: Cloud, borders: Borders) -> Ellipsoids:
+    """Fit to the cloud, and to whichever landmarks the ``borders`` have."""
+    apex, base = borders.apex, borders.base
     center, axes, _ = principal_axes(cloud.points)
+    sparse, normal = slice(None, None, -(-len(cloud.points) // SEARCH_POINTS)), _stack_normal(cloud)
+
+    def trial(direction: FloatArray) -> tuple[Ellipsoids, float]:
+        return _Problem(cloud, sparse, direction, apex, base, normal).solve(None, SEARCH_STEPS)
+
     if len(apex) or len(base):
         tip, ring = (marks.mean(axis=0) if len(marks) else center for marks in (apex, base))
-        directions = [unit(tip - ring)]
+        best, _ = trial(unit(tip - ring))
     else:
-        directions = [axis * _narrowing_side(cloud.points - center, axis) for axis in axes]
-    sparse = slice(None, None, -(-len(cloud.points) // SEARCH_POINTS))
-    trials = [_Problem(cloud, sparse, direction, apex, base).solve(None, SEARCH_STEPS) for direction in directions]
-    best, _ = min(trials, key=lambda trial: trial[1])
-    return _Problem(cloud, slice(None), best.axis, apex, base).solve(best, FINAL_STEPS)[0]
+        starts = axes if normal is None else [normal, *axes]
+        best, _ = min((trial(_towards_narrow_end(cloud, axis)) for axis in starts), key=lambda each: each[1])
+        # An ellipsoid fits almost as well upside down, and the axis may have turned far from where it started.
+        if (direction := _towards_narrow_end(cloud, best.axis)) @ best.axis < 0:
+            best, _ = trial(direction)
+    return _Problem(cloud, slice(None), best.axis, apex, base, normal).solve(best, FINAL_STEPS)[0]
 
 
 def apex_layer(cloud: Cloud, apex: FloatArray, axis: FloatArray) -> float:
@@ -58,9 +72,33 @@ def apex_layer(cloud: Cloud, apex: FloatArray, axis: FloatArray) -> float:
     return float(not (beyond > LANDMARK_SD_MM * cloud.scale).any())
 
 
-def _narrowing_side(centered: FloatArray, axis: FloatArray) -> float:
+def stack_apex(cloud: Cloud, ellipsoids: Ellipsoids) -> FloatArray:
+    """Return an epicardial apex (1, 3) if the ellipsoids run on too far beyond a short-axis stack, or else (0, 3).
+
+    The last contour of a blunt or aneurysmal ventricle is wide, and an ellipsoid through it would be far too long.
+    """
+    normal, inner = _stack_normal(cloud), (cloud.layers == ENDO) & (cloud.slices != NO_SLICE)
+    if normal is None or abs(normal @ ellipsoids.axis) < SHORT_AXIS_COSINE or not inner.any():
+        return np.empty((0, 3))
+    last = cloud.slices[inner][np.argmax(cloud.points[inner] @ normal * np.sign(normal @ ellipsoids.axis))]
+    contour = cloud.points[inner & (cloud.slices == last)]
+    center = contour.mean(axis=0)
+    depth = LONGEST_CAP * np.linalg.norm(contour - center, axis=1).mean() + LANDMARK_SD_MM * cloud.scale
+    if (center - ellipsoids.center) @ ellipsoids.axis + depth > ellipsoids.semi_axis:
+        return np.empty((0, 3))
+    return center[None] + (depth + ellipsoids.apex_wall) * ellipsoids.axis
+
+
+def _towards_narrow_end(cloud: Cloud, axis: FloatArray) -> FloatArray:
+    centered = cloud.points - cloud.points.mean(axis=0)
     along = centered @ axis
-    return -1.0 if along @ np.linalg.norm(centered - along[:, None] * axis, axis=1) > 0 else 1.0
+    return -axis if along @ np.linalg.norm(centered - along[:, None] * axis, axis=1) > 0 else axis
+
+
+def _stack_normal(cloud: Cloud) -> FloatArray | None:
+    """The normal (3,) of the slices, if there are several and all are parallel."""
+    normals = np.array([principal_axes(cloud.points[cloud.slices == n])[1][2] for n in range(cloud.slices.max() + 1)])
+    return normals[0] if len(normals) > 1 and np.abs(normals @ normals[0]).min() > PARALLEL_COSINE else None
 
 
 class _Problem:
@@ -69,7 +107,15 @@ class _Problem:
     The unknowns are the center (3), the axis's slopes (2), log semi-axis, log radius, wall and apical wall.
     """
 
-    def __init__(self, cloud: Cloud, chosen: slice, axis: FloatArray, apex: FloatArray, base: FloatArray) -> None:
+    def __init__(
+        self,
+        cloud: Cloud,
+        chosen: slice,
+        axis: FloatArray,
+        apex: FloatArray,
+        base: FloatArray,
+        stack_normal: FloatArray | None,
+    ) -> None:
         self.origin, self.scale = cloud.points.mean(axis=0), cloud.scale
         self.axes = np.vstack([axis, np.linalg.svd(axis[None])[2][1:]])
         self.points, self.layers = self._local(cloud.points[chosen]), cloud.layers[chosen]
@@ -77,6 +123,7 @@ class _Problem:
         self.apex = self._local(apex.mean(axis=0)) if len(apex) else None
         self.apex_layer = apex_layer(cloud, apex.mean(axis=0), axis) if len(apex) else 1.0
         self.base = self._local(base.mean(axis=0)) if len(base) else None
+        self.stack_normal = None if stack_normal is None else self.axes @ stack_normal
 
     def solve(self, start: Ellipsoids | None, steps: int) -> tuple[Ellipsoids, float]:
         unknowns = self._first_guess() if start is None else self._unknowns(start)
@@ -134,4 +181,6 @@ class _Problem:
             rows.append((center + (semi_axis + self.apex_layer * apex_wall) * axis - self.apex) / LANDMARK_SD_MM)
         if self.base is not None:
             rows.append((center + top * axis - self.base) / (2 * LANDMARK_SD_MM))
+        if self.stack_normal is not None:
+            rows.append(np.cross(axis, self.stack_normal) / STACK_TILT_SD)
         return np.hstack(rows)

@@ -109,7 +109,7 @@ def _corners(surface: Surface) -> Oriented:
 def _without_caps(endo: Oriented, epi: Oriented) -> Borders:
     """Leave out the faces that close the cavity and the wall at the base: they are no borders of muscle."""
     closed = Borders(endo[0], epi[0])
-    ellipsoids = fit_ellipsoids(gather(closed), closed.apex, closed.base)
+    ellipsoids = fit_ellipsoids(gather(closed), closed)
     axis = ellipsoids.axis
     middle = np.mean(np.quantile(endo[0] @ axis, [0, 1]))
     inner, outer = (

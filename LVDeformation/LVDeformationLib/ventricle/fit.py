@@ -11,7 +11,7 @@ from LVCommon.surfaces import face_area_vectors
 from LVCommon.units import MM3_PER_ML
 from LVDeformationLib.ventricle.base_plane import plane_over_borders, plane_through_ring
 from LVDeformationLib.ventricle.cloud import Cloud, gather
-from LVDeformationLib.ventricle.ellipsoids import Ellipsoids, apex_layer, fit_ellipsoids
+from LVDeformationLib.ventricle.ellipsoids import Ellipsoids, apex_layer, fit_ellipsoids, stack_apex
 from LVDeformationLib.ventricle.geometry import Borders
 from LVDeformationLib.ventricle.ideal import ideal_ventricle
 from LVDeformationLib.ventricle.mesh import ENDO, MID_WALL, PARAMETERS_PER_NODE, Mesh
@@ -55,16 +55,24 @@ class VentricleFit:
     mass_error: float = 0.0
     slices: tuple[SliceShift, ...] = ()
     warnings: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
 
 
-def fit_ventricle(borders: Borders, mesh: Mesh | None = None) -> VentricleFit:
-    """Fit contours, surface points or about 15 guide points. Without epicardial points the wall is a typical one."""
+def fit_ventricle(borders: Borders, mesh: Mesh | None = None, base_sd_mm: float = MARKED_BASE_SD_MM) -> VentricleFit:
+    """Fit contours, surface points or about 15 guide points. Without epicardial points the wall is a typical one.
+
+    ``base_sd_mm`` is the uncertainty of the height of the base points, if there are any.
+    """
     cloud = gather(borders)
-    ellipsoids = fit_ellipsoids(cloud, borders.apex, borders.base)
+    ellipsoids = fit_ellipsoids(cloud, borders)
     _check_anatomy(ellipsoids, borders, cloud.scale)
+    if not len(borders.apex) and len(apex := stack_apex(cloud, ellipsoids)):
+        borders = replace(borders, apex=apex)
+        ellipsoids = fit_ellipsoids(cloud, borders)
     template, base_slopes = _template(ellipsoids, cloud, borders, mesh or Mesh())
     base_guessed = cloud.is_sparse and not len(borders.base)
-    base_sd_mm = MARKED_BASE_SD_MM if len(borders.base) else GUESSED_BASE_SD_MM if base_guessed else OUTLINED_BASE_SD_MM
+    if not len(borders.base):
+        base_sd_mm = GUESSED_BASE_SD_MM if base_guessed else OUTLINED_BASE_SD_MM
     cloud = _with_landmarks(cloud, borders, ellipsoids)
     parameters, deviations, misses, slices = refine(template, shape_prior(template, base_slopes, cloud.scale), cloud)
     ventricle = _on_own_axis(replace(template, parameters=parameters))
@@ -75,8 +83,8 @@ def fit_ventricle(borders: Borders, mesh: Mesh | None = None) -> VentricleFit:
             "the left ventricle, and come from the same frame of the beat."
         )
     errors = _volume_errors(template, parameters, deviations, base_sd_mm, cloud.scale)
-    warnings = _warnings(misses, slices, cloud.scale) + ((BASE_GUESSED,) if base_guessed else ())
-    return VentricleFit(ventricle, float(misses.mean()), *errors, slices, warnings)
+    warnings = _warnings(misses, cloud.scale) + ((BASE_GUESSED,) if base_guessed else ())
+    return VentricleFit(ventricle, float(misses.mean()), *errors, slices, warnings, _notes(slices, cloud.scale))
 
 
 def _check_anatomy(ellipsoids: Ellipsoids, borders: Borders, scale: float) -> None:
@@ -93,7 +101,7 @@ def _check_anatomy(ellipsoids: Ellipsoids, borders: Borders, scale: float) -> No
     offsets = np.vstack([borders.endo, borders.epi]) - ellipsoids.center
     radii = np.linalg.norm(np.cross(offsets, ellipsoids.axis), axis=1)[np.argsort(offsets @ ellipsoids.axis)]
     ends = max(len(radii) // 8, 2)
-    if radii[:ends].mean() < UPSIDE_DOWN * radii[-ends:].mean():
+    if len(borders.apex) + len(borders.base) and radii[:ends].mean() < UPSIDE_DOWN * radii[-ends:].mean():
         raise InputError("The wall closes at the base landmark and is open at the apex. Swap the apex and base labels.")
     for kind in ("rv", "apex", "base"):
         offsets = getattr(borders, kind) - ellipsoids.center
@@ -182,10 +190,13 @@ def _volume_errors(
     return float(np.hypot(cavity_error, base_error)), float(np.hypot(wall_error, base_error))
 
 
-def _warnings(misses: FloatArray, slices: tuple[SliceShift, ...], scale: float) -> tuple[str, ...]:
-    warnings = []
-    if (strays := np.mean(misses > STRAY_MISS_MM * scale)) > STRAY_SHARE:
-        warnings.append(f"{strays:.0%} of the border points lie far from the fitted wall and were all but ignored.")
-    if (largest := max((np.linalg.norm(each.shift) for each in slices), default=0)) > LARGE_SHIFT_MM * scale:
-        warnings.append(f"Slices of the geometry were shifted by up to {largest:.1f} mm to align their breath-holds.")
-    return tuple(warnings)
+def _warnings(misses: FloatArray, scale: float) -> tuple[str, ...]:
+    if (strays := np.mean(misses > STRAY_MISS_MM * scale)) <= STRAY_SHARE:
+        return ()
+    return (f"{strays:.0%} of the border points lie far from the fitted wall and were all but ignored.",)
+
+
+def _notes(slices: tuple[SliceShift, ...], scale: float) -> tuple[str, ...]:
+    if (largest := max((np.linalg.norm(each.shift) for each in slices), default=0)) <= LARGE_SHIFT_MM * scale:
+        return ()
+    return (f"Slices of the geometry were shifted by up to {largest:.1f} mm to align their breath-holds.",)

@@ -9,6 +9,8 @@ from LVCommon.units import MM3_PER_ML
 from LVDeformationLib.ventricle.mesh import ENDO, EPI, Mesh, on_layer
 
 MYOCARDIUM_G_PER_ML = 1.05
+LINING_RANGE = (-0.6, 0.6)
+"""In wall thicknesses: how far the visible endocardium may lie from that of the compact wall."""
 
 
 def cavity_volume_ml(mesh: Mesh, parameters: FloatArray) -> FloatArray:
@@ -16,6 +18,17 @@ def cavity_volume_ml(mesh: Mesh, parameters: FloatArray) -> FloatArray:
     bases, weights = _endocardial_quadrature(mesh)
     # Seen from the ring's center the fan is edge-on, so it adds nothing to the divergence integral.
     return _triple_products(bases, parameters) @ weights
+
+
+def with_cavity(mesh: Mesh, parameters: FloatArray, cavity_ml: FloatArray) -> FloatArray:
+    """Return shapes (T, size, 3) whose endocardium has moved across the wall until it encloses ``cavity_ml`` (T,)."""
+    endo, epi = np.split(parameters, 2, axis=-2)
+    across = np.concatenate([epi - endo, np.zeros_like(epi)], axis=-2)
+    depth, step = np.zeros((len(parameters), 1, 1)), 1e-3
+    for _ in range(3):
+        volume, deeper = (cavity_volume_ml(mesh, parameters + (depth + more) * across) for more in (0, step))
+        depth = np.clip(depth + (step * (cavity_ml - volume) / (deeper - volume))[:, None, None], *LINING_RANGE)
+    return parameters + depth * across
 
 
 def wall_volume_ml(mesh: Mesh, parameters: FloatArray) -> FloatArray:

@@ -19,8 +19,8 @@ from Testing.gui.deformation_scenes import HEART, TRUTH, on_wall, total
 from Testing.validation.tagged_phantom import tagged_phantom
 
 
-def analyze(user, logic):
-    user.click("Track and analyze")
+def analyze(user, logic, button="Track and analyze"):
+    user.click(button)
     assert user.sees(f"<b>{total(logic.result(), 'ef_percent'):.1f}</b>"), "The headline numbers are out of sight"
     assert slicer.modules.sequences.toolBar().activeBrowserNode() is logic.session.timeline.browser
 
@@ -29,9 +29,9 @@ def sample(user):
     logic = user.open("LVDeformation")
     user.click("Load sample data")
     user.screenshot("deformation-sample")
-    user.click("Track and analyze", cancel=True)
+    user.click("Analyze", cancel=True)
     assert logic.result() is None
-    analyze(user, logic)
+    analyze(user, logic, "Analyze")
     user.screenshot("deformation-results")
     assert_near_truth(logic, gls_percent=3, gcs_percent=3, ef_percent=5)
     assert_legend_fits(user)
@@ -58,6 +58,25 @@ def sample(user):
     user.close_scene()
     assert user.sees("Load sample data")
     assert user.sees("Add all loaded"), "Closing the scene left the first steps folded"
+
+
+def unaided_and_corrected(user):
+    dicom_module.load(user, write_cine_dicom(user.folder / "cine", cine_phantom(HEART, Scan(frames=12)).series))
+    logic = user.open("LVDeformation")
+    user.click("Add all loaded")
+    analyze(user, logic, "Analyze")
+    assert_near_truth(logic, gls_percent=3, gcs_percent=3, ef_percent=4)
+    before, series = total(logic.result(), "esv_ml"), logic.state["shown_Red"]
+    user.click("Correct borders")
+    endo = logic.borders(series)["endo"]
+    target = endo[0] + 0.3 * (endo[0] - endo.mean(axis=0))
+    user.drag_in("Red", endo[0], target)
+    assert np.linalg.norm(logic.borders(series)["endo"] - target, axis=1).min() < 1
+    assert total(logic.result(), "esv_ml") > before
+    user.reach("Correct borders")
+    user.screenshot("deformation-borders")
+    user.click("Undo all")
+    assert abs(total(logic.result(), "esv_ml") - before) < 0.01
 
 
 def dicom_module_and_clicks(user):

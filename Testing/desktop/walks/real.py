@@ -34,10 +34,24 @@ def cine(user):
     user.screenshot("real-cine-ed")
     deformation.analyze(user, logic)
     user.screenshot("real-cine-result")
+    return same_as_command(user, logic, nodes, f"--images={images}", f"--geometry={geometry}")
+
+
+def cine_unaided(user):
+    images = user.data("cine-mr-bivme") / "dicom"
+    nodes = dicom_module.load(user, images)
+    logic = user.open("LVDeformation")
+    user.click("Add all loaded")
+    deformation.analyze(user, logic, "Analyze")
+    user.screenshot("real-cine-unaided")
+    return same_as_command(user, logic, nodes, f"--images={images}")
+
+
+def same_as_command(user, logic, nodes, *inputs):
     assert len(user.play(logic.session.timeline.browser)) > 2, "The heart does not beat"
     user.click("Export results...", user.folder)
 
-    arguments = ["analyze", f"--images={images}", f"--geometry={geometry}", f"--out={user.folder / 'command'}"]
+    arguments = ["analyze", *inputs, f"--out={user.folder / 'command'}"]
     with contextlib.redirect_stderr(io.StringIO()) as progress:  # Slicer would log it as errors.
         assert lvdeformation(arguments) == 0, progress.getvalue()
     panel, command = (

@@ -1,0 +1,213 @@
+"""Join the network's contours with the user's geometry, and find ED among them."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from LVCommon.arrays import FloatArray
+from LVCommon.progress import Progress
+from LVDeformationLib.analysis.reference import is_whole
+from LVDeformationLib.analysis.schedule import Schedule
+from LVDeformationLib.analysis.settings import Settings
+from LVDeformationLib.images.series import FULL_LOOP_FRAMES, CineStudy
+from LVDeformationLib.motion.clock import Clock
+from LVDeformationLib.segmentation.contours import Contours
+from LVDeformationLib.segmentation.drawn import (
+    SIDES,
+    Correction,
+    blank_stack,
+    mismatch_mm,
+    with_corrections,
+    with_drawn,
+    with_style_of,
+)
+from LVDeformationLib.segmentation.segment import segment_study
+from LVDeformationLib.segmentation.segmenter import Segmenter
+from LVDeformationLib.tags.study import without_tagged
+from LVDeformationLib.ventricle.cloud import MOST_GUIDE_POINTS
+from LVDeformationLib.ventricle.geometry import Borders, Geometry, pooled
+from LVDeformationLib.ventricle.slices import find_slices, principal_axes
+
+# Lengths in mm, for an adult.
+MAX_MISMATCH_MM = 3.5
+"""A geometry further than this from the network's contours is of another heart, or the network has failed."""
+CLEARLY_NEARER_MM = 0.7
+"""Untimed borders are of ED, unless they lie this much nearer to another frame's, and under half as far from them."""
+FIRST_FRAME_BONUS, GIVEN_FRAME_BONUS = 0.03, 0.08
+"""ED is the first frame, or one that the user outlined, unless another's cavity is fuller by this fraction."""
+DRAWN_ES_BEATS = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Outlined:
+    """The stack's ``contours``, the user's among them, on the frames at the study times ``time_ms`` (T,).
+
+    ``given`` has the user's geometry of each frame, and ``loose`` that part of it which is no contour of the stack.
+    """
+
+    contours: Contours
+    time_ms: FloatArray
+    ed_frame: int
+    given: dict[int, Borders]
+    loose: dict[int, Borders]
+    notes: tuple[str, ...] = ()
+
+    @property
+    def is_all_in_stack(self) -> bool:
+        """Whether nothing but the stack says where the wall or its base is."""
+        return not any(len(each.endo) or len(each.base) for each in self.loose.values())
+
+    def es_frame(self, clock: Clock) -> int:
+        """Return the frame with the least cavity; or one near it that the user outlined, since theirs wins."""
+        volumes = self.contours.cavity_ml.copy()
+        volumes[self.ed_frame] = np.inf
+        near = clock.gap_ms(self.time_ms, self.time_ms[volumes.argmin()]) < DRAWN_ES_BEATS * clock.beat_ms
+        drawn = near & self.contours.drawn[..., 0].any(axis=0) & np.isfinite(volumes)
+        return int(np.where(drawn, volumes, np.inf).argmin() if drawn.any() else volumes.argmin())
+
+    def ed_borders(self) -> Borders:
+        """Return what the ED mesh is fitted to. A surface that the user covered beyond the stack is theirs alone."""
+        contours, frame = self.contours, self.ed_frame
+        own, loose = contours.borders(frame), self.loose.get(frame, Borders())
+        endo, epi = (
+            getattr(self.given[frame], name)
+            if is_dense(getattr(loose, name))
+            else np.vstack([getattr(own, name), getattr(loose, name)])
+            for name in SIDES
+        )
+        rv = next((each.rv for each in (loose, *self.loose.values()) if len(each.rv)), own.rv)
+        return replace(loose, endo=endo, epi=epi, rv=rv)
+
+    def stack_base(self) -> FloatArray:
+        """Return the ring (n, 3) that closes the first slab at ED."""
+        contours, first = self.contours, self.contours.basal_slices[self.ed_frame]
+        return contours.points[first, self.ed_frame, 0, ::4] - contours.slabs_mm[first] / 2 * contours.axes[0]
+
+    def geometry(self, ed_borders: Borders, rr_ms: float | None) -> Geometry:
+        """Return every border that is used, with times, in a form that gives the same analysis again."""
+        moments = []
+        for frame, time_ms in enumerate(self.time_ms.tolist()):
+            contours = replace(self.contours.borders(frame), rv=np.empty((0, 3)))
+            loose = replace(self.loose.get(frame, Borders()), rv=np.empty((0, 3)))
+            borders = pooled([contours, loose])
+            if frame == self.ed_frame:
+                borders = (
+                    ed_borders if is_dense(loose.endo) else replace(ed_borders, endo=borders.endo, epi=borders.epi)
+                )
+            moments.append(replace(borders, time_ms=time_ms, frame=None, rr_ms=rr_ms))
+        return Geometry(tuple(moments))
+
+
+def is_dense(points: FloatArray) -> bool:
+    """Return whether the points (n, 3) of one surface outline it, and are not just guide points."""
+    return len(points) > MOST_GUIDE_POINTS / 2
+
+
+def plain_slices(schedule: Schedule, settings: Settings) -> CineStudy:
+    """Return the slices of cine MR or CT that have no tags and are not excluded."""
+    kept = tuple(each for each in schedule.study.series if each.name not in settings.excluded_slices)
+    return CineStudy() if settings.speckle else without_tagged(CineStudy(kept))
+
+
+def find_contours(
+    schedule: Schedule, settings: Settings, segmenter: Segmenter | None, progress: Progress
+) -> Contours | None:
+    """Return the network's contours on every frame, or None if there is no network or it sees no ventricle."""
+    if segmenter is None:
+        return None
+    series = plain_slices(schedule, settings).series
+    return segment_study(series, segmenter.network, Clock(schedule.rr_ms), schedule.time_ms, progress)
+
+
+def outline(
+    found: Contours, geometry: Geometry, corrections: Sequence[Correction], schedule: Schedule, ed_ms: float | None
+) -> Outlined | None:
+    """Return the network's contours with the user's in their place, or None if the two are not of one heart."""
+    timed, untimed = _by_frame(geometry, schedule)
+    whole = [frame for frame, each in timed.items() if _stands_alone(each, found)]
+    ed_frame, notes = _ed_frame(found, whole, schedule, ed_ms), []
+    if untimed:
+        frame = _frame_fitted(found, untimed, ed_frame)
+        timed[frame] = pooled([timed.get(frame, Borders()), untimed])
+        if frame != ed_frame:
+            notes.append(f"The geometry states no time. It fits frame {frame} (counted from 0), and was used there.")
+    # A few corrections may lie as far from the network's contours as they need to.
+    misses = [mismatch_mm(found, each)[frame] for frame, each in timed.items() if _stands_alone(each, found)]
+    if misses and np.median(misses) > MAX_MISMATCH_MM * found.scale:
+        return None
+    contours, loose = with_drawn(found, timed)
+    contours = with_corrections(with_style_of(contours, found, ed_frame), corrections)
+    if not contours.exists[..., 0].any(axis=0).all():
+        return None
+    return Outlined(contours, schedule.time_ms, ed_frame, timed, loose, tuple(notes))
+
+
+def outline_without_images(geometry: Geometry, schedule: Schedule, ed_ms: float | None) -> Outlined | None:
+    """Return the user's geometry as a stack, if it is short-axis contours on every frame and nothing else."""
+    moments, untimed = _by_frame(geometry, schedule)
+    whole = pooled([Borders(), *moments.values()])
+    if untimed and (len(untimed.endo) or len(untimed.base)):
+        return None
+    if len(moments) < len(schedule.time_ms) or not all(is_dense(each.endo) for each in moments.values()):
+        return None
+    if untimed:
+        moments[0] = pooled([moments[0], untimed])
+    first = moments[0].endo[:: len(moments[0].endo) // 1000 + 1]
+    if (
+        len(whole.base)
+        or not any(len(each.rv) for each in moments.values())
+        or (slices := find_slices(first)).max() < 1
+    ):
+        return None
+    _, (*_, normal), _ = principal_axes(first[slices == 0])
+    radii = np.linalg.norm(np.cross(whole.endo - whole.endo.mean(axis=0), normal), axis=1)
+    blank = blank_stack(moments, -normal * np.sign(np.cov(whole.endo @ normal, radii)[0, 1]), schedule.time_ms)
+    if blank is None:
+        return None
+    contours, loose = with_drawn(blank, moments)
+    if any(len(each.endo) for each in loose.values()):
+        return None
+    with_wall = np.flatnonzero(contours.exists[..., 1].any(axis=0)).tolist()
+    ed_frame = _ed_frame(contours, with_wall, schedule, ed_ms)
+    return Outlined(contours, schedule.time_ms, ed_frame, moments, loose) if ed_frame in with_wall else None
+
+
+def _stands_alone(borders: Borders, found: Contours) -> bool:
+    """Whether these borders outline a ventricle from base to apex."""
+    return is_whole(borders) and np.ptp(borders.endo @ found.axes[0]) > np.ptp(found.heights_mm) / 3
+
+
+def _by_frame(geometry: Geometry, schedule: Schedule) -> tuple[dict[int, Borders], Borders | None]:
+    """The timed borders on their nearest frames, and those that state no time."""
+    frames, untimed = defaultdict(list), []
+    for moment in geometry.moments:
+        if (time_ms := schedule.time_of(moment)) is None:
+            untimed.append(moment)
+        else:
+            frames[_nearest_frame(schedule, time_ms)].append(moment)
+    return {frame: pooled(parts) for frame, parts in sorted(frames.items())}, pooled(untimed) if untimed else None
+
+
+def _nearest_frame(schedule: Schedule, time_ms: float) -> int:
+    return int(Clock(schedule.rr_ms).gap_ms(schedule.time_ms, time_ms).argmin())
+
+
+def _ed_frame(contours: Contours, given: list[int], schedule: Schedule, ed_ms: float | None) -> int:
+    if ed_ms is not None:
+        return _nearest_frame(schedule, ed_ms)
+    bonus = np.zeros(len(schedule.time_ms))
+    bonus[0] = FIRST_FRAME_BONUS
+    bonus[given] += GIVEN_FRAME_BONUS if len(schedule.time_ms) >= FULL_LOOP_FRAMES else 0
+    return int(np.argmax(contours.fullness * (1 + bonus)))
+
+
+def _frame_fitted(found: Contours, borders: Borders, ed_frame: int) -> int:
+    if not len(borders.endo):
+        return ed_frame
+    misses = mismatch_mm(found, borders)
+    best = int(misses.argmin())
+    return (
+        best if misses[ed_frame] > max(2 * misses[best], misses[best] + CLEARLY_NEARER_MM * found.scale) else ed_frame
+    )

@@ -1,0 +1,117 @@
+"""A study whose short-axis stack has contours on every frame: its ED mesh, its evidence of motion, and its volumes."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from LVCommon.arrays import FloatArray
+from LVDeformationLib.analysis.outlined import Outlined, is_dense
+from LVDeformationLib.analysis.reference import Reference, observed
+from LVDeformationLib.analysis.settings import Settings
+from LVDeformationLib.analysis.slice_names import SliceNames
+from LVDeformationLib.images.series import FULL_LOOP_FRAMES, CineStudy
+from LVDeformationLib.measures.measures import Measures
+from LVDeformationLib.motion.clock import Clock
+from LVDeformationLib.motion.estimator import UNFINISHED_WARNING
+from LVDeformationLib.motion.observations import Borders, Observations
+from LVDeformationLib.motion.result import Motion
+from LVDeformationLib.segmentation.discs import with_disc_volumes, with_visible_cavity
+from LVDeformationLib.segmentation.evidence import border_observations, lining_ml, ring_observations, slice_shifts
+from LVDeformationLib.segmentation.quality import stack_notes, stack_warnings
+from LVDeformationLib.tracking.long_axis import long_axis_landmarks
+from LVDeformationLib.ventricle import geometry
+from LVDeformationLib.ventricle.fit import MARKED_BASE_SD_MM, OUTLINED_BASE_SD_MM, VentricleFit, fit_ventricle
+from LVDeformationLib.ventricle.guide_points import through_guide_points
+from LVDeformationLib.ventricle.volumes import cavity_volume_ml
+
+BY_DISCS = "Volumes and mass are sums of the short-axis contours' discs."
+BY_MODEL = "Volumes and mass are the model's, which closes at the mitral ring."
+
+
+class StackStudy:
+    """Making it fits the ED mesh. ``plain`` holds the study's untagged loops.
+
+    Attributes
+    ----------
+    by_discs
+        Whether the stack alone says where the ventricle ends. Volumes are then sums of its discs, as experts' are.
+    shifts
+        The breath-hold shift (3,) of each slice of the stack.
+    borders
+        The contours, as observations of the motion.
+    """
+
+    def __init__(self, outlined: Outlined, plain: CineStudy, rr_ms: float | None, settings: Settings) -> None:
+        self.outlined, contours, time_ms = outlined, outlined.contours, outlined.time_ms
+        ed_ms = float(time_ms[outlined.ed_frame]) if settings.ed_ms is None else settings.ed_ms
+        self.clock = Clock(rr_ms, ed_ms, settings.es_ms)
+        ed_borders, fit = self._fit(plain)
+        loose = outlined.loose.get(outlined.ed_frame, geometry.Borders())
+        clicks = (points[:0] if is_dense(points) else points for points in (loose.endo, loose.epi))
+        fit = replace(fit, ventricle=through_guide_points(fit.ventricle, *clicks))
+        later = [observed(each, time_ms[frame]) for frame, each in outlined.loose.items() if frame != outlined.ed_frame]
+        self.reference = Reference(ed_borders, fit, ed_ms, Borders.join(later))
+        # A few frames that are not ED and ES leave the least volume to the model.
+        shows_es = len(time_ms) == 2 or len(time_ms) >= FULL_LOOP_FRAMES
+        self.by_discs = shows_es and outlined.is_all_in_stack and not len(ed_borders.base)
+        if settings.es_ms is None and (self.by_discs or len(time_ms) == 2):
+            self.clock = replace(self.clock, es_ms=float(time_ms[outlined.es_frame(self.clock)]))
+        self.shifts = slice_shifts(contours, outlined.ed_frame, fit.ventricle)
+        if plain.series:
+            self.shifts |= SliceNames(plain.series, fit.slices).shifts
+        self.borders = border_observations(contours, outlined.ed_frame, fit.ventricle, self.shifts)
+
+    def completing(self, observations: Observations) -> Borders:
+        """Return the contours and, unless ``observations`` follow the ring better, the slices that it passes."""
+        ventricle, contours = self.reference.fit.ventricle, self.outlined.contours
+        if not ventricle.is_short_axis(observations.markers.normal).all() or len(self.reference.later):
+            return self.borders
+        return Borders.join([self.borders, ring_observations(contours, self.outlined.ed_frame, ventricle)])
+
+    def visible_ml(self, motion: Motion) -> FloatArray | None:
+        """Return the model's cavity (T,) out to the visible border; None if the user's own points decide it."""
+        outlined, ventricle = self.outlined, motion.ventricle
+        if any(len(each.endo) for frame, each in outlined.loose.items() if frame != outlined.ed_frame):
+            return None
+        compact_ml = cavity_volume_ml(ventricle.mesh, ventricle.parameters + motion.displacements(outlined.time_ms))
+        return compact_ml + lining_ml(self.borders, motion, outlined.time_ms)
+
+    def with_volumes(self, measures: Measures, visible_ml: FloatArray | None) -> Measures:
+        """Return the measures with the volumes of the visible cavity, in place of the compact wall's."""
+        if self.by_discs:
+            return with_disc_volumes(measures, self.outlined.contours, self.clock)
+        return measures if visible_ml is None else with_visible_cavity(measures, visible_ml, self.clock)
+
+    def warnings(self, measures: Measures) -> list[str]:
+        """Return reasons to distrust the contours."""
+        outlined = self.outlined
+        es_frame = int(self.clock.gap_ms(outlined.time_ms, measures.es_ms).argmin())
+        warnings = stack_warnings(outlined.contours, outlined.ed_frame, es_frame, self.by_discs)
+        if self.by_discs and self.clock.rr_ms is None and es_frame == len(outlined.time_ms) - 1 > 1:
+            warnings.append(UNFINISHED_WARNING)
+        return warnings
+
+    def notes(self, volumes_from_stack: bool) -> list[str]:
+        """Return how the contours were used."""
+        by_discs = self.by_discs and volumes_from_stack
+        about_stack = stack_notes(self.outlined.contours, self.outlined.ed_frame, by_discs)
+        return [*self.outlined.notes, BY_DISCS if by_discs else BY_MODEL, *about_stack]
+
+    def _fit(self, plain: CineStudy) -> tuple[geometry.Borders, VentricleFit]:
+        outlined = self.outlined
+        borders = outlined.ed_borders()
+        if is_dense(outlined.loose.get(outlined.ed_frame, geometry.Borders()).endo):
+            return borders, fit_ventricle(borders)
+        if len(borders.base):
+            fit, base_sd_mm = fit_ventricle(borders), MARKED_BASE_SD_MM
+        else:
+            base_sd_mm = OUTLINED_BASE_SD_MM
+            fit = fit_ventricle(replace(borders, base=outlined.stack_base()), base_sd_mm=base_sd_mm)
+        slab_mm = float(np.median(outlined.contours.slabs_mm))
+        found = long_axis_landmarks(plain, fit.ventricle, self.clock, slab_mm)
+        missing = {kind: points for kind, points in found.items() if not len(getattr(borders, kind))}
+        if not missing:
+            return borders, fit
+        borders = replace(borders, **missing)  # type: ignore[arg-type]
+        base = borders.base if len(borders.base) else outlined.stack_base()
+        return borders, fit_ventricle(replace(borders, base=base), base_sd_mm=base_sd_mm)

@@ -1,0 +1,31 @@
+"""Segmenter files: a network's weights, and what they were trained on."""
+
+from pathlib import Path
+
+import numpy as np
+
+from LVCommon.errors import InputError
+from LVCommon.files.arrays import read_arrays, write_arrays
+from LVDeformationLib.segmentation.segmenter import CAVITY, CROP_PIXELS, Segmenter
+
+KIND, VERSION = "segmenter", 1
+
+
+def write_segmenter(path: Path, segmenter: Segmenter) -> None:
+    """Store a segmenter, whole or not at all."""
+    write_arrays(path, KIND, VERSION, segmenter.to_arrays())
+
+
+def read_segmenter(path: Path | str) -> Segmenter:
+    """Read a file that ``lvdeformation segmenter train`` wrote."""
+    path = Path(path)
+    stored = read_arrays(path, KIND, VERSION, ["provenance"])
+    damaged = InputError(f"{path.name} holds no usable network. Train it again with 'lvdeformation segmenter train'.")
+    try:
+        segmenter = Segmenter.from_arrays(stored)
+        trial = segmenter.network.probabilities(np.zeros((1, CROP_PIXELS, CROP_PIXELS)))
+    except (KeyError, IndexError, TypeError, ValueError, StopIteration):
+        raise damaged from None
+    if trial.shape[1] != CAVITY + 1 or not np.isfinite(trial).all():
+        raise damaged
+    return segmenter

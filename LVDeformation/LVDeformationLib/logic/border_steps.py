@@ -1,0 +1,88 @@
+"""The logic's calls for the borders that the network finds."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from LVCommon.arrays import FloatArray
+from LVCommon.errors import InputError
+from LVCommon.frames import flip_lps_ras
+from LVCommon.progress import Progress, silent
+from LVCommon.quoting import quoted
+from LVDeformationLib.logic.session import Session
+from LVDeformationLib.segmentation.contours import Contours
+from LVDeformationLib.segmentation.drawn import SIDES, contour_through
+
+
+class BorderSteps:
+    """Part of `LVDeformationLogic`. A `frame` is one of the study's, by default the one showing.
+
+    Once there is a result, each correction updates it.
+    """
+
+    session: Session
+
+    def borders(self, series: str, frame: int | None = None) -> dict[str, FloatArray]:
+        """The RAS points (n, 3) of "endo" and "epi" in a short-axis slice, as far as it has them on this frame."""
+        contours, index, frame = self._place(series, frame)
+        points = contours.points[index, frame]
+        return {
+            name: flip_lps_ras(points[side]) for side, name in enumerate(SIDES) if contours.exists[index, frame, side]
+        }
+
+    def suggestedBorders(self, series: str, frame: int | None = None) -> dict[str, FloatArray]:
+        """As `borders`, but one that the slice lacks is copied from the nearest slice that has it."""
+        contours, index, frame = self._place(series, frame)
+        rises, suggested = contours.heights_mm[index] - contours.heights_mm, {}
+        for side, name in enumerate(SIDES):
+            nearest = np.where(contours.exists[:, frame, side], np.abs(rises), np.inf).argmin()
+            suggested[name] = flip_lps_ras(contours.points[nearest, frame, side] + rises[nearest] * contours.axes[0])
+        return {name: points for name, points in suggested.items() if np.isfinite(points).all()}
+
+    def correctBorders(
+        self,
+        series: str,
+        endo: ArrayLike | None = None,
+        epi: ArrayLike | None = None,
+        frame: int | None = None,
+        progress: Progress = silent,
+    ) -> None:
+        """Replace borders of a short-axis slice with those through RAS points (n, 3), which must go round the wall."""
+        contours, _, frame = self._place(series, frame)
+        given = {side: flip_lps_ras(points) for side, points in enumerate((endo, epi)) if points is not None}
+        for points in given.values():
+            if points.ndim != 2 or not np.isfinite(points).all() or contour_through(points, contours.axes) is None:
+                raise InputError("These points do not go round the ventricle. Give four or more, all round it.")
+        self._correct(series, frame, given, progress)
+
+    def removeBorders(self, series: str, frame: int | None = None, progress: Progress = silent) -> None:
+        """Say that a slice shows no ventricle on this frame, as when it shows the atrium."""
+        contours, index, frame = self._place(series, frame)
+        others = np.delete(contours.exists[:, frame, 0], index)
+        if others[:index].any() and others[index:].any():
+            raise InputError(f"{series} has ventricle on both sides. Correct its borders, or leave the series out.")
+        self._correct(series, frame, dict.fromkeys((0, 1), np.empty((0, 3))), progress)
+
+    def clearCorrections(self, progress: Progress = silent) -> None:
+        """Go back to the network's borders."""
+        with self.session.state.all_or_nothing():
+            self.session.state["corrections"] = []
+            self._follow(progress)
+
+    def _place(self, series: str, frame: int | None) -> tuple[Contours, int, int]:
+        contours = self.session.build()[1].contours
+        if contours is None or series not in contours.names:
+            listed = ", ".join(contours.names) if contours else "none"
+            raise InputError(f"The network did not outline {quoted(series)}. The short-axis slices are: {listed}.")
+        return contours, contours.names.index(series), self.session.frame(frame)
+
+    def _correct(self, series: str, frame: int, borders: dict[int, FloatArray], progress: Progress) -> None:
+        study = self.session.build()[1].study
+        with self.session.state.all_or_nothing():
+            self.session.borders.correct(study, series, frame, borders)
+            self._follow(progress)
+
+    def _follow(self, progress: Progress) -> None:
+        if self.session.result():
+            self.session.analyze(progress)
+        else:
+            self.session.fit()
