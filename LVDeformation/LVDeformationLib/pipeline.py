@@ -20,6 +20,7 @@ from LVDeformationLib.analysis.cautions import (
 )
 from LVDeformationLib.analysis.outlined import Outlined, find_contours, outline, outline_without_images, plain_slices
 from LVDeformationLib.analysis.plausibility import (
+    check_ed_is_fullest,
     check_markers,
     check_one_beat,
     check_pace,
@@ -272,6 +273,8 @@ class Pipeline:
         if stack and self.settings.method == "posterior":
             visible_ml = stack.visible_ml(motion)
             measures = stack.with_volumes(measures, visible_ml)
+        if not stack and not self.settings.speckle:
+            check_ed_is_fullest(measures)
         warnings = (
             *(self.study.warnings if self.settings.speckle else ()),
             *fit.warnings,

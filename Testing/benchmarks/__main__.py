@@ -55,6 +55,7 @@ def job(folder, module, function):
 def commands(folder):
     side = 256 if folder.name == "small" else 512
     command(folder, DEFORMATION, "--help")
+    command(folder, DEFORMATION, "analyze --images cine --out unaided")
     command(folder, DEFORMATION, "analyze --geometry geometry.csv --images cine --out tracked")
     command(folder, DEFORMATION, "analyze --geometry geometry.csv --markers markers.csv --out marked")
     command(folder, DEFORMATION, "analyze --geometry geometry.csv --images tagged --out tags")
@@ -95,6 +96,7 @@ def real_study(folder):
         for name, target in (("cine", "dicom"), ("geometry.txt", "guidepoints/GPFile_000.txt")):
             (real / name).unlink(missing_ok=True)
             (real / name).symlink_to(Path(data, real.name, target).resolve())
+        command(real, DEFORMATION, "analyze --images cine --out unaided")
         command(real, DEFORMATION, "analyze --geometry geometry.txt --images cine --out tracked")
         job(real, "scene", "deformation_panel")
         job(real, "elastix", "tracking_beside_elastix")

@@ -4,11 +4,11 @@ from functools import cache
 
 import numpy as np
 
-from LVCommon.files.tables import write_table
+from LVDeformationLib.files.geometry import write_geometry
 from LVDeformationLib.files.markers import write_markers
 from LVDeformationLib.motion.observations import Markers
 from LVDeformationLib.phantom.cine import phantom_heart
-from LVDeformationLib.ventricle.geometry import KINDS, SIDES, Geometry
+from LVDeformationLib.ventricle.geometry import Geometry
 from LVDeformationLib.ventricle.ideal import borders_of
 from LVDeformationLib.ventricle.mesh import material_grid
 
@@ -34,17 +34,6 @@ def markers(times=TIMES):
         time_ms=np.repeat(times, len(points)),
         label=np.tile([f"m{number}" for number in range(len(points))], len(times)),
     )
-
-
-def write_geometry(path, geometry):
-    """As the table that `read_geometry` reads."""
-    rows = (
-        [kind, *point, moment.time_ms, moment.rr_ms]
-        for moment in geometry.moments
-        for kind in KINDS + SIDES
-        for point in getattr(moment, kind)
-    )
-    write_table(path, ["kind", "l", "p", "s", "time_ms", "rr_ms"], rows)
 
 
 def write_study(folder):

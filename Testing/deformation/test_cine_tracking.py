@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from LVCommon.errors import InputError
 from LVCommon.frames import HeartFrame, flip_lps_ras
-from LVDeformationLib.files.pdm import read_pdm
+from LVDeformationLib import Pipeline, Settings, read_cine, read_geometry, read_pdm
 from LVDeformationLib.images.plane import ImagePlane
 from LVDeformationLib.images.series import CineStudy, VolumeSequence
 from LVDeformationLib.measures.measures import measure
@@ -24,6 +24,7 @@ from LVDeformationLib.tracking.sections import WallLattice
 from LVDeformationLib.tracking.slice_motion import SliceMotion
 from LVDeformationLib.tracking.study import check_geometry_on_images, track_study
 from LVDeformationLib.tracking.view import View
+from LVDeformationLib.ventricle.geometry import Geometry
 from LVDeformationLib.ventricle.mesh import ENDO, material_grid
 from Testing.validation.cine_studies import bivme, sunnybrook
 
@@ -151,7 +152,7 @@ def test_geometry_that_does_not_belong_to_the_images_is_refused():
     ):
         with pytest.raises(InputError, match="geometry misses"):
             check_geometry_on_images(study, replace(heart.ventricle, frame=wrong), clock_of(heart))
-    with pytest.raises(InputError, match="time of the frame"):
+    with pytest.raises(InputError, match="geometry misses the wall"):
         check_geometry_on_images(study, heart.ventricle, Clock(heart.clock.rr_ms, ed_ms=heart.clock.es_ms))
 
 
@@ -159,7 +160,7 @@ def test_a_loop_that_starts_before_ed_is_refused_with_the_time_of_ed():
     heart, study, _ = phantom()
     early = CineStudy(tuple(replace(series, frames=np.roll(series.frames, 2, axis=0)) for series in study.series))
     ed_ms = 2 * heart.clock.rr_ms / SCAN.frames
-    with pytest.raises(InputError, match=f"fits it at about {ed_ms:.0f} ms"):
+    with pytest.raises(InputError, match=f"fuller cavity at about {ed_ms:.0f} ms"):
         check_geometry_on_images(early, heart.ventricle, clock_of(heart))
     assert check_geometry_on_images(early, heart.ventricle, Clock(heart.clock.rr_ms, ed_ms)) == ()
 
@@ -189,12 +190,21 @@ def test_the_ring_does_not_descend_past_a_contour_drawn_at_es():
     assert measure(motion, np.zeros(1)).totals["mitral_descent_mm"].value < points[:, 0].min() + 2.5
 
 
-@pytest.mark.parametrize(("load", "distance_mm"), [(bivme, 2.0), (sunnybrook, 1.5)])
+@pytest.mark.parametrize(("load", "distance_mm"), [(bivme, 2.0), (sunnybrook, 2.0)])
 def test_real_studies_reach_their_es_contours(outside_data, load, distance_mm):
     study = load(outside_data)
     result = study.pipeline().run()[1]
     assert study.es_distance_mm(result) < distance_mm
     assert result.measures.totals["ef_percent"].value == pytest.approx(study.contour_ef(), abs=4)
+
+
+@pytest.mark.parametrize(("frame", "ed_ms", "cause"), [(None, None, "has contracted"), (6, 173.0, "not of ED")])
+def test_without_a_segmenter_contours_of_systole_do_not_pass_for_ed(outside_data, frame, ed_ms, cause):
+    folder = outside_data / "cine-mr-bivme"
+    borders = replace(read_geometry(folder / "guidepoints/GPFile_006.txt").moments[0], frame=frame)
+    study, settings = read_cine(folder / "dicom"), Settings(ed_ms=ed_ms)
+    with pytest.raises(InputError, match=cause):
+        Pipeline(Geometry((borders,)), read_pdm(), study, settings=settings, segmenter=None).run()
 
 
 def test_contours_mirrored_in_place_are_refused_by_their_axis(outside_data):

@@ -228,3 +228,18 @@ def test_echo_views_of_two_patients_are_refused(logic, tmp_path):
     with pytest.raises(InputError, match="another patient"):
         logic.addEchoView(importers.load_multi_frame(tmp_path / "B"), "a2c", np.eye(3))
     assert logic.echoViews() == ["a4c"]
+
+
+def test_series_are_of_one_examination_by_all_that_they_share(logic, tmp_path):
+    def folder(index, **labels):
+        datasets = classic_datasets([scenes.small_study().series[index]])
+        for dataset in datasets:
+            dataset.update(labels)
+        return write_datasets(tmp_path / str(index), datasets)
+
+    logic.addImageFiles(folder(0, PatientName="Doe^Jane", PatientID="", StudyInstanceUID="1.2.1"))
+    logic.addImageFiles(folder(1, PatientName="DOE^JANE^^", PatientID="", StudyInstanceUID="1.2.1"))
+    with pytest.raises(InputError, match="another patient"):
+        logic.addImageFiles(
+            folder(2, PatientName="", PatientID="", StudyInstanceUID="1.2.2", FrameOfReferenceUID="1.3")
+        )

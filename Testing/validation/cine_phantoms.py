@@ -1,4 +1,4 @@
-"""Generated cine studies with known motion, analyzed from their images and ED contours alone.
+"""Generated cine studies with known motion, analyzed from their images alone or with exact ED contours.
 
 python -m Testing.validation.cine_phantoms
 
@@ -21,6 +21,8 @@ from Testing.validation.known_hearts import prolate_heart
 from Testing.validation.markdown import heading, row
 
 MEASURES = {
+    "edv_ml": "EDV (ml)",
+    "mass_g": "Mass (g)",
     "ef_percent": "EF",
     "gls_percent": "GLS",
     "gcs_percent": "GCS",
@@ -38,10 +40,13 @@ CASES = {
     "Reversed twist; no texture": ({"twist_sign": -1.0}, Scan(texture=0.0)),
 }
 RUNS = {
-    "`posterior`": ("posterior", False),
-    "`posterior`, short axis only": ("posterior", True),
-    "`remme`": ("remme", False),
-    "`prior-mean`": ("prior-mean", False),
+    "Images alone": {"has_geometry": False},
+    "Images alone, short axis only": {"has_geometry": False, "short_axis_only": True},
+    "With ED contours": {},
+    "With ED contours, short axis only": {"short_axis_only": True},
+    "With ED contours and no segmenter": {"segmenter": None},
+    "`remme`, with ED contours": {"method": "remme"},
+    "`prior-mean`, with ED contours": {"method": "prior-mean"},
 }
 
 
@@ -52,11 +57,12 @@ def true_totals(heart):
     return measure(Motion.from_frames(ventricle, heart.clock, times, fields), times).totals
 
 
-def errors(heart, study, truth, method, short_axis_only):
+def errors(heart, study, truth, method="posterior", short_axis_only=False, has_geometry=True, **options):
     """For each measure the error, whether the interval covers it, and the interval's half width; and the ES miss."""
     if short_axis_only:
         study = replace(study, series=tuple(series for series in study.series if "short" in series.name))
-    result = Pipeline(Geometry((borders_of(heart.ventricle),)), read_pdm(), study, settings=Settings(method)).run()[1]
+    geometry = Geometry((borders_of(heart.ventricle),)) if has_geometry else None
+    result = Pipeline(geometry, read_pdm(), study, settings=Settings(method), **options).run()[1]
     rows = []
     for name in MEASURES:
         found, true = result.measures.totals[name], truth[name].value
@@ -76,8 +82,8 @@ def main():
         heart = prolate_heart(seed, **traits)
         study, truth = cine_phantom(heart, replace(scan, seed=seed)), true_totals(heart)
         for run, options in RUNS.items():
-            results[run].append(errors(heart, study, truth, *options))
-        misses = results["`posterior`"][-1][0][:, 0]
+            results[run].append(errors(heart, study, truth, **options))
+        misses = results["Images alone"][-1][0][:, 0]
         row(title, *(f"{truth[name].value:.0f}, {miss:+.1f}" for name, miss in zip(MEASURES, misses, strict=True)))
     heading("Mean absolute error (interval's half width)", "ES position (mm)", *MEASURES.values(), "Covered")
     for run, cases in results.items():

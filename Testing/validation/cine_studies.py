@@ -1,6 +1,6 @@
-"""Two real cine studies, analyzed from their images and ED geometry alone, against their ES contours.
+"""Real cine studies, analyzed from their images alone or with their ED geometry, against their own contours.
 
-python -m Testing.validation.cine_studies DATA
+python -m Testing.validation.cine_studies DATA [SCD0002001]
 """
 
 import sys
@@ -25,6 +25,7 @@ from Testing.validation.markdown import heading, row
 
 SUNNYBROOK_SEPTUM = np.array([[37.7, -84.0, -52.4]])  # Model-labelled: the data set has no RV landmark.
 SUNNYBROOK_PHASES = 20
+SCD0002001_EDV_AND_EF = (159, 100 * (1 - 91 / 159))  # From the expert's masks.
 CLICK_ERROR_MM = 2.0
 PLACEMENTS = 6
 
@@ -89,6 +90,20 @@ def described(quantity):
     return f"{quantity.value:.1f}{bounds}"
 
 
+def unaided(studies, second_sunnybrook):
+    heading("Study", "EDV (ml)", "Contours' EDV", "EF (%)", "Contours' EF", "GLS (%)", "Warnings")
+    cases = {
+        title: (each.images, fit_ventricle(each.ed).ventricle.cavity_ml, each.contour_ef())
+        for title, each in studies.items()
+    }
+    for folder in second_sunnybrook:
+        cases["Sunnybrook SCD0002001"] = (read_cine(folder), *SCD0002001_EDV_AND_EF)
+    for title, (images, edv, ef) in cases.items():
+        result = Pipeline(None, read_pdm(), images).run()[1]
+        found = [described(result.measures.totals[name]) for name in ("edv_ml", "ef_percent", "gls_percent")]
+        row(title, found[0], f"{edv:.0f}", found[1], f"{ef:.1f}", found[2], len(result.warnings))
+
+
 def against_contours(studies):
     heading("Study", "Method", "ES endocardium (mm)", "EF (%)", "Contours' EF (%)", "GLS (%)")
     for title, study in studies.items():
@@ -112,21 +127,21 @@ def placed_again(study):
     """Every point moved by 2 mm in a random direction."""
     rng = np.random.default_rng(0)
     sparse = guide_points(fit_ventricle(study.ed).ventricle)
-    heading("Geometry", "Method", "GLS (%)", "Mean change (points)", "Largest change (points)")
+    heading("Geometry", "GLS (%)", "Mean change (points)", "Largest change (points)")
     for title, borders in (("16 guide points", sparse), ("All contour points", study.ed)):
         placements = [borders]
         for _ in range(PLACEMENTS):
             moves = {kind: CLICK_ERROR_MM * unit(rng.normal(size=getattr(borders, kind).shape)) for kind in KINDS}
             placements.append(replace(borders, **{kind: getattr(borders, kind) + moves[kind] for kind in KINDS}))
-        for method in ("posterior", "remme", "prior-mean"):
-            results = (replace(study, ed=each).pipeline(method).run()[1] for each in placements)
-            first, *others = (float(result.measures.totals["gls_percent"].value) for result in results)
-            changes = np.abs(np.subtract(others, first))
-            row(title, f"`{method}`", f"{first:.1f}", f"{changes.mean():.2f}", f"{changes.max():.2f}")
+        results = (replace(study, ed=each).pipeline().run()[1] for each in placements)
+        first, *others = (float(result.measures.totals["gls_percent"].value) for result in results)
+        changes = np.abs(np.subtract(others, first))
+        row(title, f"{first:.1f}", f"{changes.mean():.2f}", f"{changes.max():.2f}")
 
 
 if __name__ == "__main__":
     studies = {"biv-me": bivme(Path(sys.argv[1])), "Sunnybrook": sunnybrook(Path(sys.argv[1]))}
+    unaided(studies, sys.argv[2:])
     against_contours(studies)
     long_axis_withheld(studies["biv-me"])
     placed_again(studies["biv-me"])

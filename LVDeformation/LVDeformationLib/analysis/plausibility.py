@@ -12,6 +12,7 @@ from LVCommon.frames import flip_lps_ras
 from LVDeformationLib.analysis.schedule import Schedule
 from LVDeformationLib.analysis.settings import Settings
 from LVDeformationLib.images.series import FULL_LOOP_FRAMES, CineStudy, Loop, thumbnails
+from LVDeformationLib.measures.measures import Measures
 from LVDeformationLib.motion.observations import Markers
 from LVDeformationLib.segmentation.stack import MIN_SLICES, stacks_of
 from LVDeformationLib.tracking.sections import ADULT_LENGTH_MM
@@ -29,6 +30,7 @@ FASTEST_RR_MS = 240.0
 """Of an adult's ventricle. It falls with the square root of the length, to 67 ms in a mouse."""
 TINY_ML, TINY_RR_MS = 0.6, 550.0
 """In centimeters, a human ventricle has the size of a rodent's or a young fetus's, which beat much faster."""
+MAX_GROWTH = 1.2
 OVER_A_BEAT = 1.2
 LONGEST_PERIOD, REPEAT_CHANGE = 0.62, 0.2
 """A loop repeats if, at a lag within this fraction of it, the pictures differ by only this fraction of the most."""
@@ -89,6 +91,16 @@ def check_one_beat(loops: Sequence[Loop], rr_ms: float | None) -> None:
         period = 1 + int(np.where(repeats, changes, np.inf).argmin())
         raise InputError(
             f"The {count} frames hold more than one beat: they repeat after about {period}. Give one beat."
+        )
+
+
+def check_ed_is_fullest(measures: Measures) -> None:
+    """Refuse a geometry that turns out to be of a contracted ventricle, since every measure starts from it."""
+    volumes = measures.curves["volume_ml"].value
+    if volumes.max() > MAX_GROWTH * measures.totals["edv_ml"].value:
+        raise InputError(
+            f"The geometry is not of ED: the cavity is much larger at {measures.time_ms[volumes.argmax()]:.0f} ms. "
+            "Outline that frame."
         )
 
 

@@ -14,7 +14,7 @@ from LVCommon.scene.world import volume_of
 from LVDeformationLib.echo.placement import place_views
 from LVDeformationLib.echo.views import PRESETS, EchoView
 from LVDeformationLib.logic.echo import echo_loop_of, load_echo_file
-from LVDeformationLib.logic.examinations import UNKNOWN, examination_of_node
+from LVDeformationLib.logic.examinations import UNKNOWN, belong_together, examination_of_node
 from LVDeformationLib.logic.image_steps import FilePath, ImageSteps
 from LVDeformationLib.ventricle.geometry import KINDS
 
@@ -46,7 +46,7 @@ class EchoSteps(ImageSteps):
             raise InputError(f"{node.GetName()} is not a loop. Choose the volume that shows an echo sequence.")
         state = self.session.state
         others = [state.node(f"echo source/{other}") for other in self.echoViews() if other != preset]
-        if len(set(map(examination_of_node, [node, *others])) - {UNKNOWN}) > 1:
+        if not belong_together(*map(examination_of_node, [node, *others])):
             raise InputError("This loop is of another patient or day than the other views. Press Start over first.")
         view = {
             "clicks": volume_of(node).to_index(flip_lps_ras(clicks))[:, 1::-1].tolist(),

@@ -2,12 +2,15 @@
 
 import zlib
 from collections.abc import Iterable
+from dataclasses import astuple, fields
 from pathlib import Path
 from typing import Any
 
 from LVCommon.errors import InputError
 from LVCommon.files.dicom import read_header, reading
+from LVCommon.files.dicom_values import identity_of
 from LVCommon.files.folders import files_under
+from LVCommon.identity import Identity, check_one_examination
 from LVCommon.scene.sequences import dicom_files, sequence_of
 
 SAMPLE, UNKNOWN = "sample", ""
@@ -16,13 +19,13 @@ EXAMINATION = "LVDeformation.Examination"
 
 
 def examination_of(paths: Iterable[Path]) -> str:
-    """A checksum of the patient and day of the first DICOM image among these files and folders, or `UNKNOWN`."""
+    """Checksums of the `Identity` and series of the first DICOM image in these files and folders, or `UNKNOWN`."""
     for file in (file for path in paths for file in (files_under(path) if path.is_dir() else [path]) if file.is_file()):
         header = read_header(file)
         with reading(file):
             if header is not None and header.get("Columns"):
-                stated = [str(header.get(keyword) or "") for keyword in ("PatientID", "PatientName", "StudyDate")]
-                return str(zlib.crc32(repr(stated).encode()))
+                labels = (*astuple(identity_of(header)), str(header.get("SeriesInstanceUID") or ""))
+                return ",".join(text and str(zlib.crc32(text.encode())) for text in labels)
     return UNKNOWN
 
 
@@ -35,16 +38,26 @@ def examination_of_node(node: Any) -> str:
         return UNKNOWN
 
 
+def belong_together(*examinations: str) -> bool:
+    """Whether nothing says that these are several. Each is of one series, or of some with spaces between them."""
+    series = dict.fromkeys(" ".join(examinations).split())
+    try:
+        check_one_examination([Identity(*each.split(",")[: len(fields(Identity))]) for each in series])
+    except InputError:
+        return False
+    return True
+
+
 def one_examination(present: str, added: Iterable[str]) -> str:
     """The examination that the present series and the added ones all belong to, as far as is known."""
     if present == SAMPLE:
         raise InputError("The sample data is still loaded. Press Start over, then add your own images.")
-    known = {present, *added} - {UNKNOWN}
-    if len(known) > 1 and present:
+    joined = " ".join([present, *added]).strip()
+    if belong_together(joined):
+        return joined
+    if present:
         raise InputError("These images are of another patient or day than the present ones. Press Start over first.")
-    if len(known) > 1:
-        raise InputError(
-            "These series are of different patients or days. Add one series of the examination that you want; "
-            "Add all loaded then takes the rest of it."
-        )
-    return known.pop() if known else UNKNOWN
+    raise InputError(
+        "These series are of different patients or days. Add one series of the examination that you want; "
+        "Add all loaded then takes the rest of it."
+    )

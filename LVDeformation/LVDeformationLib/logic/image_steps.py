@@ -10,7 +10,14 @@ from LVCommon.scene.views import set_layout
 from LVDeformationLib.files.cine import read_cine
 from LVDeformationLib.images.series import CineStudy
 from LVDeformationLib.logic import viewing
-from LVDeformationLib.logic.examinations import SAMPLE, UNKNOWN, examination_of, examination_of_node, one_examination
+from LVDeformationLib.logic.examinations import (
+    SAMPLE,
+    UNKNOWN,
+    belong_together,
+    examination_of,
+    examination_of_node,
+    one_examination,
+)
 from LVDeformationLib.logic.importing import loaded_loops, studies_of_nodes, transform_source
 from LVDeformationLib.logic.loops import loops_of, study_of_loops
 from LVDeformationLib.logic.session import Session
@@ -43,7 +50,11 @@ class ImageSteps:
         loops, present = tuple(loaded_loops()), self._examination()
         if present in (UNKNOWN, SAMPLE):
             return loops
-        return tuple(node for node in loops if examination_of_node(node) in (UNKNOWN, present)) or loops
+        kept: dict[Any, str] = {}
+        for node in loops:
+            if belong_together(present, *kept.values(), own := examination_of_node(node)):
+                kept[node] = own
+        return tuple(kept) or loops
 
     def _examination(self) -> str:
         return self.session.state["examination"] if self.seriesNames() else UNKNOWN

@@ -21,7 +21,7 @@ LEAST_AGREEMENT, GOOD_AGREEMENT = 0.8, 0.93
 LEAST_SLICE_AGREEMENT, LEAST_SHIFTED_AGREEMENT = 0.72, 0.85
 LEAST_MIRROR_GAIN = 0.05
 # How well the geometry must fit at ED: beside any other frame, and beside one with a fuller cavity.
-LEAST_SHARE_OF_BEST_FRAME, LEAST_SHARE_OF_FULLER_FRAME = 0.5, 0.87
+LEAST_SHARE_OF_BEST_FRAME, LEAST_SHARE_OF_FULLER_FRAME = 0.7, 0.87
 BASAL_SHARE = 0.2  # Of the wall's length. Slices there show valves and outflow tract, so a missing wall is no surprise.
 
 
@@ -104,16 +104,19 @@ def _check_phase(views: list[View], polarity: int) -> None:
     times_ms, ed_frame, clock = longest.times_ms, longest.ed_frame, longest.clock
     nearest = [clock.gap_ms(times_ms[:, None], view.times_ms).argmin(axis=1) for view in views]
     pairs = list(zip(views, nearest, strict=True))
-    contrast = polarity * np.sum([view.contrast_by_frame()[frames] for view, frames in pairs], axis=0)
     inside, outside = polarity * np.sum([view.border_by_frame()[frames] for view, frames in pairs], axis=0).T
+    edge, is_fuller = inside - outside, inside + outside >= (inside + outside)[ed_frame]
     # A contour drawn a little inside the border fits a smaller cavity better, and that is no fault of timing.
-    edge = np.where(inside + outside >= (inside + outside)[ed_frame], inside - outside, 0)
-    for fit, least_share in ((contrast, LEAST_SHARE_OF_BEST_FRAME), (edge, LEAST_SHARE_OF_FULLER_FRAME)):
-        if fit[ed_frame] < least_share * fit.max():
-            raise InputError(
-                f"The geometry misses the wall at ED ({clock.ed_ms:.0f} ms), but fits it at about "
-                f"{times_ms[fit.argmax()]:.0f} ms. Give the time of the frame that it was drawn on as ED."
-            )
+    if edge[ed_frame] < LEAST_SHARE_OF_FULLER_FRAME * edge[is_fuller].max():
+        raise InputError(
+            f"The geometry misses the wall at ED ({clock.ed_ms:.0f} ms), but fits the fuller cavity at about "
+            f"{times_ms[is_fuller][edge[is_fuller].argmax()]:.0f} ms. If that is ED, give its time."
+        )
+    if edge[ed_frame] < LEAST_SHARE_OF_BEST_FRAME * edge.max():
+        raise InputError(
+            f"The geometry misses the wall at ED ({clock.ed_ms:.0f} ms), and fits a frame on which the ventricle has "
+            "contracted. Outline the frame with the largest cavity."
+        )
 
 
 def _agreement(views: list[View], polarity: int) -> float:
