@@ -38,7 +38,7 @@ def cases(folder):
 
 
 def compared(slices):
-    """For images alone and with the expert's ED cavity: the error of EF, and whether our interval holds the expert's."""
+    """From images alone and with the ED cavity: the error of EF, and whether our interval holds the expert's."""
     steps = PIXEL_MM * np.eye(3)[[1, 0]]
     series = tuple(
         CineSeries(

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Iterable
-from dataclasses import astuple, fields
+from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
@@ -19,13 +19,12 @@ EXAMINATION = "LVDeformation.Examination"
 
 
 def examination_of(paths: Iterable[Path]) -> str:
-    """Checksums of the `Identity` and series of the first DICOM image in these files and folders, or `UNKNOWN`."""
+    """Checksums of the `Identity` of the first DICOM image in these files and folders, or `UNKNOWN`."""
     for file in (file for path in paths for file in (files_under(path) if path.is_dir() else [path]) if file.is_file()):
         header = read_header(file)
         with reading(file):
             if header is not None and header.get("Columns"):
-                labels = (*astuple(identity_of(header)), str(header.get("SeriesInstanceUID") or ""))
-                return ",".join(text and str(zlib.crc32(text.encode())) for text in labels)
+                return ",".join(text and str(zlib.crc32(text.encode())) for text in astuple(identity_of(header)))
     return UNKNOWN
 
 
@@ -40,9 +39,10 @@ def examination_of_node(node: Any) -> str:
 
 def belong_together(*examinations: str) -> bool:
     """Whether nothing says that these are several. Each is of one series, or of some with spaces between them."""
-    series = dict.fromkeys(" ".join(examinations).split())
+    identities = [Identity(*each.split(",")) for each in " ".join(examinations).split()]
     try:
-        check_one_examination([Identity(*each.split(",")[: len(fields(Identity))]) for each in series])
+        # No pictures are compared here, so each counts twice: then no difference passes for scrambling.
+        check_one_examination(2 * identities)
     except InputError:
         return False
     return True
@@ -52,7 +52,7 @@ def one_examination(present: str, added: Iterable[str]) -> str:
     """The examination that the present series and the added ones all belong to, as far as is known."""
     if present == SAMPLE:
         raise InputError("The sample data is still loaded. Press Start over, then add your own images.")
-    joined = " ".join([present, *added]).strip()
+    joined = " ".join(dict.fromkeys([*present.split(), *added])).strip()
     if belong_together(joined):
         return joined
     if present:
