@@ -17,6 +17,7 @@ from LVDeformationLib.analysis.cautions import (
     mirror_warnings,
     motion_warnings,
     off_wall_warnings,
+    size_warnings,
 )
 from LVDeformationLib.analysis.outlined import Outlined, find_contours, outline, outline_without_images, plain_slices
 from LVDeformationLib.analysis.plausibility import (
@@ -53,6 +54,10 @@ from LVDeformationLib.ventricle.model import Ventricle
 
 ECHO_GEOMETRY_ERROR = 0.07
 """Relative, in volumes: echo's borders are blurred and its views only roughly placed, which no fit to them can see."""
+
+SET_ASIDE = (
+    "The network's borders lie far from the geometry, so the geometry was tracked instead, which is less accurate."
+)
 
 
 class Pipeline:
@@ -208,7 +213,7 @@ class Pipeline:
         return self._estimator.refit(self._on_tissue(self._completed(observations)), self.clock)
 
     def used_geometry(self) -> Geometry:
-        """Return every border that is used, with its time. As the geometry of this study it gives the same result."""
+        """Return every border that is used, with its time. As the geometry of this study it reruns it."""
         rr_ms = self.schedule.rr_ms if self.schedule.timed else None
         if self.stack:
             return self.stack.outlined.geometry(self.reference.borders, rr_ms)
@@ -232,7 +237,13 @@ class Pipeline:
             raise missing_geometry(self.study, self._plain, settings, has_segmenter=self._segmenter is not None)
         elif not (self.study.series or self.study.volumes or len(self.markers) or settings.excluded_slices):
             outlined = outline_without_images(geometry, schedule, settings.ed_ms)
-        return StackStudy(outlined, self._plain, schedule.rr_ms, settings) if outlined else None
+        try:
+            return StackStudy(outlined, self._plain, schedule.rr_ms, settings) if outlined else None
+        except InputError:
+            if geometry.moments or corrections:
+                raise
+            # The fit's advice is about points that nobody gave.
+            raise missing_geometry(self.study, self._plain, settings, has_segmenter=True) from None
 
     def _on_tissue(self, observations: Observations) -> Observations:
         if not self._to_passing_tissue:
@@ -242,7 +253,7 @@ class Pipeline:
     def _completed(self, observations: Observations) -> Observations:
         borders = [observations.borders, self._outlined]
         if self.stack and self.settings.method == "posterior":
-            borders.append(self.stack.completing(observations))
+            borders.append(self.stack.completing(observations, bool(len(self.markers))))
         completed = Observations(
             self._slices.of_markers(observations.markers),
             Borders.join(borders),
@@ -273,19 +284,22 @@ class Pipeline:
         if stack and self.settings.method == "posterior":
             visible_ml = stack.visible_ml(motion)
             measures = stack.with_volumes(measures, visible_ml)
-        if not stack and not self.settings.speckle:
+        excluded = [each for each in self.study.series if each.name in self.settings.excluded_slices]
+        if not self.settings.speckle:
             check_ed_is_fullest(measures)
         warnings = (
             *(self.study.warnings if self.settings.speckle else ()),
             *fit.warnings,
             *mirror_warnings(self.ventricle),
-            *(stack.warnings(measures) if stack else ()),
+            *(stack.warnings(measures, motion, excluded) if stack else ()),
+            *((SET_ASIDE,) if self.found and not stack else ()),
             *self.tracked.warnings,
             *marker_warnings(observations.markers),
             *off_wall_warnings(observations.aligned().markers, self.ventricle, motion.clock),
             *motion.warnings,
             *frame_warnings(observations, motion.clock, measures.es_ms),
             *motion_warnings(measures, outlined=stack is not None),
+            *size_warnings(measures, self.clock.rr_ms if timed else None),
         )
         notes = (
             *(() if self.settings.speckle else self.study.warnings),

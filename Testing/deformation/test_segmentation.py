@@ -18,11 +18,13 @@ from LVDeformationLib.files.results import read_result
 from LVDeformationLib.images.plane import ImagePlane
 from LVDeformationLib.images.series import CineStudy
 from LVDeformationLib.measures.measures import measure
+from LVDeformationLib.motion.observations import Markers
 from LVDeformationLib.phantom.anatomy import smooth_noise
 from LVDeformationLib.phantom.cine import Scan, labelled_phantom, phantom_heart
 from LVDeformationLib.ventricle.fit import fit_ventricle
 from LVDeformationLib.ventricle.geometry import Borders, Geometry
 from LVDeformationLib.ventricle.ideal import borders_of
+from LVDeformationLib.ventricle.mesh import material_grid
 from Testing.validation.acdc import Patient
 
 HEART, PDM = phantom_heart(1), read_pdm()
@@ -107,7 +109,9 @@ def test_two_frames_give_the_sums_of_the_true_discs_and_claim_no_twist():
     assert any("no times" in note for note in result.notes)
 
 
-@pytest.mark.parametrize("settings", [Settings(rr_ms=600.0, es_ms=250.0), Settings(frame_ms=200.0)])
+@pytest.mark.parametrize(
+    "settings", [Settings(rr_ms=600.0, es_ms=250.0), Settings(frame_ms=200.0), Settings(rr_ms=900.0, ed_ms=800.0)]
+)
 def test_the_times_assumed_for_two_frames_leave_ef_alone(settings):
     found, usual = totals(Pipeline(None, PDM, pair(), settings=settings)), two_frames()[1].measures.totals
     assert found["ef_percent"] == pytest.approx(usual["ef_percent"].value, abs=0.01)
@@ -148,6 +152,19 @@ def test_a_slice_that_shows_nothing_is_bridged_and_named():
     assert any(series[5].name in warning for warning in pipeline.run()[1].warnings)
 
 
+def test_a_spoiled_slice_does_not_cut_off_the_base_beyond_it():
+    usual, series = two_frames()[0].contours, list(pair().series)
+    second = usual.basal_slices.max() + 1
+    series[second] = replace(series[second], frames=0 * series[second].frames)
+    assert Pipeline(None, PDM, CineStudy(tuple(series))).contours.cavity_ml == pytest.approx(usual.cavity_ml, rel=0.03)
+
+
+def test_excluding_a_slice_at_the_base_is_flagged():
+    usual = two_frames()[0].contours
+    settings = Settings(excluded_slices=(usual.names[usual.basal_slices[0]],))
+    assert any("at the base" in each for each in Pipeline(None, PDM, pair(), settings=settings).run()[1].warnings)
+
+
 def test_a_stack_that_covers_part_of_the_ventricle_is_flagged():
     (warning,) = Pipeline(None, PDM, CineStudy(pair().series[:6])).run()[1].warnings
     assert "only part" in warning
@@ -167,6 +184,7 @@ def noise():
         (lambda: CineStudy(tuple(replace(one, frames=one.frames[:, :, -24:]) for one in pair().series)), "No left"),
         (lambda: CineStudy(phantom()[0].series[-2:]), "no short-axis stack"),
         (lambda: stack([*range(10), *range(10)], time_ms=None, rr_ms=None), "more than one beat"),
+        (lambda: pair((0, 0)), "same on every frame"),
         (CineStudy, "borders are missing"),
     ],
 )
@@ -228,6 +246,34 @@ def test_the_network_supplies_a_base_that_the_contours_stop_short_of():
     usual = two_frames()[0].contours
     short = with_geometry(Borders(shrunk(usual, 0, 1.0, slice(usual.basal_slices[0] + 2, None))))
     assert short.contours.cavity_ml == pytest.approx(usual.cavity_ml, rel=0.005)
+
+
+def test_slices_that_the_user_skips_on_both_frames_still_count():
+    usual = two_frames()[0].contours
+    moments = (Borders(shrunk(usual, frame, 1.0, [4, 5, 7, 8, 9, 10]), frame=frame) for frame in (0, 1))
+    assert with_geometry(*moments).contours.cavity_ml == pytest.approx(usual.cavity_ml, rel=0.005)
+
+
+def test_the_frame_that_the_user_outlines_as_es_stays_es_though_it_is_not_the_least():
+    found = whole()[0].found
+    frame = int(found.cavity_ml.argmin())
+    geometry = Geometry((Borders(shrunk(found, frame, 1.15), frame=frame),))
+    pipeline = Pipeline(geometry, PDM, stack(), found=found)
+    assert totals(pipeline)["esv_ml"] == pytest.approx(1.15**2 * found.cavity_ml[frame], rel=0.01)
+
+
+def test_the_user_s_markers_decide_the_motion_and_a_conflict_with_the_borders_is_flagged():
+    usual = whole()[0]
+    points, times = (
+        usual.ventricle.positions(material_grid(np.arange(8) / 8, [0.1, 0.4, 0.7], [0, 1])),
+        usual.schedule.time_ms,
+    )
+    still = Markers(
+        position=np.tile(points, (len(times), 1)), time_ms=times.repeat(48), label=np.tile(range(48), len(times))
+    )
+    result = Pipeline(None, PDM, stack(), still, found=usual.found).run()[1]
+    assert abs(result.measures.totals["gcs_percent"].value) < 3
+    assert any("unlike the borders" in warning for warning in result.warnings)
 
 
 def test_untimed_contours_are_used_on_the_frame_that_they_fit():
@@ -292,7 +338,7 @@ def test_the_command_s_contours_can_be_edited_and_rerun(outside_data, tmp_path):
 
     first, path = run("first", *images), tmp_path / "first/contours.csv"
     assert (first["warnings"], read_result(tmp_path / "first").notes) == ([], tuple(first["notes"]))
-    for name, arguments in (("again", images), ("alone", [])):
+    for name, arguments in (("again", images), ("retimed", [*images, "--rr-ms", "400"]), ("alone", [])):
         assert run(name, *arguments, "--geometry", str(path))["ef_percent"] == pytest.approx(
             first["ef_percent"], abs=0.1
         )

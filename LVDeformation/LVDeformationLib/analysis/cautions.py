@@ -17,6 +17,7 @@ AT_ED_BEATS = 0.02
 OFF_WALL, MOST_OFF_WALL_SHARE = 0.06, 1 / 3
 """In cavity lengths. A few markers may lie this far from the wall, as on a papillary muscle."""
 MOST_EF_PERCENT = 85.0
+RODENT_ML, RODENT_RR_MS = 1.0, 300.0
 
 
 def marker_warnings(markers: Markers) -> list[str]:
@@ -79,6 +80,13 @@ def frame_warnings(observations: Observations, clock: Clock, es_ms: float) -> li
             "one of the frames is ES, set the time of ES to it."
         )
     return warnings
+
+
+def size_warnings(measures: Measures, rr_ms: float | None) -> list[str]:
+    """In centimeters a human ventricle has a rodent's size, and without a beat's length nothing tells them apart."""
+    if (edv := measures.totals["edv_ml"].value) >= RODENT_ML or (rr_ms or np.inf) <= RODENT_RR_MS:
+        return []
+    return [f"The cavity holds only {edv:.2g} ml. Unless the heart is that small, the input is in centimeters."]
 
 
 def motion_warnings(measures: Measures, outlined: bool) -> list[str]:

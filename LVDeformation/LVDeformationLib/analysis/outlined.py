@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from LVCommon.arrays import FloatArray
+from LVCommon.errors import InputError
 from LVCommon.progress import Progress
 from LVDeformationLib.analysis.reference import is_whole
 from LVDeformationLib.analysis.schedule import Schedule
@@ -15,10 +17,11 @@ from LVDeformationLib.images.series import FULL_LOOP_FRAMES, CineStudy
 from LVDeformationLib.motion.clock import Clock
 from LVDeformationLib.segmentation.contours import Contours
 from LVDeformationLib.segmentation.drawn import (
-    SIDES,
+    LAYER_NAMES,
     Correction,
     blank_stack,
     mismatch_mm,
+    mostly_drawn,
     with_corrections,
     with_drawn,
     with_style_of,
@@ -28,7 +31,6 @@ from LVDeformationLib.segmentation.segmenter import Segmenter
 from LVDeformationLib.tags.study import without_tagged
 from LVDeformationLib.ventricle.cloud import MOST_GUIDE_POINTS
 from LVDeformationLib.ventricle.geometry import Borders, Geometry, pooled
-from LVDeformationLib.ventricle.slices import find_slices, principal_axes
 
 # Lengths in mm, for an adult.
 MAX_MISMATCH_MM = 3.5
@@ -37,7 +39,10 @@ CLEARLY_NEARER_MM = 0.7
 """Untimed borders are of ED, unless they lie this much nearer to another frame's, and under half as far from them."""
 FIRST_FRAME_BONUS, GIVEN_FRAME_BONUS = 0.03, 0.08
 """ED is the first frame, or one that the user outlined, unless another's cavity is fuller by this fraction."""
-DRAWN_ES_BEATS = 0.1
+NEAR_ES = 0.06
+"""Of EDV. A frame whose cavity is this near to the least may be ES."""
+FURTHEST_CONTOUR_MM = 25.0
+LEAST_STROKE = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +50,7 @@ class Outlined:
     """The stack's ``contours``, the user's among them, on the frames at the study times ``time_ms`` (T,).
 
     ``given`` has the user's geometry of each frame, and ``loose`` that part of it which is no contour of the stack.
+    ``found_ml`` (T,) is the cavity as the network alone had it.
     """
 
     contours: Contours
@@ -52,6 +58,7 @@ class Outlined:
     ed_frame: int
     given: dict[int, Borders]
     loose: dict[int, Borders]
+    found_ml: FloatArray
     notes: tuple[str, ...] = ()
 
     @property
@@ -59,13 +66,20 @@ class Outlined:
         """Whether nothing but the stack says where the wall or its base is."""
         return not any(len(each.endo) or len(each.base) for each in self.loose.values())
 
-    def es_frame(self, clock: Clock) -> int:
-        """Return the frame with the least cavity; or one near it that the user outlined, since theirs wins."""
-        volumes = self.contours.cavity_ml.copy()
-        volumes[self.ed_frame] = np.inf
-        near = clock.gap_ms(self.time_ms, self.time_ms[volumes.argmin()]) < DRAWN_ES_BEATS * clock.beat_ms
-        drawn = near & self.contours.drawn[..., 0].any(axis=0) & np.isfinite(volumes)
-        return int(np.where(drawn, volumes, np.inf).argmin() if drawn.any() else volumes.argmin())
+    @property
+    def es_frame(self) -> int:
+        """The frame with the least cavity, unless the user has outlined or corrected one that may as well be ES."""
+        contours, edv = self.contours, self.contours.cavity_ml[self.ed_frame]
+        volumes, found = (
+            np.where(np.arange(len(each)) == self.ed_frame, np.inf, each)
+            for each in (contours.cavity_ml, self.found_ml)
+        )
+        outlined = mostly_drawn(contours.drawn, contours.exists)
+        if not outlined.all():
+            outlined &= found < found.min() + NEAR_ES * edv
+        corrected = contours.drawn.any(axis=(0, 2)) & (found == found.min()) & (volumes < volumes.min() + NEAR_ES * edv)
+        preferred = next((each for each in (outlined, corrected) if each.any()), np.isfinite(volumes))
+        return int(np.where(preferred, volumes, np.inf).argmin())
 
     def ed_borders(self) -> Borders:
         """Return what the ED mesh is fitted to. A surface that the user covered beyond the stack is theirs alone."""
@@ -75,7 +89,7 @@ class Outlined:
             getattr(self.given[frame], name)
             if is_dense(getattr(loose, name))
             else np.vstack([getattr(own, name), getattr(loose, name)])
-            for name in SIDES
+            for name in LAYER_NAMES
         )
         rv = next((each.rv for each in (loose, *self.loose.values()) if len(each.rv)), own.rv)
         return replace(loose, endo=endo, epi=epi, rv=rv)
@@ -86,7 +100,7 @@ class Outlined:
         return contours.points[first, self.ed_frame, 0, ::4] - contours.slabs_mm[first] / 2 * contours.axes[0]
 
     def geometry(self, ed_borders: Borders, rr_ms: float | None) -> Geometry:
-        """Return every border that is used, with times, in a form that gives the same analysis again."""
+        """Return every border that is used, with times, in a form that can be edited and analyzed again."""
         moments = []
         for frame, time_ms in enumerate(self.time_ms.tolist()):
             contours = replace(self.contours.borders(frame), rv=np.empty((0, 3)))
@@ -97,7 +111,7 @@ class Outlined:
                     ed_borders if is_dense(loose.endo) else replace(ed_borders, endo=borders.endo, epi=borders.epi)
                 )
             moments.append(replace(borders, time_ms=time_ms, frame=None, rr_ms=rr_ms))
-        return Geometry(tuple(moments))
+        return Geometry(tuple(moments), complete=True)
 
 
 def is_dense(points: FloatArray) -> bool:
@@ -137,50 +151,59 @@ def outline(
     misses = [mismatch_mm(found, each)[frame] for frame, each in timed.items() if _stands_alone(each, found)]
     if misses and np.median(misses) > MAX_MISMATCH_MM * found.scale:
         return None
-    contours, loose = with_drawn(found, timed)
+    _check_nearby(found, timed)
+    contours, loose = with_drawn(found, timed, geometry.complete)
     contours = with_corrections(with_style_of(contours, found, ed_frame), corrections)
     if not contours.exists[..., 0].any(axis=0).all():
-        return None
-    return Outlined(contours, schedule.time_ms, ed_frame, timed, loose, tuple(notes))
+        raise InputError("A frame is left with no ventricle in any slice. Keep its borders in at least one.")
+    if np.ptp(contours.cavity_ml) < LEAST_STROKE * contours.cavity_ml.max():
+        raise InputError("The ventricle is the same on every frame. Give ED and ES, or the whole beat.")
+    return Outlined(contours, schedule.time_ms, ed_frame, timed, loose, found.cavity_ml, tuple(notes))
 
 
 def outline_without_images(geometry: Geometry, schedule: Schedule, ed_ms: float | None) -> Outlined | None:
-    """Return the user's geometry as a stack, if it is short-axis contours on every frame and nothing else."""
-    moments, untimed = _by_frame(geometry, schedule)
-    whole = pooled([Borders(), *moments.values()])
-    if untimed and (len(untimed.endo) or len(untimed.base)):
+    """Return a complete geometry as a stack, unless it has holes, or points that are no contours of the stack."""
+    if not geometry.complete or len(geometry.moments) != len(schedule.time_ms):
         return None
-    if len(moments) < len(schedule.time_ms) or not all(is_dense(each.endo) for each in moments.values()):
-        return None
-    if untimed:
-        moments[0] = pooled([moments[0], untimed])
-    first = moments[0].endo[:: len(moments[0].endo) // 1000 + 1]
-    if (
-        len(whole.base)
-        or not any(len(each.rv) for each in moments.values())
-        or (slices := find_slices(first)).max() < 1
-    ):
-        return None
-    _, (*_, normal), _ = principal_axes(first[slices == 0])
-    radii = np.linalg.norm(np.cross(whole.endo - whole.endo.mean(axis=0), normal), axis=1)
-    blank = blank_stack(moments, -normal * np.sign(np.cov(whole.endo @ normal, radii)[0, 1]), schedule.time_ms)
+    moments, _ = _by_frame(geometry, schedule)
+    whole = pooled(geometry.moments)
+    blank = blank_stack(whole, schedule.time_ms) if len(whole.rv) and not len(whole.base) else None
     if blank is None:
         return None
-    contours, loose = with_drawn(blank, moments)
-    if any(len(each.endo) for each in loose.values()):
+    contours, loose = with_drawn(blank, moments, complete=True)
+    cavities, walls = np.moveaxis(contours.exists, -1, 0)
+    is_unbroken = np.diff(cavities.astype(int), axis=0, prepend=0).clip(0).sum(axis=0) == 1
+    if not is_unbroken.all() or (cavities & ~walls).any() or any(len(each.endo) for each in loose.values()):
         return None
-    with_wall = np.flatnonzero(contours.exists[..., 1].any(axis=0)).tolist()
-    ed_frame = _ed_frame(contours, with_wall, schedule, ed_ms)
-    return Outlined(contours, schedule.time_ms, ed_frame, moments, loose) if ed_frame in with_wall else None
+    ed_frame = _ed_frame(contours, [], schedule, ed_ms)
+    return Outlined(contours, schedule.time_ms, ed_frame, moments, loose, contours.cavity_ml)
 
 
 def _stands_alone(borders: Borders, found: Contours) -> bool:
     """Whether these borders outline a ventricle from base to apex."""
-    return is_whole(borders) and np.ptp(borders.endo @ found.axes[0]) > np.ptp(found.heights_mm) / 3
+    return is_whole(borders) and _spans(borders.endo, found)
+
+
+def _spans(points: FloatArray, found: Contours) -> bool:
+    return bool(np.ptp(points @ found.axes[0]) > np.ptp(found.heights_mm) / 3)
+
+
+def _check_nearby(found: Contours, moments: dict[int, Borders]) -> None:
+    points = np.vstack([np.empty((0, 3)), *(getattr(each, name) for each in moments.values() for name in LAYER_NAMES)])
+    distances = KDTree(found.points[found.exists].reshape(-1, 3)).query(points[:: len(points) // 500 + 1])[0]
+    if len(points) and np.median(distances) > FURTHEST_CONTOUR_MM * found.scale:
+        raise InputError(
+            "The geometry misses the ventricle in the images. Check that it was drawn on this study, and that its "
+            "coordinates are what its columns say (l,p,s or r,a,s)."
+        )
 
 
 def _by_frame(geometry: Geometry, schedule: Schedule) -> tuple[dict[int, Borders], Borders | None]:
     """The timed borders on their nearest frames, and those that state no time."""
+    times = [moment.time_ms for moment in geometry.moments if moment.time_ms is not None]
+    if geometry.complete and len(times) == len(geometry.moments) == len(schedule.time_ms):
+        # Its times may be nominal, or of another RR interval than the user now gives.
+        return {frame: geometry.moments[index] for frame, index in enumerate(np.argsort(times))}, None
     frames, untimed = defaultdict(list), []
     for moment in geometry.moments:
         if (time_ms := schedule.time_of(moment)) is None:
@@ -195,7 +218,7 @@ def _nearest_frame(schedule: Schedule, time_ms: float) -> int:
 
 
 def _ed_frame(contours: Contours, given: list[int], schedule: Schedule, ed_ms: float | None) -> int:
-    if ed_ms is not None:
+    if ed_ms is not None and len(schedule.time_ms) > 2:
         return _nearest_frame(schedule, ed_ms)
     bonus = np.zeros(len(schedule.time_ms))
     bonus[0] = FIRST_FRAME_BONUS
@@ -204,7 +227,8 @@ def _ed_frame(contours: Contours, given: list[int], schedule: Schedule, ed_ms: f
 
 
 def _frame_fitted(found: Contours, borders: Borders, ed_frame: int) -> int:
-    if not len(borders.endo):
+    # A few points inside the ED border are a correction, and not a later frame.
+    if not any(is_dense(points) and _spans(points, found) for points in (borders.endo, borders.epi)):
         return ed_frame
     misses = mismatch_mm(found, borders)
     best = int(misses.argmin())

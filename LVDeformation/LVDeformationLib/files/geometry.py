@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from LVCommon.errors import InputError
 from LVCommon.files.inputs import Paths, as_paths
-from LVCommon.files.tables import read_table, write_table
+from LVCommon.files.tables import Table, read_table, write_table
 from LVCommon.quoting import quoted
 from LVDeformationLib.files import markups
 from LVDeformationLib.files.cine import IMAGE_SUFFIXES
@@ -36,7 +37,7 @@ def read_geometry(paths: Paths, cavity: str | None = None, wall: str | None = No
             "Several segmentations would be pooled into one shape, since they state no times. Give the one of ED "
             "alone, or all frames as one 4D label map."
         )
-    parts = _read_surfaces(surfaces) if surfaces else []
+    parts, complete = _read_surfaces(surfaces) if surfaces else [], False
     for file in files:
         if file in segmentations:
             from LVDeformationLib.files.segmentation import read_segmentation  # SimpleITK is slow to import.
@@ -45,23 +46,28 @@ def read_geometry(paths: Paths, cavity: str | None = None, wall: str | None = No
             parts += [(moment_in(cavity or "", file.name), borders) for borders in segmented]
         elif file.suffix.lower() in markups.SUFFIXES:
             parts += _read_markups(file)
-        elif file not in surfaces:
-            is_biv_me = is_guide_point_file(file)
-            parts += [(None, borders) for borders in read_guide_points(file)] if is_biv_me else _read_table(file)
+        elif file in surfaces:
+            continue
+        elif is_guide_point_file(file):
+            parts += [(None, borders) for borders in read_guide_points(file)]
+        else:
+            table = read_table(file, ["kind"])
+            parts += _parts_of(table, file)
+            complete |= "1" in table.text("complete")
     if not parts:
         raise InputError("The geometry holds no placed points. Place border points and an RV landmark.")
-    return gathered(parts)
+    return replace(gathered(parts), complete=complete)
 
 
 def write_geometry(path: Path, geometry: Geometry) -> None:
     """Write the table that `read_geometry` reads, to a thousandth of a millimeter."""
     rows = (
-        [kind, *point, moment.time_ms, moment.rr_ms]
+        [kind, *point, moment.time_ms, moment.rr_ms, int(geometry.complete)]
         for moment in geometry.moments
         for kind in KINDS + SIDES
         for point in getattr(moment, kind).round(3).tolist()
     )
-    write_table(path, ["kind", "l", "p", "s", "time_ms", "rr_ms"], rows)
+    write_table(path, ["kind", "l", "p", "s", "time_ms", "rr_ms", "complete"], rows)
 
 
 def _files(path: Path) -> list[Path]:
@@ -80,8 +86,7 @@ def _files(path: Path) -> list[Path]:
     return files
 
 
-def _read_table(path: Path) -> list[Part]:
-    table = read_table(path, ["kind"])
+def _parts_of(table: Table, path: Path) -> list[Part]:
     points = table.points()
     times, intervals = (
         [None if np.isnan(value) else float(value) for value in table.numbers(column, optional=True)]

@@ -10,7 +10,7 @@ from LVCommon.progress import Progress, silent
 from LVCommon.quoting import quoted
 from LVDeformationLib.logic.session import Session
 from LVDeformationLib.segmentation.contours import Contours
-from LVDeformationLib.segmentation.drawn import SIDES, contour_through
+from LVDeformationLib.segmentation.drawn import LAYER_NAMES, contour_through
 
 
 class BorderSteps:
@@ -26,14 +26,16 @@ class BorderSteps:
         contours, index, frame = self._place(series, frame)
         points = contours.points[index, frame]
         return {
-            name: flip_lps_ras(points[side]) for side, name in enumerate(SIDES) if contours.exists[index, frame, side]
+            name: flip_lps_ras(points[side])
+            for side, name in enumerate(LAYER_NAMES)
+            if contours.exists[index, frame, side]
         }
 
     def suggestedBorders(self, series: str, frame: int | None = None) -> dict[str, FloatArray]:
         """As `borders`, but one that the slice lacks is copied from the nearest slice that has it."""
         contours, index, frame = self._place(series, frame)
         rises, suggested = contours.heights_mm[index] - contours.heights_mm, {}
-        for side, name in enumerate(SIDES):
+        for side, name in enumerate(LAYER_NAMES):
             nearest = np.where(contours.exists[:, frame, side], np.abs(rises), np.inf).argmin()
             suggested[name] = flip_lps_ras(contours.points[nearest, frame, side] + rises[nearest] * contours.axes[0])
         return {name: points for name, points in suggested.items() if np.isfinite(points).all()}

@@ -85,7 +85,7 @@ class GeometryInputs:
         moments = geometry.moments
         arrays = {f"{kind}_{n}": getattr(moment, kind) for n, moment in enumerate(moments) for kind in KINDS + SIDES}
         times = np.array([(moment.time_ms, moment.frame, moment.rr_ms) for moment in moments], dtype=float)
-        self._outputs.store_arrays("geometry file", {**arrays, "times": times})
+        self._outputs.store_arrays("geometry file", {**arrays, "times": times, "complete": geometry.complete})
 
     def nodes(self) -> list[Any]:
         """Every node that the geometry is read from."""
@@ -101,7 +101,8 @@ class GeometryInputs:
         parts += [Borders.of_kind(kind, points) for kind, points in clicked.items()]
         if not parts and not self._state["automatic"]:
             raise InputError("Place the apex, the mitral points and the RV insertions, then points on both borders.")
-        return Geometry.of(parts)
+        from_file = self._state["geometry_source"] == "file" and self._outputs.arrays("geometry file")
+        return replace(Geometry.of(parts), complete=bool(from_file and from_file.get("complete")))
 
     def first_guess(self) -> Ventricle | None:
         """A typical ventricle on the clicked landmarks, to show until there are enough border points."""

@@ -69,8 +69,10 @@ class Contours:
 
     @cached_property
     def slabs_mm(self) -> FloatArray:
-        """The length of ventricle (S,) that each slice stands for."""
-        return np.gradient(self.heights_mm)
+        """The length of ventricle (S,) that each slice stands for: halfway to each neighbor, or the usual gap."""
+        gaps = np.diff(self.heights_mm)
+        gaps = np.pad(gaps, 1, constant_values=np.median(gaps))
+        return (gaps[:-1] + gaps[1:]) / 2
 
     @cached_property
     def discs_ml(self) -> FloatArray:

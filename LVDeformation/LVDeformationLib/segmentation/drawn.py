@@ -10,9 +10,9 @@ from LVDeformationLib.segmentation.contours import Contours
 from LVDeformationLib.segmentation.masks import ANGLES, DIRECTIONS, RAYS
 from LVDeformationLib.segmentation.stack import MAX_SLICES, MIN_SLICES
 from LVDeformationLib.ventricle.geometry import Borders
-from LVDeformationLib.ventricle.slices import PLANE_TOLERANCE_MM
+from LVDeformationLib.ventricle.slices import PLANE_TOLERANCE_MM, principal_axes
 
-SIDES = ("endo", "epi")
+LAYER_NAMES = ("endo", "epi")
 MIN_RING_POINTS, DENSE_POINTS = 4, 12
 """Fewer than the second only bend a contour that is already there, which keeps its shape between them."""
 MAX_RING_GAP = np.radians(100)
@@ -44,26 +44,28 @@ def with_corrections(contours: Contours, corrections: Sequence[Correction]) -> C
     return replace(contours, points=points, drawn=drawn)
 
 
-def with_drawn(found: Contours, moments: Mapping[int, Borders]) -> tuple[Contours, dict[int, Borders]]:
+def with_drawn(found: Contours, moments: Mapping[int, Borders], complete: bool) -> tuple[Contours, dict[int, Borders]]:
     """Return the contours with the user's points of each frame in them, and the points that lie in no slice.
 
-    If the user has outlined every frame, nothing of the network's is added, so that a contour can also be deleted.
+    If they are ``complete``, no slice is added beyond their ends, so that a contour can also be deleted.
     """
     contours = replace(found, points=found.points.copy(), drawn=found.drawn.copy())
     tolerance_mm = 2 * PLANE_TOLERANCE_MM * min(found.scale or 1.0, 1.0)
     loose = {}
     for frame, moment in moments.items():
-        endo, epi = (_absorb(contours, frame, side, getattr(moment, SIDES[side]), tolerance_mm) for side in (0, 1))
+        endo, epi = (
+            _absorb(contours, frame, side, getattr(moment, LAYER_NAMES[side]), tolerance_mm) for side in (0, 1)
+        )
         loose[frame] = replace(moment, endo=endo, epi=epi)
-    drawn, points = contours.drawn, contours.points
-    outlined = [frame for frame in moments if 2 * drawn[:, frame, 0].sum() > found.exists[:, frame, 0].sum()]
-    complete = len(outlined) > 1 and len(moments) == points.shape[1]
-    for frame in outlined:
-        if complete:
-            own = drawn[:, frame]
-            points[:, frame][~own & (own.any(axis=0) | ~own[:, :1])] = np.nan
-        points[_beyond_drawn(drawn[:, frame, 0] | drawn[:, frame, 1], found.presence[:, frame]), frame] = np.nan
+    for frame in np.flatnonzero(mostly_drawn(contours.drawn, found.exists)).tolist():
+        sure = (found.presence[:, frame] > SURE_PRESENCE) & (not complete)
+        contours.points[_beyond_drawn(np.logical_or(*contours.drawn[:, frame].T), sure), frame] = np.nan
     return replace(contours), loose
+
+
+def mostly_drawn(drawn: BoolArray, exists: BoolArray) -> BoolArray:
+    """Return on which frames (T,) over half as many cavities are ``drawn`` as exist; both are (S, T, 2)."""
+    return 2 * drawn[..., 0].sum(axis=0) > exists[..., 0].sum(axis=0)
 
 
 def with_style_of(contours: Contours, found: Contours, frame: int) -> Contours:
@@ -83,7 +85,7 @@ def with_style_of(contours: Contours, found: Contours, frame: int) -> Contours:
 def mismatch_mm(found: Contours, moment: Borders) -> FloatArray:
     """Return how far the user's border points typically lie from the contours of each frame, (T,)."""
     misses = []
-    for side, name in enumerate(SIDES):
+    for side, name in enumerate(LAYER_NAMES):
         points = getattr(moment, name)[:: len(getattr(moment, name)) // 500 + 1]
         gaps = np.abs((points @ found.axes[0])[:, None] - found.heights_mm)
         # Between slices the wall's slope would count as a miss.
@@ -97,14 +99,18 @@ def mismatch_mm(found: Contours, moment: Borders) -> FloatArray:
     return np.quantile(np.nan_to_num(np.vstack(misses), nan=np.inf), 0.6, axis=0, method="lower")
 
 
-def blank_stack(moments: Mapping[int, Borders], normal: FloatArray, time_ms: FloatArray) -> Contours | None:
-    """Return a stack without contours, if the user's all lie in a few planes whose ``normal`` (3,) points apexwards."""
-    heights = np.sort(np.vstack([getattr(each, name) for each in moments.values() for name in SIDES]) @ normal)
+def blank_stack(whole: Borders, time_ms: FloatArray) -> Contours | None:
+    """Return a stack without contours, if the points of all frames together lie in a few parallel planes."""
+    if len(whole.endo) < MIN_SLICES * RAYS:
+        return None
+    _, (*_, normal), _ = principal_axes(whole.endo[: RAYS // 2])
+    radii = np.linalg.norm(np.cross(whole.endo - whole.endo.mean(axis=0), normal), axis=1)
+    normal *= -np.sign(np.cov(whole.endo @ normal, radii)[0, 1])
+    heights = np.sort(np.vstack([whole.endo, whole.epi]) @ normal)
     planes = np.split(heights, 1 + np.flatnonzero(np.diff(heights) > 2 * PLANE_TOLERANCE_MM))
     if not MIN_SLICES <= len(planes) <= MAX_SLICES or max(map(np.ptp, planes)) > 2 * PLANE_TOLERANCE_MM:
         return None
-    first = next(iter(moments.values()))
-    across = unit(np.cross(normal, np.vstack([each.rv for each in moments.values()]).mean(0) - first.endo.mean(0)))
+    across = unit(np.cross(normal, whole.rv.mean(axis=0) - whole.endo.mean(axis=0)))
     shape = (len(planes), len(time_ms), 2)
     return Contours(
         names=tuple(f"contour-{number + 1}" for number in range(len(planes))),
@@ -165,9 +171,9 @@ def _bent(contour: FloatArray, points: FloatArray, axes: FloatArray) -> FloatArr
     return contour + (weights * np.interp(rays, angles, offsets, period=2 * np.pi))[:, None] * unit(arms)
 
 
-def _beyond_drawn(drawn: BoolArray, presence: FloatArray) -> BoolArray:
+def _beyond_drawn(drawn: BoolArray, sure: BoolArray) -> BoolArray:
     """Which slices (S,) lie past an end of the user's, and past the sure ones next to it."""
-    kept = drawn | (presence > SURE_PRESENCE)
+    kept = drawn | sure
     first, last = np.flatnonzero(drawn)[[0, -1]]
     kept[first:last] = True
     return ~np.concatenate([np.minimum.accumulate(kept[:first][::-1])[::-1], np.minimum.accumulate(kept[first:])])

@@ -1,6 +1,6 @@
 """How far a stack's volumes may be from an expert's, and what the user should know about its contours."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -15,13 +15,17 @@ USUAL_SLAB_MM = 10.0
 """The errors below were seen with slices this far apart, or closer. Thicker slabs add that of the base's place."""
 MAX_EF_REACH = 8.0
 """A 95% interval that reaches further than this many points from EF is a warning."""
-MIN_LENGTH_PER_WIDTH = 0.65
+LENGTH_PER_WIDTH = (0.65, 1.8)
+MAX_SWELLING = 0.04
+"""Of EDV. Not even an aneurysm adds this much to one slice at ES."""
+UNEVEN_GAP = 1.5
 MAX_LAST_RADIUS = 0.75
 """Of the widest cavity. A stack that ends on a wider one has not reached the apex."""
 UNORIENTED = (
     "The slices lie along a coordinate axis, so the images may state no patient orientation. Anterior and inferior "
     "may then be exchanged, and twist reversed."
 )
+BASE_MISSING = "A slice at the base is missing or excluded, so volumes and EF are uncertain."
 BASE_UNSEEN = "The first slice already shows the ventricle at ED. Any part of it beyond the stack is not counted."
 
 
@@ -39,8 +43,6 @@ class ErrorModel:
         Factor on the volume of end slices that may or may not show the ventricle.
     ef
         Factor on what EF would inherit if the errors of ED and ES were independent.
-    coarseness
-        Factor on the error of the base's place between slices further apart than ACDC's. It is not fitted.
     """
 
     cavity: float
@@ -48,7 +50,6 @@ class ErrorModel:
     spread: float
     end_slice: float
     ef: float
-    coarseness: float = 1.0
 
 
 ERRORS = ErrorModel(cavity=0.02, mass=0.06, spread=1.0, end_slice=1.0, ef=0.9)
@@ -56,11 +57,15 @@ ERRORS = ErrorModel(cavity=0.02, mass=0.06, spread=1.0, end_slice=1.0, ef=0.9)
 
 @dataclass(frozen=True, eq=False)
 class VolumeErrors:
-    """Standard deviations of the sums of the discs of ``contours``, whose ED is ``ed_frame``."""
+    """Standard deviations of the sums of the discs of ``contours``, whose ED is ``ed_frame``.
+
+    Unless ``with_base``, the base is known by other means, and the end slices do not count.
+    """
 
     contours: Contours
     ed_frame: int
     model: ErrorModel = ERRORS
+    with_base: bool = True
 
     @cached_property
     def cavity_ml(self) -> FloatArray:
@@ -92,7 +97,7 @@ class VolumeErrors:
     def _spread_ml(self) -> FloatArray:
         contours = self.contours
         perimeters = 2 * np.sqrt(np.pi * contours.areas_mm2[..., 0]) * ~contours.drawn[..., 0]
-        if not self.model.end_slice:
+        if not self.with_base:
             perimeters[contours.basal_slices, np.arange(perimeters.shape[1])] = 0
         return perimeters * contours.spread_mm[:, :, 0].mean(axis=-1) * contours.slabs_mm[:, None] / MM3_PER_ML
 
@@ -106,20 +111,20 @@ class VolumeErrors:
 
     @cached_property
     def _ends_ml(self) -> FloatArray:
-        return np.linalg.norm(self._undecided_ml, axis=0)
+        return self.with_base * np.linalg.norm(self._undecided_ml, axis=0)
 
     @cached_property
     def _coarseness_ml(self) -> FloatArray:
         contours, first = self.contours, self.contours.basal_slices
         excess = np.maximum(contours.slabs_mm[first] ** 2 - (USUAL_SLAB_MM * min(1.5 * contours.scale, 1)) ** 2, 0)
         areas_mm2 = contours.areas_mm2[first, np.arange(len(first)), 0]
-        return self.model.coarseness * areas_mm2 * np.sqrt(excess / 12) / MM3_PER_ML
+        return self.with_base * areas_mm2 * np.sqrt(excess / 12) / MM3_PER_ML
 
 
 def stack_warnings(contours: Contours, ed_frame: int, es_frame: int, by_discs: bool) -> list[str]:
     """Return the reasons to distrust these contours, or the volumes that are sums of their discs."""
     warnings = []
-    errors = VolumeErrors(contours, ed_frame, ERRORS if by_discs else replace(ERRORS, end_slice=0.0, coarseness=0.0))
+    errors = VolumeErrors(contours, ed_frame, with_base=by_discs)
     if (reach := NORMAL_95 * errors.ef_points(es_frame)) > MAX_EF_REACH:
         warnings.append(
             f"The borders are uncertain, so EF may be {reach:.0f} points off. Check them at ED and ES, first in "
@@ -130,11 +135,22 @@ def stack_warnings(contours: Contours, ed_frame: int, es_frame: int, by_discs: b
         name for name, each in zip(contours.names, guessed[:, [ed_frame, es_frame]], strict=True) if each.any()
     ]:
         warnings.append(f"The wall was not found in {', '.join(names)}. The borders there are those of its neighbors.")
-    radii = np.sqrt(contours.areas_mm2[:, ed_frame] / np.pi)
-    is_short = contours.slabs_mm @ contours.exists[:, ed_frame, 0] < MIN_LENGTH_PER_WIDTH * 2 * radii.max()
-    if by_discs and (is_short or radii[-1, 0] > MAX_LAST_RADIUS * radii[:, 0].max()):
-        warnings.append("The stack seems to cover only part of the ventricle, so volumes and mass are too small.")
-    return warnings
+    swelling = np.subtract(*contours.discs_ml[:, [es_frame, ed_frame], 0].T) / contours.cavity_ml[ed_frame]
+    if swelling.max() > MAX_SWELLING:
+        name = contours.names[swelling.argmax()]
+        warnings.append(f"The cavity of {name} is much larger at ES than at ED. Check its borders and its timing.")
+    return warnings + _coverage_warnings(contours, ed_frame, by_discs)
+
+
+def _coverage_warnings(contours: Contours, ed_frame: int, by_discs: bool) -> list[str]:
+    radii, gaps = np.sqrt(contours.areas_mm2[:, ed_frame] / np.pi), np.diff(contours.heights_mm)
+    elongation = contours.slabs_mm @ contours.exists[:, ed_frame, 0] / (2 * radii.max())
+    if elongation > LENGTH_PER_WIDTH[1]:
+        return ["The ventricle is far too long for its width. Check the size of the pixels and the slices' spacing."]
+    if by_discs and (elongation < LENGTH_PER_WIDTH[0] or radii[-1, 0] > MAX_LAST_RADIUS * radii[:, 0].max()):
+        return ["The stack seems to cover only part of the ventricle, or the size of its pixels is wrong."]
+    at_base = gaps[max(contours.basal_slices.min() - 1, 0) : contours.basal_slices.max() + 1]
+    return [BASE_MISSING] if at_base.max(initial=0) > UNEVEN_GAP * np.median(gaps) else []
 
 
 def stack_notes(contours: Contours, ed_frame: int, by_discs: bool) -> list[str]:

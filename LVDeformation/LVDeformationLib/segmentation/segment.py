@@ -20,7 +20,7 @@ from LVDeformationLib.tracking.loops import study_times
 # A pass turns the picture by quarters, and may mirror it. In a movie, neighboring frames already average errors out.
 MOVIE_PASSES = ((0, False), (0, True))
 STILL_PASSES = (*MOVIE_PASSES, (2, False), (2, True), (1, False), (1, True), (3, False), (3, True))
-PRESENT = 0.5
+PRESENT, SURE = 0.5, 0.97
 
 
 def segment_study(
@@ -98,7 +98,11 @@ def _bridge(offsets: FloatArray, radii: FloatArray, lost: BoolArray, found: Bool
 
 def _longest_run(presence: FloatArray) -> BoolArray:
     """For each frame, the unbroken run of slices (S, T) that the confidences (S, T) favor most."""
-    totals = np.vstack([np.zeros(presence.shape[1]), np.cumsum(presence - PRESENT, axis=0)])
+    best = presence.max(axis=1)
+    between = np.logical_and(*(np.maximum.accumulate(best[::way] > SURE)[::way] for way in (1, -1)))
+    # A slice that fails on every frame, between sure ones, is spoiled and says nothing of where the ventricle ends.
+    gains = np.where((between & (best < PRESENT / 2))[:, None], -1e-3, presence - PRESENT)
+    totals = np.vstack([np.zeros(presence.shape[1]), np.cumsum(gains, axis=0)])
     stops = np.argmax(totals - np.minimum.accumulate(totals), axis=0)
     slices = np.arange(len(totals))[:, None]
     starts = np.where(slices <= stops, totals, np.inf).argmin(axis=0)

@@ -68,9 +68,13 @@ class Borders:
 
 @dataclass(frozen=True, eq=False)
 class Geometry:
-    """Borders at one or more moments. Those at ED give the mesh; the others are observations of its motion."""
+    """Borders at one or more moments. Those at ED give the mesh; the others are observations of its motion.
+
+    A ``complete`` one, as a result's ``contours.csv`` is, outlines every slice that shows the ventricle on every frame.
+    """
 
     moments: tuple[Borders, ...]
+    complete: bool = False
 
     @classmethod
     def of(cls, parts: Iterable[Borders]) -> Self:
