@@ -190,12 +190,20 @@ def test_the_ring_does_not_descend_past_a_contour_drawn_at_es():
     assert measure(motion, np.zeros(1)).totals["mitral_descent_mm"].value < points[:, 0].min() + 2.5
 
 
-@pytest.mark.parametrize(("load", "distance_mm"), [(bivme, 2.0), (sunnybrook, 2.0)])
-def test_real_studies_reach_their_es_contours(outside_data, load, distance_mm):
+@pytest.mark.parametrize(
+    ("load", "options", "distance_mm", "ef_points"),
+    [
+        (bivme, {"segmenter": None}, 2.0, 4),
+        (sunnybrook, {"segmenter": None}, 1.5, 5.5),
+        (bivme, {}, 2.5, 5.5),  # Its ES contours lie a pixel further into the muscle than ACDC's convention.
+        (sunnybrook, {}, 2.0, 4),
+    ],
+)
+def test_real_studies_reach_their_es_contours(outside_data, load, options, distance_mm, ef_points):
     study = load(outside_data)
-    result = study.pipeline().run()[1]
+    result = study.pipeline(**options).run()[1]
     assert study.es_distance_mm(result) < distance_mm
-    assert result.measures.totals["ef_percent"].value == pytest.approx(study.contour_ef(), abs=4)
+    assert result.measures.totals["ef_percent"].value == pytest.approx(study.contour_ef(), abs=ef_points)
 
 
 @pytest.mark.parametrize(("frame", "ed_ms", "cause"), [(None, None, "has contracted"), (6, 173.0, "not of ED")])

@@ -28,6 +28,12 @@ SUNNYBROOK_PHASES = 20
 SCD0002001_EDV_AND_EF = (159, 100 * (1 - 91 / 159))  # From the expert's masks.
 CLICK_ERROR_MM = 2.0
 PLACEMENTS = 6
+METHODS = {
+    "`posterior`": {},
+    "`posterior`, no segmenter": {"segmenter": None},
+    "`remme`": {"method": "remme"},
+    "`prior-mean`": {"method": "prior-mean"},
+}
 
 
 @dataclass(frozen=True)
@@ -38,8 +44,9 @@ class RealStudy:
     es_frame: int
     ed_ms: float | None = None
 
-    def pipeline(self, method="posterior"):
-        return Pipeline(Geometry((self.ed,)), read_pdm(), self.images, settings=Settings(method, ed_ms=self.ed_ms))
+    def pipeline(self, method="posterior", **options):
+        settings = Settings(method, ed_ms=self.ed_ms)
+        return Pipeline(Geometry((self.ed,)), read_pdm(), self.images, settings=settings, **options)
 
     def contour_ef(self):
         """Of the same mesh, fitted to the contours of each moment."""
@@ -108,10 +115,10 @@ def against_contours(studies):
     heading("Study", "Method", "ES endocardium (mm)", "EF (%)", "Contours' EF (%)", "GLS (%)")
     for title, study in studies.items():
         contour_ef = f"{study.contour_ef():.1f}"
-        for method in ("posterior", "remme", "prior-mean"):
-            result = study.pipeline(method).run()[1]
+        for method, options in METHODS.items():
+            result = study.pipeline(**options).run()[1]
             ef, gls = (described(result.measures.totals[name]) for name in ("ef_percent", "gls_percent"))
-            row(title, f"`{method}`", f"{study.es_distance_mm(result):.2f}", ef, contour_ef, gls)
+            row(title, method, f"{study.es_distance_mm(result):.2f}", ef, contour_ef, gls)
 
 
 def long_axis_withheld(study):

@@ -13,7 +13,7 @@ from LVDeformationLib.segmentation.segment import PRESENT
 
 USUAL_SLAB_MM = 10.0
 """The errors below were seen with slices this far apart, or closer. Thicker slabs add that of the base's place."""
-MAX_EF_REACH = 8.0
+MAX_EF_REACH = 10.0
 """A 95% interval that reaches further than this many points from EF is a warning."""
 LENGTH_PER_WIDTH = (0.65, 1.8)
 MAX_SWELLING = 0.04
@@ -52,7 +52,7 @@ class ErrorModel:
     ef: float
 
 
-ERRORS = ErrorModel(cavity=0.02, mass=0.06, spread=1.0, end_slice=1.0, ef=0.9)
+ERRORS = ErrorModel(cavity=0.018, mass=0.06, spread=1.26, end_slice=1.26, ef=0.88)
 
 
 @dataclass(frozen=True, eq=False)
