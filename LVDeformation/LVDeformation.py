@@ -30,8 +30,9 @@ class LVDeformation(ScriptedLoadableModule):
         )
         parent.acknowledgementText = _(
             "Builds on Remme et al., IEEE Transactions on Medical Imaging 24 (2005), doi:10.1109/TMI.2004.842458."
-            " The network that finds borders was trained on ACDC (Bernard et al., IEEE Transactions on Medical Imaging"
-            " 37, 2018). Its weights are CC BY-NC-SA 4.0, and not for commercial use."
+            " The networks that find borders were trained on ACDC (Bernard et al., IEEE Transactions on Medical Imaging"
+            " 37, 2018) and CAMUS (Leclerc et al., the same journal, 38, 2019). Their weights are CC BY-NC-SA 4.0, and"
+            " not for commercial use."
         )
         watch_opening(self.moduleName)
         registerSampleData(self.moduleName, "cine MR", self.resourcePath("Icons/LVDeformation.png"), _loadSampleData)

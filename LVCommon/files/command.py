@@ -29,6 +29,25 @@ class Parser(argparse.ArgumentParser):
         raise InputError(f"{message}. See '{self.prog} --help'.")
 
 
+class NamedPaths(argparse.Action):
+    """Gathers ``NAME FILE...`` as lists ``[name, path, ...]``. Each of the ``names`` starts a new list."""
+
+    def __init__(self, option_strings: Sequence[str], dest: str, names: Sequence[str], **options: Any) -> None:
+        super().__init__(option_strings, dest, nargs="+", **options)
+        self.names = names
+
+    def __call__(self, parser: Any, namespace: argparse.Namespace, values: Any, option: str | None = None) -> None:
+        groups: list[list[Any]] = []
+        for word in values:
+            if word.lower() in self.names:
+                groups.append([word.lower()])
+            elif groups:
+                groups[-1].append(Path(word))
+        if values[0].lower() not in self.names or min(map(len, groups)) < 2:
+            parser.error(f"{option} takes one of {', '.join(self.names)}, and then its files")
+        setattr(namespace, self.dest, [*(getattr(namespace, self.dest) or ()), *groups])
+
+
 def new_parser(program: str, description: str) -> Parser:
     """A parser with ``--version``. Give each sub-command its function with ``set_defaults(run=...)``."""
     parser = Parser(prog=program, description=description)

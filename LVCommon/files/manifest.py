@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from LVCommon.errors import InputError
-from LVCommon.files.command import finite_number, positive_number
+from LVCommon.files.command import NamedPaths, finite_number, positive_number
 from LVCommon.files.tables import THOUSANDS, Table, read_table
 
 COHORT_NAME = "cohort.csv"
@@ -82,8 +82,9 @@ def _words(row: Table, column: str, action: argparse.Action, folder: Path) -> li
             raise InputError(f"Line {row.lines[0]}: column '{column}' must be yes or no.")
         return [*option] if cell.lower() in _YES else []
     values = [value.strip() for value in cell.split(";") if value.strip()] if action.nargs else [cell]
-    if action.type is Path:
-        return [*option, *(folder / value.replace("\\", "/") for value in values)]
+    if action.type is Path or isinstance(action, NamedPaths):
+        names = action.names if isinstance(action, NamedPaths) else ()
+        return [*option, *(value if value.lower() in names else folder / value.replace("\\", "/") for value in values)]
     if action.nargs is None and action.type in (float, finite_number, positive_number):
         # A lone number has no neighbors to show what its mark means. Beside commas, a point is a decimal point.
         if THOUSANDS.fullmatch(cell) and ("," in cell or row.separator == ";"):

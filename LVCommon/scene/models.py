@@ -112,6 +112,7 @@ def _color_table(outputs: Outputs) -> Any:
 def color_by(outputs: Outputs, model: Any, array_name: str, limits: tuple[float, float], legend: str = "") -> None:
     """Color a model by one of its arrays, on a scale fixed across frames. With a title, add a legend to 3D views."""
     table = _color_table(outputs)
+    table.GetLookupTable().SetNanColor(0.45, 0.45, 0.45, 1.0)  # VTK's dark red would pass for a value.
     with slicer.util.NodeModify(model.GetDisplayNode()) as display:
         display.SetActiveScalar(array_name, vtk.vtkAssignAttribute.POINT_DATA)
         display.SetAndObserveColorNodeID(table.GetID())

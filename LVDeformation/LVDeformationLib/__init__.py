@@ -6,6 +6,8 @@ from typing import Any
 _HOMES = {
     "Pipeline": "pipeline",
     "Settings": "analysis.settings",
+    "place_views": "echo.placement",
+    "read_echo": "files.echo",
     "read_cine": "files.cine",
     "read_geometry": "files.geometry",
     "read_pdm": "files.pdm",

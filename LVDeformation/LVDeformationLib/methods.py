@@ -4,6 +4,7 @@ from LVCommon.errors import InputError
 
 METHODS = ("posterior", "remme", "prior-mean")
 """The first is the default."""
+APICAL_VIEWS = ("a4c", "a2c", "a3c")
 
 
 def check_method(method: str) -> None:

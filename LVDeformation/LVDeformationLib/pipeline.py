@@ -19,6 +19,8 @@ from LVDeformationLib.analysis.cautions import (
     off_wall_warnings,
     size_warnings,
 )
+from LVDeformationLib.analysis.echo_measures import View, without_unseen
+from LVDeformationLib.analysis.echo_study import EchoStudy, outlined_series
 from LVDeformationLib.analysis.outlined import Outlined, find_contours, outline, outline_without_images, plain_slices
 from LVDeformationLib.analysis.plausibility import (
     check_ed_is_fullest,
@@ -49,6 +51,7 @@ from LVDeformationLib.segmentation.contours import Contours
 from LVDeformationLib.segmentation.drawn import Correction
 from LVDeformationLib.segmentation.segmenter import Segmenter, shipped_segmenter
 from LVDeformationLib.tracking.outflow import outflow_tract
+from LVDeformationLib.tracking.volumes import ROTATION_SD
 from LVDeformationLib.ventricle.geometry import Geometry
 from LVDeformationLib.ventricle.model import Ventricle
 
@@ -69,7 +72,8 @@ class Pipeline:
     Parameters
     ----------
     geometry
-        The user's borders and landmarks, which win over the network's. Cine MR needs none.
+        The user's borders and landmarks, which win over the network's. Cine MR needs none, and 2D echo takes that of
+        `place_views`.
     pdm
         The population prior. Only the posterior method works with None.
     markers
@@ -103,8 +107,10 @@ class Pipeline:
         check_one_beat([*self._plain.series, *self.study.volumes], self.schedule.rr_ms)
         self.found = found or find_contours(self.schedule, self.settings, self._segmenter, progress)
         self.stack = self._stack_study(corrections)
-        if self.stack:
-            self.reference, self.clock = self.stack.reference, self.stack.clock
+        has_borders = outlined_series(self.study, self.settings)
+        self.echo = EchoStudy(self.schedule, geometry, corrections, self.settings) if has_borders else None
+        if outlined := self.stack or self.echo:
+            self.reference, self.clock = outlined.reference, outlined.clock
         else:
             self.reference = find_reference(geometry, self.schedule, self.settings.ed_ms)
             self.clock = Clock(self.schedule.rr_ms, self.reference.ed_ms, self.settings.es_ms)
@@ -129,6 +135,8 @@ class Pipeline:
     @property
     def edv_ml(self) -> float:
         """The cavity's volume at ED, as a result will have it."""
+        if self.echo and self.settings.method == "posterior":
+            return self.echo.edv_ml
         return float(discs.contours.cavity_ml[discs.ed_frame]) if (discs := self._discs) else self.ventricle.cavity_ml
 
     @property
@@ -146,6 +154,11 @@ class Pipeline:
     def contours(self) -> Contours | None:
         """The short-axis contours that are used, the user's among them; None if the borders are tracked."""
         return self.stack.outlined.contours if self.stack else None
+
+    @property
+    def echo_views(self) -> Sequence[View]:
+        """The apical views that have borders on every frame, the user's corrections among them."""
+        return self.echo.views if self.echo else ()
 
     @property
     def study(self) -> CineStudy:
@@ -203,9 +216,12 @@ class Pipeline:
             )
         motion = self._estimator.fit(self._on_tissue(completed), self.clock, part(progress, 0, 0.8))
         if self.settings.speckle:
-            motion = with_speckle_doubt(motion, self.study)
+            motion = self.echo.with_border_errors(motion) if self.echo else with_speckle_doubt(motion, self.study)
+        elif self.study.volumes and not len(self.markers):
+            motion = motion.with_uncertain_rotation(ROTATION_SD)
         progress(0.8, "Measuring strain")
-        return self._result(motion, completed)
+        result = self._result(motion, completed)
+        return self.echo.completed(result, observations.markers) if self.echo else result
 
     @one_blas_thread()
     def refit(self, observations: Observations) -> Motion:
@@ -251,11 +267,13 @@ class Pipeline:
         return replace(observations, markers=observations.markers.shifted(self._to_passing_tissue))
 
     def _completed(self, observations: Observations) -> Observations:
-        borders = [observations.borders, self._outlined]
+        borders, markers = [observations.borders, self._outlined], self._slices.of_markers(observations.markers)
+        if self.echo and self.settings.method == "posterior":
+            borders, markers = [*borders, self.echo.borders], self.echo.carried(markers)
         if self.stack and self.settings.method == "posterior":
             borders.append(self.stack.completing(observations, bool(len(self.markers))))
         completed = Observations(
-            self._slices.of_markers(observations.markers),
+            markers,
             Borders.join(borders),
             observations.tags,
             {**self._shifts, **observations.slice_shifts},
@@ -298,7 +316,7 @@ class Pipeline:
             *off_wall_warnings(observations.aligned().markers, self.ventricle, motion.clock),
             *motion.warnings,
             *frame_warnings(observations, motion.clock, measures.es_ms),
-            *motion_warnings(measures, outlined=stack is not None),
+            *motion_warnings(measures, outlined=bool(stack or self.echo)),
             *size_warnings(measures, self.clock.rr_ms if timed else None),
         )
         notes = (
@@ -334,4 +352,6 @@ class Pipeline:
             mass_error=mass_error,
             outflow=self.outflow(observations.slice_shifts),
         )
+        if self.settings.method != "prior-mean":
+            measures = without_unseen(measures, self.study.series, self.settings.excluded_slices)
         return without_unseen_share(measures, observations, self.ventricle)

@@ -25,6 +25,7 @@ from LVDeformationLib.tracking.slice_motion import SliceMotion
 from LVDeformationLib.tracking.study import check_geometry_on_images, track_study
 from LVDeformationLib.tracking.view import View
 from LVDeformationLib.ventricle.geometry import Geometry
+from LVDeformationLib.ventricle.ideal import borders_of
 from LVDeformationLib.ventricle.mesh import ENDO, material_grid
 from Testing.validation.cine_studies import bivme, sunnybrook
 
@@ -178,6 +179,9 @@ def test_a_volume_sequence_gives_ef_and_strain():
     frames = np.stack([series.frames for series in stack], axis=1)
     volume = VolumeSequence(name="ct", frames=frames, index_to_lps=matrix, time_ms=first.time_ms, rr_ms=first.rr_ms)
     assert (errors(CineStudy(volumes=(volume,))) < [5, 2.5, 2.5]).all()
+    pipeline = Pipeline(Geometry((borders_of(heart.ventricle),)), read_pdm(), CineStudy(volumes=(volume,)))
+    twist = pipeline.run()[1].measures.totals["twist_deg"]
+    assert twist.low < measure(heart.motion(), np.zeros(1)).totals["twist_deg"].value < twist.high
 
 
 def test_the_ring_does_not_descend_past_a_contour_drawn_at_es():

@@ -1,4 +1,4 @@
-"""Echo, from DICOM to strain."""
+"""Echo from clicks and speckle, without the network."""
 
 import json
 import re
@@ -19,7 +19,7 @@ from LVDeformationLib.motion.clock import Clock
 from LVDeformationLib.ventricle.fit import fit_ventricle
 from Testing.deformation.speckle import Tissue, echo_view, echo_volumes, true_motion, write_views, write_volumes
 from Testing.deformation.studies import HEART, RR_MS, geometry, write_geometry
-from Testing.validation.echo import pipeline_of
+from Testing.validation.echo import by_speckle
 from Testing.validation.known_hearts import mechanics_heart
 
 FRAMES = 30
@@ -37,7 +37,7 @@ def views():
 
 def test_three_slow_apical_loops_give_the_true_gls_and_name_no_one(views, tmp_path):
     table = write_views(tmp_path, [views[name] for name in ("a4c", "a2c", "a3c")], "Doe_", **IDENTITY)
-    assert main(["analyze", "--echo-views", str(table), "--out", str(tmp_path / "out")]) == 0
+    assert main(["analyze", "--echo-views", str(table), "--segmenter", "none", "--out", str(tmp_path / "out")]) == 0
     results = json.loads((tmp_path / "out/results.json").read_text(encoding="utf-8"))
     low, high = results["intervals"]["gls_percent"]
     assert high - 6 < low < TRUTH["gls_percent"].value < high
@@ -58,9 +58,9 @@ def test_a_base_that_descends_through_a_short_axis_view_does_not_lower_ef_nor_ju
     heart, rng = mechanics_heart(outside_data, 3, 60), np.random.default_rng(0)
     tissue = Tissue(heart, np.arange(40) * heart.clock.rr_ms / 40, rng, 200_000)
     views = [echo_view(heart, tissue, name, rng, 0.5) for name in ("a4c", "a2c", "psax-basal")]
-    pipeline = pipeline_of(views)
+    pipeline = by_speckle(views)
     observations, result = pipeline.run()
-    ef, apical_ef = (each.measures.totals["ef_percent"] for each in (result, pipeline_of(views[:2]).run()[1]))
+    ef, apical_ef = (each.measures.totals["ef_percent"] for each in (result, by_speckle(views[:2]).run()[1]))
     assert ef.value == pytest.approx(apical_ef.value, abs=1.5)
     assert ef.low < measure(true_motion(heart), np.zeros(1)).totals["ef_percent"].value < ef.high
     assert pipeline.refit(observations).fields == pytest.approx(result.motion.fields)
@@ -81,7 +81,7 @@ def test_coarse_volumes_give_intervals_that_hold_the_truth_from_the_command_line
 
 
 def test_speckle_is_followed_both_ways_from_an_ed_in_mid_loop_and_in_a_shifted_view(views):
-    placed = place_views([views["a4c"]])
+    placed = place_views([views["a4c"]], None)
     ventricle, (series,) = fit_ventricle(*placed.geometry.moments).ventricle, placed.study.series
     shift, late = 8 * series.plane.steps[1], 12
     moved = replace(series.plane, origin=series.plane.origin - shift)
@@ -99,7 +99,7 @@ def test_frame_averaging_is_measured_and_undone(views):
     assert persistence(frames) == 0
     assert persistence(averaged) == pytest.approx(0.3, abs=0.06)
     assert persistence(np.where(frames > 0, averaged.clip(126) - 125, 0)) == 0
-    _, result = pipeline_of([replace(view, loop=replace(view.loop, frames=averaged))]).run()
+    _, result = by_speckle([replace(view, loop=replace(view.loop, frames=averaged))]).run()
     assert result.measures.totals["gls_percent"].value == pytest.approx(TRUTH["gls_percent"].value, abs=1.5)
 
 
@@ -107,7 +107,7 @@ def test_speckle_that_cannot_be_followed_is_refused(views):
     view = views["a4c"]
     slow = replace(view.loop, frames=view.loop.frames[::3], time_ms=view.loop.time_ms[::3])
     noise = replace(view.loop, frames=np.random.default_rng(0).integers(1, 255, view.loop.frames.shape, np.uint8))
-    placed = place_views([view])
+    placed = place_views([view], None)
     ventricle = fit_ventricle(*placed.geometry.moments).ventricle
     for loop, cause in ((slow, "ms apart"), (noise, "does not last")):
         series = replace(placed.study.series[0], frames=loop.frames[:5], time_ms=loop.time_ms[:5])
@@ -115,12 +115,13 @@ def test_speckle_that_cannot_be_followed_is_refused(views):
             track_speckle(CineStudy((series,)), ventricle, Clock(RR_MS))
 
 
-def test_one_view_gives_gls_with_wider_intervals_for_the_walls_it_does_not_see(views):
-    _, result = pipeline_of([views["a4c"]]).run()
+def test_one_view_gives_gls_and_leaves_blank_the_walls_it_does_not_see(views):
+    _, result = by_speckle([views["a4c"]]).run()
     assert result.measures.totals["gls_percent"].value == pytest.approx(TRUTH["gls_percent"].value, abs=2.5)
     strain = result.measures.segment_totals["longitudinal_percent"]
-    widths = strain.high - strain.low
-    assert widths[[8, 11]].max() < widths[[6, 7, 9, 10]].min()
+    assert (1 + np.flatnonzero(np.isfinite(strain.value))).tolist() == [3, 6, 9, 12, 14, 16, 17]
+    assert np.isnan(result.measures.totals["twist_deg"].value)
+    assert "No network outlined view a4c" in " ".join(result.warnings)
 
 
 @pytest.mark.parametrize("flipped", [False, True])

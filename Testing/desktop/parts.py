@@ -11,6 +11,7 @@ PARTS = {
     "deformation-enhanced": "deformation:enhanced_mr",
     "deformation-tags": "deformation:tags_and_training",
     "deformation-echo": "deformation:echo_2d",
+    "deformation-echo-unaided": "deformation:echo_unaided",
     "deformation-echo-3d": "deformation:echo_3d",
     "deformation-geometry": "deformation:geometry_sources",
     "angio-sample": "angio:sample",

@@ -30,7 +30,7 @@ from Testing.validation.known_hearts import mechanics_heart, prolate_heart
 from Testing.validation.markdown import heading, row
 
 SPECKLE = Settings(speckle=True)
-NAMES = ("gls_percent", "gcs_percent", "ef_percent", "twist_deg")
+NAMES = ("gls_percent", "gcs_percent", "ef_percent", "edv_ml", "twist_deg")
 FRAME_MS, SLOW_FRAME_MS = 20, 32
 PERSISTENCE = 0.3
 VOLUME_FRAME_MS, COARSE_FRAME_MS, COARSE_VOXEL_MM = 35, 60, 1.6
@@ -43,9 +43,23 @@ PROBE_VIEWS = {
 PROBE_PIXEL_MM, PROBE_FRAME_MS = 1.05, 33.0
 
 
-def pipeline_of(views, settings=SPECKLE):
-    placed = place_views(views)
+def pipeline_of(views, settings=SPECKLE, segmenter="shipped"):
+    placed = place_views(views, segmenter)
     return Pipeline(placed.geometry, read_pdm(), placed.study, settings=settings)
+
+
+def by_speckle(views, settings=SPECKLE):
+    return pipeline_of(views, settings, segmenter=None)
+
+
+def with_frames(view, frames, **changes):
+    return replace(view, loop=replace(view.loop, frames=np.asarray(frames).round().astype(np.uint8), **changes))
+
+
+def with_black_blood(view):
+    frames = view.loop.frames
+    level = np.quantile(frames[frames > 0], 0.4)
+    return with_frames(view, (frames > 0) * (1.5 * (frames - level)).clip(1, 255))
 
 
 def tissue_of(heart, frame_ms, rng):
@@ -59,8 +73,7 @@ def apical_views(heart, tissue, rng):
 
 def averaged(view):
     frames = view.loop.frames
-    mixed = (1 - PERSISTENCE) * frames + PERSISTENCE * np.roll(frames, 1, axis=0)
-    return replace(view, loop=replace(view.loop, frames=mixed.round().astype(np.uint8)))
+    return with_frames(view, (1 - PERSISTENCE) * frames + PERSISTENCE * np.roll(frames, 1, axis=0))
 
 
 def volume_pipeline(heart, frame_ms, voxel_mm, rng):
@@ -77,30 +90,34 @@ def simulated(data):
         tissue = tissue_of(heart, FRAME_MS, rng)
         views = apical_views(heart, tissue, rng)
         runs = {
-            "Three apical views": pipeline_of(views),
-            "4-chamber alone": pipeline_of(views[:1]),
-            "`prior-mean`": pipeline_of(views, Settings("prior-mean")),
+            "Three apical views": by_speckle(views),
+            "4-chamber alone": by_speckle(views[:1]),
+            "`prior-mean`": by_speckle(views, Settings("prior-mean")),
         }
         if seed % 2 == 0:
-            runs["Three views, `remme`"] = pipeline_of(views, Settings("remme", speckle=True))
-            runs["Three apical and two short-axis views"] = pipeline_of(
+            runs["Three views, `remme`"] = by_speckle(views, Settings("remme", speckle=True))
+            runs["Three apical and two short-axis views"] = by_speckle(
                 views + [echo_view(heart, tissue, name, rng) for name in ("psax-basal", "psax-apical")]
             )
             runs["3D loop, 1 mm, 29 a second"] = volume_pipeline(heart, VOLUME_FRAME_MS, 1.0, rng)
         slow = apical_views(heart, tissue_of(heart, SLOW_FRAME_MS, rng), rng)
-        runs["Three apical views, 31 frames a second"] = pipeline_of(slow)
-        runs["The same, with frame averaging"] = pipeline_of([averaged(view) for view in slow])
+        runs["Three apical views, 31 frames a second"] = by_speckle(slow)
+        runs["The same, with frame averaging"] = by_speckle([averaged(view) for view in slow])
         runs["3D loop, 1.6 mm, 17 a second"] = volume_pipeline(heart, COARSE_FRAME_MS, COARSE_VOXEL_MM, rng)
+        runs["Network, three views, no clicks"] = pipeline_of([replace(view, clicks=None) for view in views])
+        runs["Network, clicks, averaged, black blood"] = pipeline_of(
+            [with_black_blood(averaged(view)) for view in slow]
+        )
         truth = measure(true_motion(heart), np.zeros(1)).totals
         for title, pipeline in runs.items():
             found = pipeline.run()[1].measures.totals
             reach = [np.nan if found[name].high is None else found[name].high - found[name].value for name in NAMES]
             rows.setdefault(title, []).append([[found[name].value - truth[name].value for name in NAMES], reach])
-    heading("Input", "Hearts", "GLS", "GCS", "EF", "Twist")
+    heading("Input", "Hearts", "GLS", "GCS", "EF", "EDV", "Twist")
     for title, cases in rows.items():
         errors, reaches = np.abs(cases).transpose(1, 2, 0)
         cells = [
-            f"{error.mean():.1f} ({error.max():.1f})"
+            ("blank" if np.isnan(error[0]) else f"{error.mean():.1f} ({error.max():.1f})")
             + ("" if np.isnan(reach[0]) else f", ±{reach.mean():.1f} covers {np.sum(error <= reach)}")
             for error, reach in zip(errors, reaches, strict=True)
         ]
@@ -121,7 +138,7 @@ def real(data, overlay):
     heading("Loop", "Frames", "Points", "Largest move (mm)", "Drift (mm)", "90th percentile")
     sheet = Image.new("RGB", (4 * 400, 2 * 400))
     for column, (title, view) in enumerate(real_views(data)):
-        pipeline = pipeline_of([view])
+        pipeline = by_speckle([view])
         series = pipeline.study.series[0]
         slabs, loop = wall_slabs(series, pipeline.ventricle), (series.frames, series.plane.spacing_mm, series.time_ms)
         there = slabs.follow(*loop, 0, closed=False).indices

@@ -31,6 +31,10 @@ class Result:
         What the network that found the borders was trained on. Empty if none was used.
     surface_ml : (T,) array or None
         What the endocardium of ``surfaces`` encloses, if it follows the visible border and not the compact wall.
+    image_quality
+        For outlined echo, each of the 17 segments' ``good``, ``fair`` or ``poor``; empty where no view outlines it.
+    beats
+        For outlined echo, each view's EF and endocardial GLS, beat by beat.
     """
 
     motion: Motion
@@ -45,11 +49,17 @@ class Result:
     notes: tuple[str, ...] = ()
     segmenter_provenance: tuple[str, ...] = ()
     surface_ml: FloatArray | None = None
+    image_quality: tuple[str, ...] = ()
+    beats: tuple[dict[str, object], ...] = ()
 
     @cached_property
     def surfaces(self) -> SurfaceMaps:
-        """Endocardium and epicardium at each output time."""
-        return surface_maps(self.motion, self.measures.time_ms, self.surface_ml)
+        """Endocardium and epicardium at each output time. Strain is NaN on walls that no echo view shows."""
+        maps = surface_maps(self.motion, self.measures.time_ms, self.surface_ml)
+        unseen = 1 + np.flatnonzero(np.isnan(self.measures.segment_totals["longitudinal_percent"].value))
+        for name in maps.point_data.keys() - {"segment"}:
+            maps.point_data[name][np.isin(maps.point_data["segment"], unseen)] = np.nan
+        return maps
 
     def summary(self) -> dict[str, Any]:
         """The contents of ``results.json``, as plain Python values."""
@@ -72,6 +82,7 @@ class Result:
             "pdm": {"simulated": self.pdm_simulated, "provenance": list(self.pdm_provenance)},
             "segmenter": {"provenance": list(self.segmenter_provenance)},
             "tagged_series": list(self.tagged_series),
+            **({"image_quality": list(self.image_quality), "beats": list(self.beats)} if self.image_quality else {}),
             "warnings": list(self.warnings),
             "notes": list(self.notes),
             "settings": asdict(self.settings),

@@ -1,12 +1,12 @@
-"""The wall's two borders in one ED picture: the best smooth path across lines drawn through a first guess."""
+"""The wall's borders in an ED picture that no network reads: the best smooth path across lines through a guess."""
 
 import numpy as np
 from scipy.ndimage import gaussian_filter, gaussian_filter1d, map_coordinates
 
 from LVCommon.arrays import FloatArray, IntArray, unit
+from LVDeformationLib.echo.outline import APEX, POINTS, evenly_spaced, outward
 
 # Lengths are in mm for an adult, and are multiplied by the heart's scale.
-RAYS = 49
 STEP_MM = 0.5
 BLUR_MM = 1.0
 ENDO_REACH_MM, ENDO_SD_MM = 14.0, 9.0
@@ -25,29 +25,26 @@ It swells gradually: from a guess that bends sharply at a hinge, the search cann
 
 
 def apical_guess(clicks: FloatArray) -> FloatArray:
-    """A bullet-shaped endocardium (RAYS, 2) from the first hinge through the apex to the second; all in mm."""
+    """A bullet-shaped endocardium (POINTS, 2) from the first hinge through the apex to the second; all in mm."""
     first, second, apex = clicks
-    middle, angle = (first + second) / 2, np.linspace(0, np.pi, RAYS)[:, None]
+    middle, angle = (first + second) / 2, np.linspace(0, np.pi, POINTS)[:, None]
     height, side = np.sin(angle), np.cos(angle)
     bulge = BULGE * np.linalg.norm(apex - middle) * unit(first - middle) * height * (1 - height)
     curve = middle + height * (apex - middle) + side * (first - middle + bulge)
-    length = np.append(0, np.cumsum(np.linalg.norm(np.diff(curve, axis=0), axis=1)))
-    tip = length[RAYS // 2]
-    even = np.append(np.linspace(0, tip, RAYS // 2, endpoint=False), np.linspace(tip, length[-1], RAYS // 2 + 1))
-    return np.column_stack([np.interp(even, length, axis) for axis in curve.T])
+    return evenly_spaced(curve, APEX)
 
 
 def short_axis_guess(clicks: FloatArray, scale: float) -> FloatArray:
-    """A circular endocardium (RAYS, 2) one wall inside the RV insertions; all in mm."""
+    """A circular endocardium (POINTS, 2) one wall inside the RV insertions; all in mm."""
     radius = np.linalg.norm(clicks[:2] - clicks[2], axis=1).mean()
-    angle = np.linspace(0, 2 * np.pi, RAYS, endpoint=False)
+    angle = np.linspace(0, 2 * np.pi, POINTS, endpoint=False)
     return clicks[2] + max(radius - WALL_MM * scale, radius / 3) * np.column_stack([np.cos(angle), np.sin(angle)])
 
 
 def find_borders(
     image: FloatArray, spacing_mm: FloatArray, guess: FloatArray, closed: bool, scale: float
 ) -> tuple[FloatArray, FloatArray]:
-    """Endocardium and epicardium (RAYS, 2) near ``guess``, in mm along the array axes.
+    """Endocardium and epicardium (POINTS, 2) near ``guess``, in mm along the array axes.
 
     An open guess keeps its ends and its middle, which were clicked. Where no edge shows, so does the rest of it.
     """
@@ -59,9 +56,9 @@ def find_borders(
     smooth = gaussian_filter(np.where(seen, image, filled), blur)
 
     def search(curve: FloatArray, offsets: FloatArray, band_mm: float) -> tuple[FloatArray, FloatArray]:
-        places = curve[:, None] + scale * offsets[:, None] * _outward(curve, closed)[:, None]
+        places = curve[:, None] + scale * offsets[:, None] * outward(curve, closed)[:, None]
         band = np.arange(1, band_mm / STEP_MM + 1) * STEP_MM
-        across = scale * np.append(band, -band)[:, None] * _outward(curve, closed)[:, None, None]
+        across = scale * np.append(band, -band)[:, None] * outward(curve, closed)[:, None, None]
         values = map_coordinates(
             smooth, np.moveaxis((places[:, :, None] + across) / spacing_mm, -1, 0), order=1, mode="nearest"
         )
@@ -70,9 +67,9 @@ def find_borders(
     offsets = np.arange(-ENDO_REACH_MM, ENDO_REACH_MM + STEP_MM, STEP_MM)
     places, rise = search(guess, offsets, BAND_MM)
     clear = max(np.median(rise.max(axis=1)), 1e-9)
-    spread = np.full((RAYS, 1), ENDO_SD_MM)
+    spread = np.full((POINTS, 1), ENDO_SD_MM)
     if not closed:
-        spread[[0, RAYS // 2, -1]] = CLICK_SD_MM
+        spread[[0, APEX, -1]] = CLICK_SD_MM
     # The pericardium is often brighter than the muscle, so an edge counts by its rise over what lies nearer the blood.
     passed = np.maximum.accumulate(np.pad(rise.clip(0), [(0, 0), (round(BAND_MM / STEP_MM), 0)]), axis=1)
     gain = (np.minimum(rise, clear) - 0.5 * np.minimum(passed[:, : len(offsets)], clear)) / clear
@@ -83,12 +80,6 @@ def find_borders(
     gain = np.maximum((rise / (PERICARDIAL_RISE * clear)).clip(0, 1), DARKENING_GAIN * (-rise / clear).clip(0, 1))
     gain -= 0.1 * ((offsets - WALL_MM) / WALL_SD_MM) ** 2
     return endo, _follow(places, _best_path(gain, WALL_BEND_MM, closed), closed)
-
-
-def _outward(curve: FloatArray, closed: bool) -> FloatArray:
-    tangents = gaussian_filter1d(curve, 1.5, axis=0, order=1, mode="wrap" if closed else "nearest")
-    normals = unit(tangents[:, ::-1] * [1, -1])
-    return normals * np.sign(np.sum(normals * (curve - curve.mean(axis=0))))
 
 
 def _best_path(gain: FloatArray, bend_mm: float, closed: bool) -> IntArray:

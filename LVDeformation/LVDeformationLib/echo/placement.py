@@ -2,18 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
 from LVCommon.arrays import FloatArray, unit
 from LVCommon.errors import InputError
 from LVCommon.frames import USUAL_APEX, USUAL_SEPTUM, HeartFrame
+from LVCommon.progress import Progress, silent
 from LVCommon.quoting import quoted
+from LVCommon.threads import one_blas_thread
+from LVDeformationLib.echo.apical import Beat, traced_beat
 from LVDeformationLib.echo.borders import apical_guess, find_borders, short_axis_guess
+from LVDeformationLib.echo.finder import shipped_echo_segmenter
+from LVDeformationLib.echo.tracing import EchoSeries
 from LVDeformationLib.echo.views import PRESETS, EchoView
 from LVDeformationLib.images.plane import ImagePlane
 from LVDeformationLib.images.series import CineSeries, CineStudy
 from LVDeformationLib.motion.observations import Markers
+from LVDeformationLib.segmentation.segmenter import Segmenter
 from LVDeformationLib.tracking.markers import track_marker
 from LVDeformationLib.tracking.sections import ADULT_LENGTH_MM
 from LVDeformationLib.ventricle.geometry import Borders, Geometry
@@ -25,13 +32,18 @@ RING_RANGE = (0.12, 1.0)
 FORESHORTENED = 0.9
 BEAM_WIDTH_MM = 4.0
 LEAST_FRAMES = 3
+UNTRACED = (
+    "No network outlined view {}, so its ED borders come from brightness alone and its motion from speckle. On real "
+    "images that often misses volumes by a quarter."
+)
 
 
 @dataclass(frozen=True, eq=False)
 class PlacedEcho:
     """What ``Pipeline`` takes, with ``Settings(speckle=True)``. The series are in the order of the views.
 
-    Each series starts at its ED frame and keeps its loop's pixel grid.
+    Each series starts at its ED frame and keeps its loop's pixel grid. One that the network outlined carries its own
+    borders, which are not in the ``geometry``.
     """
 
     study: CineStudy
@@ -39,50 +51,60 @@ class PlacedEcho:
     markers: Markers
 
 
-def place_views(views: Sequence[EchoView]) -> PlacedEcho:
-    """Cut one beat from each loop, place it by its clicks, and find its ED borders, which then center it."""
+@one_blas_thread()
+def place_views(
+    views: Sequence[EchoView], segmenter: Segmenter | Literal["shipped"] | None = "shipped", progress: Progress = silent
+) -> PlacedEcho:
+    """Cut one beat from each loop, find its borders, and place it round the long axis.
+
+    The ``segmenter`` outlines apical views on every frame. The others get ED borders from their clicks and brightness.
+    """
+    segmenter = shipped_echo_segmenter() if segmenter == "shipped" else segmenter
     for view in views:
         _check(view)
-    lengths = {number: _length_mm(view) for number, view in enumerate(views) if PRESETS[view.preset].level is None}
+    beats = []
+    for number, view in enumerate(views):
+        progress(number / len(views), "Finding the borders")
+        beats.append(_beat_of(view, segmenter))
+    lengths = {n: _length_mm(beat.view, beat.clicks) for n, beat in enumerate(beats) if beat.view.is_apical}
     if not lengths:
         raise InputError("Short-axis views alone do not show the ventricle's length. Add an apical view.")
     length = float(np.median(list(lengths.values())))
     names = [view.preset for view in views]
     names = [f"{name}-{number + 1}" if names.count(name) > 1 else name for number, name in enumerate(names)]
     series, parts, markers = [], [], []
-    for name, view in zip(names, views, strict=True):
-        plane, borders = _place(view, length)
-        series.append(_one_beat(name, view, plane))
+    for name, beat in zip(names, beats, strict=True):
+        plane, borders = _place(beat, length)
+        series.append(_series(name, beat, plane))
         parts.append(borders)
-        markers += [_marker(series[-1], view, label) for label in view.markers]
+        markers += [_marker(series[-1], beat.view, label) for label in beat.view.markers]
     warnings = [
         f"View {names[number]} is {own:.0f} mm long against {max(lengths.values()):.0f} mm in another, so it is "
-        "foreshortened. Check its apex click, or leave it out."
+        "foreshortened. Check its apex, or leave it out."
         for number, own in lengths.items()
         if own < FORESHORTENED * max(lengths.values())
     ]
-    warnings += [
-        f"View {each.name} ends before the next ED, so its beat is not closed."
-        for each in series
-        if each.time_ms is not None and not each.rr_ms
-    ]
+    for each in (each for each in series if not each.tracing):
+        if each.time_ms is not None and not each.rr_ms:
+            warnings.append(f"View {each.name} ends before the next ED, so its beat is not closed.")
+        if PRESETS[each.preset].level is None:
+            warnings.append(UNTRACED.format(each.name))
     septum = Borders(rv=ECHO_FRAME.to_patient([[length / 2, length / 2, 0]]))
     study = CineStudy(tuple(series), warnings=tuple(warnings))
     return PlacedEcho(study, Geometry.of([*parts, septum]), Markers.join(markers))
 
 
-def _spacing(view: EchoView) -> FloatArray:
-    if view.mm_per_pixel is not None:
-        if not 0 < view.mm_per_pixel < np.inf:
-            raise InputError(f"View {view.preset}: the scale must be a positive number of mm per pixel.")
-        stated = np.ones(2) if view.loop.spacing_mm is None else view.loop.spacing_mm
-        return view.mm_per_pixel * stated / stated[0]
-    if view.loop.spacing_mm is None:
+def _beat_of(view: EchoView, segmenter: Segmenter | None) -> Beat:
+    if segmenter and view.is_apical and (beat := traced_beat(view, segmenter)):
+        return beat
+    if view.clicks is None:
+        cause = "No left ventricle was found in" if segmenter else "No segmenter is in use to find the borders of"
+        raise InputError(f"{cause} view {view.preset}. If it is an apical view, click its hinges and its apex.")
+    if view.drawn or len(view.loop.frames) < LEAST_FRAMES:
         raise InputError(
-            f"View {view.preset} states no scale, or one for another picture size. Give mm per pixel: 10 mm over the "
-            "number of pixels between two centimeter marks at the side of the sector."
+            f"No network outlined view {view.preset}, so it needs a movie, and takes borders only on its ED frame."
         )
-    return view.loop.spacing_mm
+    return Beat(view, view.clicks, view.end_frame())
 
 
 def _check(view: EchoView) -> None:
@@ -90,26 +112,37 @@ def _check(view: EchoView) -> None:
         raise InputError(f"There is no echo view {quoted(view.preset)}. Choose one of {', '.join(PRESETS)}.")
     count, *size = view.loop.frames.shape
     end = count if view.next_ed_frame is None else view.next_ed_frame
-    if not (view.ed_frame >= 0 and view.ed_frame + LEAST_FRAMES <= end <= count):
+    if not (view.ed_frame >= 0 and view.ed_frame + min(LEAST_FRAMES, count) <= end <= count):
         raise InputError(
             f"View {view.preset} has frames 0 to {count - 1}, which hold no beat from frame {view.ed_frame} to {end}. "
             "Place the clicks on an ED frame that has systole after it."
         )
-    if view.clicks.shape != (3, 2) or not ((view.clicks > -1) & (view.clicks < size)).all():
+    if view.clicks is not None:
+        _check_clicks(view, view.clicks)
+    elif not view.is_apical or view.markers:
+        raise InputError(f"View {view.preset} needs three clicks: {', '.join(PRESETS[view.preset].clicks)}.")
+    borders = (drawn for drawn in (view.endo, view.epi, *view.drawn.values()) if drawn is not None)
+    if not all(((drawn > -1) & (drawn < size)).all() for drawn in borders):
+        raise InputError(f"A border of view {view.preset} leaves the picture. Give its points as column and row.")
+
+
+def _check_clicks(view: EchoView, clicks: FloatArray) -> None:
+    size = view.loop.frames.shape[1:]
+    if clicks.shape != (3, 2) or not ((clicks > -1) & (clicks < size)).all():
         raise InputError(
             f"View {view.preset} needs three clicks inside the picture: {', '.join(PRESETS[view.preset].clicks)}."
         )
-    middle = np.rint(np.linspace(view.clicks[:2].mean(axis=0), view.clicks[2], 9)[1:-1]).astype(int)
+    middle = np.rint(np.linspace(clicks[:2].mean(axis=0), clicks[2], 9)[1:-1]).astype(int)
     if np.count_nonzero(view.loop.frames[view.ed_frame][*middle.clip(0, np.subtract(size, 1)).T]) < len(middle) / 2:
         raise InputError(
             f"The clicks of view {view.preset} lie outside its sector. Check which is column and which row."
         )
-    if any(drawn is not None and not ((drawn > -1) & (drawn < size)).all() for drawn in (view.endo, view.epi)):
-        raise InputError(f"A border of view {view.preset} leaves the picture. Give its points as column and row.")
+    if view.is_apical:
+        _length_mm(view, clicks)
 
 
-def _length_mm(view: EchoView) -> float:
-    first, second, apex = view.clicks * _spacing(view)
+def _length_mm(view: EchoView, clicks: FloatArray) -> float:
+    first, second, apex = clicks * view.spacing_mm
     length = float(np.linalg.norm(apex - (first + second) / 2))
     if not RING_RANGE[0] * length < np.linalg.norm(first - second) < RING_RANGE[1] * length:
         raise InputError(f"The clicks of view {view.preset} are not two mitral hinges and an apex. Check their order.")
@@ -120,15 +153,11 @@ def _length_mm(view: EchoView) -> float:
     return length
 
 
-def _place(view: EchoView, length: float) -> tuple[ImagePlane, Borders]:
-    preset, spacing, scale = PRESETS[view.preset], _spacing(view), length / ADULT_LENGTH_MM
-    clicks, short_axis = view.clicks * spacing, preset.level is not None
-    guess = short_axis_guess(clicks, scale) if short_axis else apical_guess(clicks)
-    found = find_borders(view.loop.frames[view.ed_frame], spacing, guess, short_axis, scale)
-    endo, epi = (
-        own if drawn is None else drawn * spacing for own, drawn in zip(found, (view.endo, view.epi), strict=True)
-    )
-    first, second, third = clicks
+def _place(beat: Beat, length: float) -> tuple[ImagePlane, Borders]:
+    """The view's plane, and its ED borders unless its tracing holds them."""
+    view, preset, spacing = beat.view, PRESETS[beat.view.preset], beat.view.spacing_mm
+    first, second, third = clicks = beat.clicks * spacing
+    endo, epi = beat.tracing.borders[0] if beat.tracing else _ed_borders(view, clicks, length / ADULT_LENGTH_MM)
     if preset.level is None:
         anchor, angle = (first + second) / 2, np.radians(preset.angle_deg)
         image_axes = _axes(third - anchor, first - anchor, view.preset)
@@ -142,10 +171,17 @@ def _place(view: EchoView, length: float) -> tuple[ImagePlane, Borders]:
     per_mm = image_axes.T @ heart_axes @ ECHO_FRAME.axes
     origin = ECHO_FRAME.to_patient(place) - anchor @ per_mm
     borders = Borders(origin + endo @ per_mm, origin + epi @ per_mm)
-    if not short_axis:
+    if view.is_apical:
         tip = len(epi) // 2 if view.epi is None else int(np.argmax(epi @ image_axes[0]))
         borders = replace(borders, base=origin + clicks[:2] @ per_mm, apex=origin + epi[[tip]] @ per_mm)
-    return ImagePlane(origin, spacing[:, None] * per_mm, BEAM_WIDTH_MM), borders
+    return ImagePlane(origin, spacing[:, None] * per_mm, BEAM_WIDTH_MM), Borders() if beat.tracing else borders
+
+
+def _ed_borders(view: EchoView, clicks: FloatArray, scale: float) -> list[FloatArray]:
+    guess = apical_guess(clicks) if view.is_apical else short_axis_guess(clicks, scale)
+    found = find_borders(view.loop.frames[view.ed_frame], view.spacing_mm, guess, not view.is_apical, scale)
+    given = (view.endo, view.epi)
+    return [own if drawn is None else drawn * view.spacing_mm for own, drawn in zip(found, given, strict=True)]
 
 
 def _axes(first: FloatArray, side: FloatArray, name: str) -> FloatArray:
@@ -158,9 +194,8 @@ def _axes(first: FloatArray, side: FloatArray, name: str) -> FloatArray:
     return unit([first, across])
 
 
-def _one_beat(name: str, view: EchoView, plane: ImagePlane) -> CineSeries:
-    loop, start = view.loop, view.ed_frame
-    end = loop.next_ed(start) if view.next_ed_frame is None else view.next_ed_frame
+def _series(name: str, beat: Beat, plane: ImagePlane) -> EchoSeries:
+    view, loop, start, end = beat.view, beat.view.loop, beat.view.ed_frame, beat.next_ed
     if end is not None and end < start + LEAST_FRAMES:
         raise InputError(f"View {name} has under {LEAST_FRAMES} frames in a beat. Check the time between its frames.")
     if view.next_ed_frame is not None and loop.is_in_systole(start, view.next_ed_frame):
@@ -168,8 +203,9 @@ def _one_beat(name: str, view: EchoView, plane: ImagePlane) -> CineSeries:
             f"In view {name} the heart is still contracted on frame {end}, so that is not the next ED. Give the frame "
             "on which the next beat starts as next_ed_frame or, if the loop ends before that, leave it out."
         )
-    series = CineSeries(name=name, frames=loop.frames[start:end], plane=plane)
-    if loop.time_ms is None:
+    frames = loop.frames[start : start + len(beat.tracing.borders) if beat.tracing else end]
+    series = EchoSeries(name=name, frames=frames, plane=plane, preset=view.preset, tracing=beat.tracing)
+    if loop.time_ms is None or len(loop.frames) == 2:
         return series
     times = loop.edges_ms[start:] - loop.time_ms[start]
     return replace(

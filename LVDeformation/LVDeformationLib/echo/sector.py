@@ -6,7 +6,7 @@ from scipy import ndimage
 from scipy.spatial import ConvexHull
 
 from LVCommon.arrays import BoolArray, FloatArray, unit
-from LVCommon.burned_in import blot, noiseless_text, still_strokes
+from LVCommon.burned_in import LEAST_FRAMES, blot, noiseless_text, still_strokes
 from LVCommon.errors import InputError
 
 # Brightness is a share of the full one, and sizes are shares of the picture's height.
@@ -15,7 +15,9 @@ OFF_TINT = 0.15
 LEAST_FLICKER = 0.006
 """Speckle changes from frame to frame; text and the background do not."""
 STATIC_BRIGHTNESS = 0.4
+SATURATED, SATURATED_RIM = 0.98, 0.7
 WIDEST_STROKE, STROKE_CONTRAST = 0.015, 0.25
+LEAST_STROKE_PIXELS = 7
 THINNEST_PART = 0.02
 """Thinner moving things, such as an ECG cursor, are not part of the sector."""
 SAMPLED_FRAMES = 24
@@ -72,10 +74,25 @@ def _gray(colors: FloatArray, tint: FloatArray | None) -> NDArray[np.uint8]:
 def _sector(frames: FloatArray) -> BoolArray:
     """The convex hull of the largest flickering area, less text, which is blanked so widely that no letter is left."""
     flicker, width = frames.std(axis=0), _odd_pixels(THINNEST_PART, frames)
-    parts, count = ndimage.label(ndimage.minimum_filter(ndimage.maximum_filter(flicker > LEAST_FLICKER, 3), width + 2))
+    changing = flicker > (LEAST_FLICKER if len(frames) >= LEAST_FRAMES else 0)
+    parts, count = ndimage.label(ndimage.minimum_filter(ndimage.maximum_filter(changing, 3), width + 2))
     largest = ndimage.maximum_filter(parts == np.bincount(parts[parts > 0], minlength=2).argmax(), width)
-    still = (flicker <= LEAST_FLICKER) & (frames.min(axis=0) > STATIC_BRIGHTNESS)
-    return _convex_hull(largest) & ~blot(still | _strokes(frames), width + 2) & (count > 0)
+    if len(frames) >= LEAST_FRAMES:
+        text = _strokes(frames) | (flicker <= LEAST_FLICKER) & (frames.min(axis=0) > STATIC_BRIGHTNESS)
+    else:
+        # In a few frames much speckle is alike by chance, but seldom the very same along a whole stroke.
+        strokes, _ = ndimage.label(_strokes(frames) & ~changing, np.ones((3, 3)))
+        text = (strokes > 0) & (np.bincount(strokes.ravel()) >= LEAST_STROKE_PIXELS)[strokes]
+    return _convex_hull(largest) & ~blot(text & ~_saturated(frames, text), width + 2) & (count > 0)
+
+
+def _saturated(frames: FloatArray, still: BoolArray) -> BoolArray:
+    """The `still` areas that are tissue at full brightness. It moves, so that their rims are as bright at times."""
+    rim = ndimage.maximum_filter(still, 3) & ~still
+    parts, count = ndimage.label(still | rim)
+    as_bright = rim & (frames.max(axis=0) >= SATURATED)
+    sizes, bright = (np.bincount(parts[each], minlength=count + 1) for each in (rim, as_bright))
+    return (bright > SATURATED_RIM * sizes)[parts]
 
 
 def _strokes(frames: FloatArray) -> BoolArray:

@@ -1,16 +1,18 @@
 """Markers from the speckle of the wall, in 2D loops and in volume sequences."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext, suppress
 
 import numpy as np
 from scipy.ndimage import map_coordinates
 
-from LVCommon.arrays import FloatArray, unit
+from LVCommon.arrays import BoolArray, FloatArray, unit
 from LVCommon.errors import InputError
 from LVCommon.progress import Progress, silent
 from LVDeformationLib.echo.slabs import Slabs
 from LVDeformationLib.echo.texture import persistence, sector_of
-from LVDeformationLib.images.series import CineStudy
+from LVDeformationLib.echo.tracing import is_outlined
+from LVDeformationLib.images.series import FULL_LOOP_FRAMES, CineStudy
 from LVDeformationLib.motion.clock import Clock
 from LVDeformationLib.motion.observations import Markers
 from LVDeformationLib.motion.result import Motion
@@ -43,7 +45,7 @@ GAIN_SD_PER_PERSISTENCE = 0.15
 """Frame averaging is undone, but slow clutter may pass for it."""
 VOLUME_SLIP = 0.1
 """Of a marker's excursion: an error that the slabs of a volume may share with their neighbors."""
-ROTATION_SD_PER_MM2 = 0.07
+ROTATION_SD_PER_MM2 = 0.11
 """Times a voxel's size squared. Coarse speckle clings to the grid, which hides this share of slow motion, as twist."""
 
 
@@ -54,17 +56,28 @@ def track_speckle(
     progress: Progress = silent,
     slice_shifts: Mapping[str, FloatArray] | None = None,
 ) -> Markers:
-    """Markers along the wall of every loop. `slice_shifts` are as in `Observations`."""
+    """Markers along the wall of every loop. `slice_shifts` are as in `Observations`.
+
+    A view with borders on every frame can do without, so it is passed over if its speckle cannot be followed.
+    """
     loops: list[Images] = [*study.series, *study.volumes]
     markers = []
     for number, images in enumerate(loops):
         progress(number / len(loops), "Tracking speckle")
+        if is_outlined(images) and len(images.frames) < FULL_LOOP_FRAMES:
+            continue
         slabs = wall_slabs(images, ventricle, (slice_shifts or {}).get(images.name, 0.0))
         if len(slabs.centers):
-            markers.append(_followed(images, slabs, clock))
-    if not markers:
+            with suppress(InputError) if is_outlined(images) else nullcontext():
+                markers.append(_followed(images, slabs, clock))
+    if not markers and not any(map(is_outlined, loops)):
         raise InputError("The geometry misses the echo sectors. Check its coordinates (LPS or RAS), or the clicks.")
     return Markers.join(markers)
+
+
+def is_speckle(markers: Markers) -> BoolArray:
+    """Which rows (n,) are of `track_speckle`'s markers."""
+    return np.char.startswith(markers.label, np.char.add(markers.slice_id, " speckle "))
 
 
 def wall_slabs(images: Images, ventricle: Ventricle, shift: FloatArray | float = 0.0) -> Slabs:
@@ -116,8 +129,5 @@ def with_speckle_doubt(motion: Motion, study: CineStudy) -> Motion:
     motion = motion.with_uncertain_gain(np.hypot(GAIN_SD * max(1, frame_ms / USUAL_FRAME_MS), ghost_sd))
     if not study.volumes:
         return motion
-    mesh, voxel_mm = motion.ventricle.mesh, max(np.linalg.norm(each.steps, axis=1).max() for each in study.volumes)
-    basis = mesh.basis(mesh.samples)
-    around = unit(np.cross([1, 0, 0], basis @ motion.ventricle.parameters))
-    rotation = mesh.project(np.linalg.vecdot(basis @ motion.fields, around)[..., None] * around)
-    return motion.with_uncertain_gain(ROTATION_SD_PER_MM2 * voxel_mm**2, rotation)
+    voxel_mm = max(np.linalg.norm(each.steps, axis=1).max() for each in study.volumes)
+    return motion.with_uncertain_rotation(ROTATION_SD_PER_MM2 * voxel_mm**2)

@@ -3,8 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from LVCommon.arrays import FloatArray
+from LVCommon.errors import InputError
 from LVDeformationLib.echo.loop import EchoLoop
+from LVDeformationLib.echo.tracing import Drawn
 
 
 @dataclass(frozen=True)
@@ -41,8 +45,8 @@ class EchoView:
     ----------
     preset
         A key of ``PRESETS``.
-    clicks : (3, 2) array
-        In the preset's order, on ``ed_frame``, which thereby chooses the beat.
+    clicks : (3, 2) array or None
+        In the preset's order, on ``ed_frame``, which thereby chooses the beat. An apical view needs none.
     next_ed_frame
         Found from the R waves or the pictures if None.
     mm_per_pixel
@@ -51,14 +55,43 @@ class EchoView:
         ED borders, in place of those that would be found.
     markers
         For each label, its position on one or more frames.
+    drawn
+        Borders of an apical view on other frames than the clicked one, by frame and then 0 for endo or 1 for epi.
     """
 
     loop: EchoLoop
     preset: str
-    clicks: FloatArray
+    clicks: FloatArray | None = None
     ed_frame: int = 0
     next_ed_frame: int | None = None
     mm_per_pixel: float | None = None
     endo: FloatArray | None = None
     epi: FloatArray | None = None
     markers: Mapping[str, Mapping[int, FloatArray]] = field(default_factory=dict)
+    drawn: Drawn = field(default_factory=dict)
+
+    @property
+    def is_apical(self) -> bool:
+        """Whether its plane contains the long axis."""
+        return PRESETS[self.preset].level is None
+
+    @property
+    def spacing_mm(self) -> FloatArray:
+        """Between rows, then between columns."""
+        if self.mm_per_pixel is not None:
+            if not 0 < self.mm_per_pixel < np.inf:
+                raise InputError(f"View {self.preset}: the scale must be a positive number of mm per pixel.")
+            stated = np.ones(2) if self.loop.spacing_mm is None else self.loop.spacing_mm
+            return self.mm_per_pixel * stated / stated[0]
+        if self.loop.spacing_mm is None:
+            raise InputError(
+                f"View {self.preset} states no scale, or one for another picture size. Give mm per pixel: 10 mm over "
+                "the number of pixels between two centimeter marks at the side of the sector."
+            )
+        return self.loop.spacing_mm
+
+    def end_frame(self) -> int | None:
+        """Return the frame that starts the beat after the clicked one, or None if the loop ends before it."""
+        if self.next_ed_frame is not None or len(self.loop.frames) == 2:
+            return self.next_ed_frame
+        return self.loop.next_ed(self.ed_frame)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from LVCommon.files.command import (
+    NamedPaths,
     add_batch_command,
     finite_number,
     imported_late,
@@ -14,7 +15,7 @@ from LVCommon.files.command import (
     positive_number,
     run_command,
 )
-from LVDeformationLib.methods import METHODS
+from LVDeformationLib.methods import APICAL_VIEWS, METHODS
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -44,7 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     segmenter = commands.add_parser("segmenter", help="make your own network for finding borders")
     actions = segmenter.add_subparsers(required=True, metavar="COMMAND")
-    _add_segmenter_arguments(actions.add_parser("train", help="train a segmenter on your labelled stacks"))
+    _add_segmenter_arguments(actions.add_parser("train", help="train a segmenter on your labelled images"))
 
     add_batch_command(commands, "LVDeformation", analyze)
     return run_command(parser, argv)
@@ -55,16 +56,17 @@ def _add_segmenter_arguments(parser: argparse.ArgumentParser) -> None:
     add("sources", type=Path, nargs="+", metavar="DIR", help="folders of images NAME and their labels NAME_gt")
     add("--out", type=Path, required=True, metavar="FILE", help="the segmenter, for 'analyze --segmenter'")
     add("--steps", type=positive_count, default=30_000, metavar="N", help="batches of slices (default: %(default)s)")
+    add("--echo", action="store_true", help="the images are apical echo, labelled 1 cavity, 2 wall and 3 atrium")
     add("--credit", metavar="TEXT", help="the data's source and terms, which every report then states")
-    _add_segment_arguments(parser, required=True)
+    _add_segment_arguments(parser)
     parser.set_defaults(run=imported_late("LVDeformationLib.files.segmenter_training", "run_training"))
 
 
-def _add_segment_arguments(parser: argparse.ArgumentParser, required: bool) -> None:
+def _add_segment_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("segments of a segmentation, by name or label number").add_argument
-    add("--cavity-segment", metavar="NAME", required=required, help="the LV cavity")
-    add("--wall-segment", metavar="NAME", required=required, help="the LV myocardium")
-    add("--rv-segment", metavar="NAME", required=required, help="the right ventricle")
+    add("--cavity-segment", metavar="NAME", help="the LV cavity")
+    add("--wall-segment", metavar="NAME", help="the LV myocardium")
+    add("--rv-segment", metavar="NAME", help="the right ventricle")
 
 
 def _add_analyze_arguments(parser: argparse.ArgumentParser) -> None:
@@ -85,9 +87,9 @@ def _add_analyze_arguments(parser: argparse.ArgumentParser) -> None:
     add("--exclude-slice", nargs="+", metavar="NAME", help="leave out these series or slices")
 
     add = parser.add_argument_group("echo").add_argument
-    add(
-        "--echo-views", type=Path, metavar="FILE", help="a table of 2D loops and their clicks, in place of the geometry"
-    )
+    add("--echo", action=NamedPaths, names=APICAL_VIEWS, metavar=("VIEW", "FILE"), help="a4c, a2c or a3c, and its loop")
+    add("--mm-per-pixel", type=positive_number, metavar="MM", help="the scale of 2D loops, in place of their own")
+    add("--echo-views", type=Path, metavar="FILE", help="a table of 2D loops with your own clicks or borders")
     add("--modality", choices=("mr", "ct", "echo"), default="mr", help="echo follows speckle in --images (default: mr)")
 
     add = parser.add_argument_group("time, in ms since the R wave").add_argument
@@ -96,7 +98,7 @@ def _add_analyze_arguments(parser: argparse.ArgumentParser) -> None:
     add("--es-ms", type=finite_number, metavar="T", help="default: the least volume")
     add("--frame-ms", type=positive_number, metavar="T", help="time between frames, in place of the images' own")
 
-    _add_segment_arguments(parser, required=False)
+    _add_segment_arguments(parser)
 
 
 if __name__ == "__main__":

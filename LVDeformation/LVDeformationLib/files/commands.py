@@ -13,9 +13,10 @@ from LVCommon.files.tables import print_table
 from LVCommon.progress import Progress, part
 from LVDeformationLib.analysis.result import Result
 from LVDeformationLib.analysis.settings import Settings, check_moment
+from LVDeformationLib.echo.finder import shipped_echo_segmenter
 from LVDeformationLib.echo.placement import place_views
 from LVDeformationLib.files.cine import read_cine
-from LVDeformationLib.files.echo import read_echo_views
+from LVDeformationLib.files.echo import read_echo
 from LVDeformationLib.files.geometry import read_geometry
 from LVDeformationLib.files.markers import read_markers, read_points
 from LVDeformationLib.files.pdm import read_pdm
@@ -23,6 +24,7 @@ from LVDeformationLib.files.results import MODULE, read_result, write_result
 from LVDeformationLib.files.segmenter import read_segmenter
 from LVDeformationLib.images.series import CineStudy
 from LVDeformationLib.measures.measures import Quantity
+from LVDeformationLib.methods import APICAL_VIEWS
 from LVDeformationLib.motion.observations import Markers
 from LVDeformationLib.pipeline import Pipeline
 from LVDeformationLib.segmentation.segmenter import Segmenter, shipped_segmenter
@@ -39,6 +41,9 @@ HEADLINES = {
     "twist_deg": "Twist (deg)",
     "mitral_descent_mm": "Mitral descent (mm)",
 }
+ECHO_HEADLINES = {"gls_endo_percent": "Endo GLS (%)"} | {
+    f"gls_endo_{name}_percent": f"  in {name} (%)" for name in APICAL_VIEWS
+}
 FURTHEST_POINT = 0.5
 """From the wall, in cavity lengths."""
 
@@ -49,19 +54,19 @@ def run_analyze(arguments: argparse.Namespace) -> None:
     check_result_destination(arguments.out, MODULE)
     excluded = tuple(arguments.exclude_slice or ())
     times = arguments.rr_ms, arguments.ed_ms, arguments.es_ms, arguments.frame_ms
-    speckle = arguments.modality == "echo" or arguments.echo_views is not None
+    has_views = bool(arguments.echo or arguments.echo_views)
+    speckle = arguments.modality == "echo" or has_views
     settings = Settings(arguments.method, *times, excluded, speckle)
     pdm = None if _is_none(arguments.pdm) else read_pdm(arguments.pdm)
-    segmenter = _segmenter(arguments)
-    geometry, study, markers = (
-        _read_echo(arguments) if arguments.echo_views else _read(arguments, part(progress, 0, 0.1))
-    )
+    segmenter = None if has_views else _segmenter(arguments)
+    geometry, study, markers = (_read_echo if has_views else _read)(arguments, part(progress, 0, 0.1))
     if arguments.markers:
         markers = read_markers(arguments.markers)
     pipeline = Pipeline(geometry, pdm, study, markers, settings, segmenter, progress=part(progress, 0.1, 0.4))
     result = analyze_into(arguments.out, pipeline, part(progress, 0.4, 1))
-    for name, title in HEADLINES.items():
-        print(f"{title:20}{describe(result.measures.totals[name])}".rstrip())
+    for name, title in ((ECHO_HEADLINES if result.beats else {}) | HEADLINES).items():
+        if (quantity := result.measures.totals.get(name)) and np.isfinite(quantity.value):
+            print(f"{title:20}{describe(quantity)}".rstrip())
     print_notes(result, arguments.out)
 
 
@@ -77,20 +82,25 @@ def _segmenter(arguments: argparse.Namespace) -> Segmenter | None:
 
 def _read(arguments: argparse.Namespace, progress: Progress) -> tuple[Geometry, CineStudy | None, Markers | None]:
     if not arguments.geometry and not arguments.images:
-        raise InputError(
-            "The ventricle's borders are missing. Give --images, --geometry or, for 2D echo, --echo-views."
-        )
+        raise InputError("The ventricle's borders are missing. Give --images, --geometry or, for 2D echo, --echo.")
+    if arguments.mm_per_pixel:
+        raise InputError("--mm-per-pixel is the scale of 2D echo loops. Leave it out, or give them with --echo.")
     segments = arguments.cavity_segment, arguments.wall_segment, arguments.rv_segment
     geometry = read_geometry(arguments.geometry, *segments) if arguments.geometry else Geometry(())
     return geometry, read_cine(arguments.images, progress) if arguments.images else None, None
 
 
-def _read_echo(arguments: argparse.Namespace) -> tuple[Geometry, CineStudy | None, Markers | None]:
+def _read_echo(arguments: argparse.Namespace, progress: Progress) -> tuple[Geometry, CineStudy | None, Markers | None]:
     if arguments.geometry or arguments.images or arguments.ed_ms:
         raise InputError(
-            "--echo-views gives the images, the geometry and ED. Leave out --images, --geometry and --ed-ms."
+            "The echo views give the images, the geometry and ED. Leave out --images, --geometry and --ed-ms."
         )
-    placed = place_views(read_echo_views(arguments.echo_views, arguments.frame_ms))
+    segmenter = None
+    if not _is_none(arguments.segmenter):
+        segmenter = read_segmenter(arguments.segmenter, echo=True) if arguments.segmenter else shipped_echo_segmenter()
+    loops = [(name, paths) for name, *paths in arguments.echo or ()]
+    views = read_echo(loops, arguments.echo_views, arguments.frame_ms, arguments.mm_per_pixel)
+    placed = place_views(views, segmenter, progress)
     return placed.geometry, placed.study, placed.markers
 
 
@@ -98,7 +108,8 @@ def analyze_into(folder: Path, pipeline: Pipeline, progress: Progress) -> Result
     """Run the pipeline and write its result folder."""
     observations, result = pipeline.run(part(progress, 0, 0.9))
     progress(0.9, "Writing the result")
-    write_result(folder, result, observations, pipeline.study, pipeline.used_geometry(), pipeline.contours)
+    borders = pipeline.used_geometry(), pipeline.contours, pipeline.echo_views
+    write_result(folder, result, observations, pipeline.study, *borders)
     return result
 
 
@@ -114,7 +125,8 @@ def describe(quantity: Quantity) -> str:
 def print_notes(result: Result, folder: Path) -> None:
     """What the numbers mean, the warnings, and where the rest is."""
     prior = " The population prior is simulated." if result.pdm_simulated else ""
-    print(f"Strain is mid-wall engineering strain at ES ({result.measures.es_ms:.0f} ms).{prior}")
+    other = "Other strain" if result.beats else "Strain"
+    print(f"{other} is mid-wall engineering strain at ES ({result.measures.es_ms:.0f} ms).{prior}")
     for note in result.notes:
         print(f"Note: {note}")
     print_warnings(result.warnings)

@@ -1,9 +1,10 @@
-"""The table that describes 2D echo views: their files, presets, clicks, borders and markers."""
+"""2D echo views: named by their files alone, or by a table that adds clicks, borders and markers."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -11,19 +12,42 @@ import numpy as np
 from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError
 from LVCommon.files.dicom import reading
-from LVCommon.files.dicom_values import identity_of
+from LVCommon.files.inputs import Paths
 from LVCommon.files.tables import Table, read_table
-from LVCommon.identity import check_one_examination
 from LVDeformationLib.echo.views import PRESETS, EchoView
-from LVDeformationLib.files.echo_dicom import MOST_PIXELS, pixel_count, read_echo_header, read_echo_loop
+from LVDeformationLib.files.echo_frames import LoopFiles, check_together
+from LVDeformationLib.methods import APICAL_VIEWS
 
 MOST_VIEWS, MOST_MARKERS = 24, 200
-MOST_STUDY_PIXELS = 4 * MOST_PIXELS
 BORDERS = ("endo", "epi")
+
+
+def read_echo(
+    loops: Mapping[str, Paths] | Sequence[tuple[str, Paths]],
+    table: Path | None = None,
+    frame_ms: float | None = None,
+    mm_per_pixel: float | None = None,
+) -> list[EchoView]:
+    """Read apical ``loops``, each a view's name and its files, and then the views of a ``table``.
+
+    ``frame_ms`` replaces their timing, and ``mm_per_pixel`` the scale of those for which the table gives none.
+    """
+    named = list(loops.items() if isinstance(loops, Mapping) else loops)
+    if len(named) > MOST_VIEWS or any(name not in APICAL_VIEWS for name, _ in named):
+        raise InputError(f"Give up to {MOST_VIEWS} loops, each named as one of {', '.join(APICAL_VIEWS)}.")
+    files, rows = [(name, LoopFiles(paths)) for name, paths in named], _rows_by_view(table) if table else []
+    check_together([*(each for _, each in files), *(each.files for each in rows)])
+    views = [EchoView(each.read(frame_ms=frame_ms), name) for name, each in files]
+    views += [each.read(frame_ms) for each in rows]
+    return [replace(view, mm_per_pixel=mm_per_pixel) if view.mm_per_pixel is None else view for view in views]
 
 
 def read_echo_views(path: Path, frame_ms: float | None = None) -> list[EchoView]:
     """The table ``file,view,point,frame,column,row``; files are relative to it. `frame_ms` replaces their timing."""
+    return read_echo((), path, frame_ms)
+
+
+def _rows_by_view(path: Path) -> list["_Rows"]:
     table = read_table(path, ["file", "view", "point", "frame", "column", "row"])
     groups = defaultdict(list)
     for row, (file, view) in enumerate(zip(table.text("file"), table.text("view"), strict=True)):
@@ -34,9 +58,7 @@ def read_echo_views(path: Path, frame_ms: float | None = None) -> list[EchoView]
         groups[view.lower(), path.parent / file.replace("\\", "/")].append(row)
     if len(groups) > MOST_VIEWS:
         raise InputError(f"{table.name} lists {len(groups)} loops; the limit is {MOST_VIEWS}. Keep the best of each.")
-    views = [_Rows(table.of_rows(rows), *key) for key, rows in sorted(groups.items())]
-    _check_headers(views)
-    return [view.read(frame_ms) for view in views]
+    return [_Rows(table.of_rows(rows), *key) for key, rows in sorted(groups.items())]
 
 
 class _Rows:
@@ -47,19 +69,27 @@ class _Rows:
         labels, wanted = table.text("point"), PRESETS[preset].clicks
         names = np.array([label.lower().replace("centre", "center") for label in labels])
         points, frames = np.column_stack([table.numbers("row"), table.numbers("column")]), self._frames("frame")
-        at_ed = np.isin(names, wanted + BORDERS)
-        if any(np.count_nonzero(names == name) != 1 for name in wanted) or np.ptp(frames[at_ed]):
+        is_click, is_border = np.isin(names, wanted), np.isin(names, BORDERS)
+        needs_clicks = preset not in APICAL_VIEWS or not is_border.all()
+        if needs_clicks and (any(np.count_nonzero(names == name) != 1 for name in wanted) or np.ptp(frames[is_click])):
             raise InputError(
                 f"{table.name}, from line {table.lines[0]}: view {preset} needs one each of the points "
-                f"{', '.join(wanted)}. They and any borders must all be on its ED frame."
+                f"{', '.join(wanted)}. They must all be on its ED frame."
             )
-        self.clicks, self.ed_frame = np.vstack([points[names == name] for name in wanted]), int(frames[at_ed][0])
-        self.borders = [points[names == name] if name in names else None for name in BORDERS]
+        self.clicks = np.vstack([points[names == name] for name in wanted]) if needs_clicks else None
+        self.ed_frame = int(frames[is_click][0]) if needs_clicks else 0
+        self.middle = points[is_click if needs_clicks else is_border].mean(axis=0)
+        self.drawn = {
+            (int(frame), side): points[(names == name) & (frames == frame)]
+            for side, name in enumerate(BORDERS)
+            for frame in np.unique(frames[names == name])
+        }
+        self.borders = [self.drawn.pop((self.ed_frame, side), None) if needs_clicks else None for side in (0, 1)]
         next_ed = self._setting("next_ed_frame", self._frames("next_ed_frame", optional=True))
         self.next_ed_frame = None if next_ed is None else int(next_ed)
         self.mm_per_pixel = self._setting("mm_per_pixel", table.numbers("mm_per_pixel", optional=True))
         self.markers: dict[str, dict[int, FloatArray]] = defaultdict(dict)
-        for row in np.flatnonzero(~at_ed):
+        for row in np.flatnonzero(~is_click & ~is_border):
             if not labels[row] or int(frames[row]) in self.markers[labels[row]]:
                 raise InputError(
                     f"{table.name}, line {table.lines[row]}: a marker needs a name of its own, and one row a frame. "
@@ -69,13 +99,18 @@ class _Rows:
         if len(self.markers) > MOST_MARKERS:
             raise InputError(f"{table.name}: view {preset} has over {MOST_MARKERS} markers. Keep the clearest.")
 
+    @cached_property
+    def files(self) -> LoopFiles:
+        with self.known_by_line():
+            return LoopFiles(self.file)
+
     def read(self, frame_ms: float | None) -> EchoView:
         with self.known_by_line():
-            loop = read_echo_loop(self.file, self.clicks.mean(axis=0))
-        if frame_ms is not None:
-            loop = replace(loop, time_ms=np.arange(len(loop.frames)) * frame_ms, r_waves_ms=())
+            loop = self.files.read(self.middle, frame_ms)
         (endo, epi), beat = self.borders, (self.ed_frame, self.next_ed_frame)
-        return EchoView(loop, self.preset, self.clicks, *beat, self.mm_per_pixel, endo, epi, dict(self.markers))
+        return EchoView(
+            loop, self.preset, self.clicks, *beat, self.mm_per_pixel, endo, epi, dict(self.markers), self.drawn
+        )
 
     @contextmanager
     def known_by_line(self) -> Iterator[None]:
@@ -102,15 +137,3 @@ class _Rows:
         if len(stated) > 1:
             raise InputError(f"{self.table.name}: view {self.preset} has several values under '{column}'. Give one.")
         return stated.pop() if stated else None
-
-
-def _check_headers(views: list[_Rows]) -> None:
-    identities, pixels, name = [], 0, views[0].table.name
-    for view in views:
-        with view.known_by_line():
-            header = read_echo_header(view.file)
-            identities.append(identity_of(header))
-            pixels += pixel_count(header)
-    check_one_examination(identities)
-    if pixels > MOST_STUDY_PIXELS:
-        raise InputError(f"The loops in {name} have over {MOST_STUDY_PIXELS:,} pixels. Export a few beats only.")

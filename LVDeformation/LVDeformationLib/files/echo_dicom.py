@@ -1,5 +1,6 @@
 """One 2D echo loop from multi-frame ultrasound DICOM (PS3.3, C.7.6.5 and C.8.5.5-6)."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -26,29 +27,38 @@ CENTIMETERS = 3
 Box = tuple[slice, slice]
 
 
-def read_echo_header(path: Path) -> pydicom.FileDataset:
-    """The header of a 2D loop within the limits. Every message begins with the file's name."""
+def read_echo_header(path: Path, is_frame: bool = False) -> pydicom.FileDataset:
+    """The header of a 2D loop within the limits, or of one of its frames. Every message begins with the file's name."""
     if path.is_file():
         refuse_foreign(path)
     header = read_header(path) if path.is_file() else None
     if header is None:
-        raise InputError(f"{path.name} is missing or is not DICOM. Give an echo loop as multi-frame DICOM.")
+        raise InputError(
+            f"{path.name} is missing or is not DICOM. Give DICOM, NIfTI, NRRD, MetaImage or a folder of frames."
+        )
     with reading(path):
         formats = {region.get("RegionSpatialFormat") for region in header.get("SequenceOfUltrasoundRegions") or ()}
-        if header.get("Modality") != "US":
+        is_capture = str(header.get("SOPClassUID")).startswith(uid.SecondaryCaptureImageStorage)
+        if header.get("Modality") != "US" and not (is_capture and (header.get("Modality") or "OT") in ("OT", "SC")):
             raise InputError(f"{path.name} is not ultrasound. Give MR and CT as images, with a geometry.")
         if header.get("SOPClassUID") == uid.EnhancedUSVolumeStorage:
             raise InputError(f"{path.name} holds volumes. Convert it to a 4D NRRD, and give that as images.")
         if formats & {M_MODE, SPECTRAL} and TWO_DIMENSIONAL not in formats:
             raise InputError(f"{path.name} is M-mode or spectral Doppler. Give a 2D loop.")
-        if frame_count(header) < 2:
-            raise InputError(f"{path.name} holds a single picture. Export the whole loop, as multi-frame DICOM.")
-        if frame_count(header) > MOST_FRAMES or pixel_count(header) > MOST_PIXELS:
-            raise InputError(
-                f"{path.name} is over the limit of {MOST_FRAMES:,} frames or {MOST_PIXELS:,} pixels. "
-                "Export a few beats only."
-            )
+        if not is_frame:
+            check_size(path, frame_count(header), pixel_count(header))
     return header
+
+
+def check_size(path: Path, frames: int, pixels: int) -> None:
+    """Refuse a single picture, and a loop that would not fit into memory."""
+    if frames < 2:
+        raise InputError(f"{path.name} holds a single picture. Give the whole loop, or both ED and ES.")
+    if frames > MOST_FRAMES or pixels > MOST_PIXELS:
+        raise InputError(
+            f"{path.name} is over the limit of {MOST_FRAMES:,} frames or {MOST_PIXELS:,} pixels. "
+            "Export a few beats only."
+        )
 
 
 def pixel_count(header: pydicom.Dataset) -> int:
@@ -56,24 +66,29 @@ def pixel_count(header: pydicom.Dataset) -> int:
     return frame_count(header) * int(header.Rows) * int(header.Columns)
 
 
-def read_echo_loop(path: Path, point: FloatArray | None = None) -> EchoLoop:
+def read_echo_loop(path: Path, point: FloatArray | None = None, later: Sequence[Path] = ()) -> EchoLoop:
     """A gray, RGB, YBR or palette loop, with its scale if the file states a possible one.
 
-    Of pictures side by side, that which holds the ``(row, column)`` `point` is read, or else the largest.
+    Of pictures side by side, that which holds the ``(row, column)`` `point` is read, or else the largest. If the
+    file is one frame, the others are `later`.
     """
-    header = read_echo_header(path)
+    header = read_echo_header(path, is_frame=bool(later))
     with reading(path):
         box, spacing_mm = _region(header, point)
         height, width = header.get("PixelAspectRatio") or (1, 1)
         if spacing_mm is None and height != width:
             raise InputError(f"{path.name} has oblong pixels of no stated size. Export it with its calibration.")
         pixels, palette = read_pixels(path, header), None
+        if later:
+            pixels = np.concatenate([pixels, *map(read_pixels, later)])
         if header.PhotometricInterpretation == "PALETTE COLOR":
             palette = apply_color_lut(np.arange(int(pixels.max()) + 1), header)[:, :3]
         elif header.PhotometricInterpretation == "MONOCHROME1":
             pixels = pixels.max() - pixels
         frames = np.zeros(pixels.shape[:3], np.uint8)
         frames[:, *box] = gray_sector(pixels[:, *box], palette)
+        if later:
+            return EchoLoop(frames, None, spacing_mm)
         waves = np.unique(np.array(header.get("RWaveTimeVector"), float))
         return EchoLoop(frames, cine_times_ms(header), spacing_mm, tuple(waves[np.isfinite(waves)].tolist()))
 
@@ -87,9 +102,7 @@ def _region(header: pydicom.Dataset, point: FloatArray | None) -> tuple[Box, Flo
         if region.get("RegionSpatialFormat") == TWO_DIMENSIONAL and region.get("RegionDataType") in (TISSUE, COLOR_FLOW)
     ]
     if not regions:
-        # Ultrasound has no pixel spacing of its own, and converters write 1 mm where they know none.
-        spacing_mm = numbers(header.get("PixelSpacing"))
-        return whole, None if (spacing_mm == 1).all() else _possible(spacing_mm)
+        return whole, stated_spacing(numbers(header.get("PixelSpacing")))
     low = np.array([[each.RegionLocationMinY0, each.RegionLocationMinX0] for each in regions], int)
     high = np.array([[each.RegionLocationMaxY1, each.RegionLocationMaxX1] for each in regions], int)
     if (high > [header.Rows, header.Columns]).any():
@@ -103,6 +116,11 @@ def _region(header: pydicom.Dataset, point: FloatArray | None) -> tuple[Box, Flo
     in_cm = region.get("PhysicalUnitsXDirection") == region.get("PhysicalUnitsYDirection") == CENTIMETERS
     deltas = np.append(numbers(region.get("PhysicalDeltaY")), numbers(region.get("PhysicalDeltaX")))
     return (rows, columns), _possible(MM_PER_CM * np.abs(deltas)) if in_cm else None
+
+
+def stated_spacing(spacing_mm: FloatArray) -> FloatArray | None:
+    """A converter's pixel size (2,), unless it is impossible or 1 mm, which is what they write if they know none."""
+    return None if (spacing_mm == 1).all() else _possible(spacing_mm)
 
 
 def _possible(spacing_mm: FloatArray) -> FloatArray | None:

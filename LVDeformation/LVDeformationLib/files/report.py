@@ -1,17 +1,23 @@
 """The report of a strain analysis."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from LVCommon.aha import SEGMENT_NAMES
 from LVCommon.files.report.bullseye import bullseye
 from LVCommon.files.report.curves import curves
 from LVCommon.files.report.markup import Markup, figure
 from LVCommon.files.report.page import VOLUME_HEADLINES, Headline, bullets, gallery, headline_table, section, write_page
+from LVDeformationLib.analysis.echo_measures import View
 from LVDeformationLib.analysis.result import Result
+from LVDeformationLib.echo.quality import VERDICTS
 from LVDeformationLib.files.report_pictures import model_over_images
 from LVDeformationLib.images.series import CineStudy
 from LVDeformationLib.measures.measures import Measures
+from LVDeformationLib.methods import APICAL_VIEWS
 from LVDeformationLib.segmentation.contours import Contours
 
 HEADLINES = (
@@ -24,6 +30,20 @@ HEADLINES = (
     Headline("mitral_descent_mm", "Mitral descent", "mm", "Travel of the mitral ring towards the apex.", "12.5 ± 2.0"),
     *VOLUME_HEADLINES,
     Headline("mass_g", "Mass", "g", "Wall volume at 1.05 g/ml.", "men 134 ± 21\nwomen 98 ± 21", decimals=0),
+)
+ECHO_HEADLINES = (
+    Headline("gls_endo_percent", "Endocardial GLS", "%", "Shortening of the border; mean of views.", "-20.4 ± 2.2"),
+    *(
+        Headline(f"gls_endo_{name}_percent", f"Endocardial GLS, {name}", "%", "From hinge to hinge.")
+        for name in APICAL_VIEWS
+    ),
+    # The normal values of volumes and mass are MR's.
+    *(replace(line, normal="") for line in VOLUME_HEADLINES),
+    *(
+        replace(line, normal="")
+        for line in HEADLINES
+        if line.key != "gls_endo_percent" and line not in VOLUME_HEADLINES
+    ),
 )
 DEFINITIONS = (
     "Strain is engineering strain from ED to ES, at mid-wall unless named otherwise, averaged over segments 1-16 by ED "
@@ -46,20 +66,23 @@ CHARTS = {
 LEAST_MEASURED_SHARE = 0.5
 
 
-def write_report(folder: Path, result: Result, study: CineStudy | None, contours: Contours | None = None) -> None:
+def write_report(
+    folder: Path, result: Result, study: CineStudy | None, contours: Contours | None = None, views: Sequence[View] = ()
+) -> None:
     """Write ``report.html``. Without the `study` it has no pictures."""
     summary, measures = result.summary(), result.measures
     notes = {key: _data_share_note(share) for key, share in summary["data_share"].items() if isinstance(share, float)}
-    pictures = model_over_images(result, study or CineStudy(), contours)
+    pictures = model_over_images(result, study or CineStudy(), contours, views)
     on_pictures = "Endocardium in red, epicardium in green. If they miss the wall, do not use the numbers."
     beyond_warnings = ", beyond what the warnings above name" if result.warnings else ""
     sections = [
         section(
             "Results",
-            headline_table(HEADLINES, summary, notes),
+            headline_table(ECHO_HEADLINES if result.beats else HEADLINES, summary, notes),
             explanation=f"{METHODS[summary['method']]} {DEFINITIONS}",
         ),
         section("Segments at ES", _bullseyes(measures), explanation=ON_SEGMENTS),
+        *([section("Image quality", bullets(_image_quality(result)))] if result.image_quality else []),
         section("Through the beat", _charts(result), explanation="Bands, where shown, are 95% intervals."),
         section("Borders over the images", *pictures, explanation=on_pictures if pictures else "No images were given."),
         section("Left out", bullets(_left_out(result), otherwise=f"Nothing{beyond_warnings}.")),
@@ -89,6 +112,8 @@ def _charts(result: Result) -> Markup:
     x_label = "ms since the R wave" if result.timed else "nominal ms"
     for caption, keys in CHARTS.items():
         shown = {name: measures.curves[key] for name, key in keys.items()}
+        if all(np.isnan(curve.value).all() for curve in shown.values()):
+            continue
         bands = {
             name: np.column_stack([c.low, c.high])
             for name, c in shown.items()
@@ -98,6 +123,14 @@ def _charts(result: Result) -> Markup:
             figure(caption, curves(x_label, measures.time_ms, {name: c.value for name, c in shown.items()}, bands))
         )
     return gallery(charts)
+
+
+def _image_quality(result: Result) -> list[str]:
+    verdicts = list(zip(SEGMENT_NAMES, result.image_quality, strict=True))
+    groups = {word: [name for name, verdict in verdicts if verdict == word] for word in (*VERDICTS, "")}
+    return [
+        f"{word.capitalize() or 'In no apical view'}: {', '.join(names)}." for word, names in groups.items() if names
+    ]
 
 
 def _left_out(result: Result) -> list[str]:

@@ -1,6 +1,6 @@
 """The model cut by the images at ED and ES, for the report."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from LVCommon.files.report.markup import Markup
 from LVCommon.files.report.page import gallery
 from LVCommon.files.report.pictures import picture
 from LVCommon.volume import Volume
+from LVDeformationLib.analysis.echo_measures import View
 from LVDeformationLib.analysis.result import Result
 from LVDeformationLib.echo.sector import free_of_text
 from LVDeformationLib.images.plane import ImagePlane
@@ -26,18 +27,20 @@ RESLICE_WIDTH = 1.6
 """Of a plane through a volume, in ventricle lengths."""
 
 
-def model_over_images(result: Result, study: CineStudy, contours: Contours | None = None) -> list[Markup]:
-    """An ED row above an ES row: the model in a few planes, and the stack's ``contours`` in all of theirs."""
+def model_over_images(
+    result: Result, study: CineStudy, contours: Contours | None = None, views: Sequence[View] = ()
+) -> list[Markup]:
+    """An ED row above an ES row: a stack's ``contours``, the borders of echo ``views``, and elsewhere the model."""
     motion, ventricle = result.motion, result.motion.ventricle
     loops = [*study.series, *(series for volumes in study.volumes[:1] for series in _reslice(volumes, result))]
     loops = [series for series in loops if series.name not in result.settings.excluded_slices]
     stack = [series for name in (contours.names if contours else ()) for series in loops if series.name == name]
-    loops = [series for series in loops if series not in stack]
+    loops = [series for series in loops if series not in stack and all(view.series is not series for view in views)]
     loops = [series for series in loops if len(outline_in_slice(motion, series, motion.clock.ed_ms, ENDO))]
     is_short = {series.name: ventricle.is_short_axis(series.plane.normal) for series in loops}
     loops.sort(key=lambda series: abs(series.plane.distance(ventricle.frame.origin)))
 
-    galleries = []
+    galleries = [gallery(row) for row in zip(*(_traced_pair(view, result) for view in views), strict=True)]
     for short in (False, True):
         group = [series for series in loops if is_short[series.name] == short]
         count = min(len(group), MOST_PICTURES_IN_A_ROW)
@@ -63,7 +66,19 @@ def _pair(series: CineSeries, result: Result, contours: Contours | None = None) 
     else:
         outlines = [[outline_in_slice(motion, series, time_ms, w) for w in (ENDO, EPI)] for time_ms in times_ms]
         around = np.concatenate([lines for layers in outlines for lines in layers])
-    aspect = plane.spacing_mm[0] / plane.spacing_mm[1]
+    return _pictures(series, frames, outlines, around, result)
+
+
+def _traced_pair(view: View, result: Result) -> list[Markup]:
+    frames = np.array([0, view.es_frame])
+    pixels = (view.tracing.borders[frames] / view.series.plane.spacing_mm)[..., ::-1]
+    return _pictures(view.series, frames, [list(moment[:, None]) for moment in pixels], pixels, result)
+
+
+def _pictures(
+    series: CineSeries, frames: IntArray, outlines: Sequence[Sequence[FloatArray]], around: FloatArray, result: Result
+) -> list[Markup]:
+    aspect = series.plane.spacing_mm[0] / series.plane.spacing_mm[1]
     shown = np.where(free_of_text(series.frames, result.settings.speckle), series.frames[frames], series.frames.min())
     return [
         picture(f"{series.name}, {moment}", image, layers, around, aspect)

@@ -1,7 +1,7 @@
 """The result folder: writing it, and opening it again."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from LVCommon.files.folders import new_result_folder
 from LVCommon.files.results import read_results_json, write_results_json, write_surfaces
 from LVCommon.files.tables import write_table
 from LVCommon.frames import HeartFrame
+from LVDeformationLib.analysis.echo_measures import View
 from LVDeformationLib.analysis.result import Result
 from LVDeformationLib.analysis.settings import Settings
 from LVDeformationLib.files.geometry import write_geometry
@@ -34,7 +35,7 @@ MODULE = "LVDeformation"
 MOTION_NAME, MOTION_KIND, MOTION_VERSION = "motion.npz", "motion", 2
 TABLE_DECIMALS = 4
 _PLAIN_FIELDS = ("residual_mm", "timed", "pdm_provenance", "pdm_simulated", "warnings", "tagged_series")
-_FIELDS_SINCE_VERSION_2 = ("notes", "segmenter_provenance")
+_FIELDS_SINCE_VERSION_2 = ("notes", "segmenter_provenance", "image_quality", "beats")
 
 
 def write_result(
@@ -44,11 +45,12 @@ def write_result(
     study: CineStudy | None = None,
     geometry: Geometry | None = None,
     contours: Contours | None = None,
+    views: Sequence[View] = (),
 ) -> None:
     """Write the whole folder or nothing.
 
     ``observations`` add the marker table, ``geometry`` that of the borders, and ``study`` the pictures, which show the
-    stack's ``contours`` if there are any.
+    stack's ``contours`` or the borders of echo ``views`` if there are any.
     """
     measures, surfaces = result.measures, result.surfaces
     segments, times = np.arange(1, APEX_SEGMENT + 1), measures.time_ms
@@ -57,6 +59,8 @@ def write_result(
         keys = {"segment": segments.repeat(len(times)), "time_ms": np.tile(times, APEX_SEGMENT)}
         _write_quantities(staging / "segments.csv", keys, measures.segment_curves)
         keys = {"segment": segments, "name": np.array(SEGMENT_NAMES)}
+        if result.image_quality:
+            keys["image_quality"] = np.array(result.image_quality)
         _write_quantities(staging / "segment_summary.csv", keys, measures.segment_totals)
         _write_quantities(staging / "curves.csv", {"time_ms": times}, measures.curves)
         if observations is not None and len(observations.markers):
@@ -65,7 +69,7 @@ def write_result(
             write_geometry(staging / "contours.csv", geometry)
         for name, vertices in (("endo", surfaces.endo), ("epi", surfaces.epi)):
             write_surfaces(staging, name, vertices.astype(np.float32), surfaces.faces, surfaces.point_data)
-        write_report(staging, result, study, contours)
+        write_report(staging, result, study, contours, views)
         write_arrays(staging / MOTION_NAME, MOTION_KIND, MOTION_VERSION, result_to_arrays(result))
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from LVCommon.errors import InputError
 from LVCommon.files.arrays import read_arrays, write_arrays
+from LVDeformationLib.echo.crop import CLASSES as ECHO_CLASSES
 from LVDeformationLib.segmentation.segmenter import CAVITY, CROP_PIXELS, Segmenter
 
 KIND, VERSION = "segmenter", 1
@@ -16,8 +17,8 @@ def write_segmenter(path: Path, segmenter: Segmenter) -> None:
     write_arrays(path, KIND, VERSION, segmenter.to_arrays())
 
 
-def read_segmenter(path: Path | str) -> Segmenter:
-    """Read a file that ``lvdeformation segmenter train`` wrote."""
+def read_segmenter(path: Path | str, echo: bool = False) -> Segmenter:
+    """Read a file that ``lvdeformation segmenter train`` wrote, for cine MR or for ``echo``."""
     path = Path(path)
     stored = read_arrays(path, KIND, VERSION, ["provenance"])
     damaged = InputError(f"{path.name} holds no usable network. Train it again with 'lvdeformation segmenter train'.")
@@ -26,6 +27,9 @@ def read_segmenter(path: Path | str) -> Segmenter:
         trial = segmenter.network.probabilities(np.zeros((1, CROP_PIXELS, CROP_PIXELS)))
     except (KeyError, IndexError, TypeError, ValueError, StopIteration):
         raise damaged from None
-    if trial.shape[1] != CAVITY + 1 or not np.isfinite(trial).all():
+    if trial.shape[1] not in (CAVITY + 1, ECHO_CLASSES) or not np.isfinite(trial).all():
         raise damaged
+    if (trial.shape[1] == ECHO_CLASSES) != echo:
+        trained, wanted = ("cine MR", "2D echo")[:: 1 if echo else -1]
+        raise InputError(f"{path.name} was trained for {trained}. Give a segmenter for {wanted}.")
     return segmenter

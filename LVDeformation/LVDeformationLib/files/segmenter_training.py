@@ -1,4 +1,4 @@
-"""``lvdeformation segmenter train``: a segmenter from the user's labelled short-axis stacks."""
+"""``lvdeformation segmenter train``: a segmenter from the user's labelled short-axis stacks or apical echo."""
 
 import argparse
 import re
@@ -14,7 +14,9 @@ from LVCommon.files.command import console_progress
 from LVCommon.files.folders import files_under
 from LVCommon.files.images import index_to_lps, read_image, voxels_of
 from LVCommon.volume import Volume
+from LVDeformationLib.echo.training import train_echo_segmenter
 from LVDeformationLib.files.cine import IMAGE_SUFFIXES
+from LVDeformationLib.files.echo_training import read_labelled_pictures
 from LVDeformationLib.files.segmentation import read_masks
 from LVDeformationLib.files.segmenter import KIND, VERSION, write_segmenter
 from LVDeformationLib.images.series import VolumeSequence
@@ -31,31 +33,40 @@ NEEDS_TORCH = "Training needs PyTorch. Install it with: pip install torch"
 
 
 def run_training(arguments: argparse.Namespace) -> None:
-    """Train on the labelled stacks, and write the segmenter."""
+    """Train on the labelled images, and write the segmenter."""
+    chosen = {"cavity": arguments.cavity_segment, "wall": arguments.wall_segment, "rv": arguments.rv_segment}
+    if any(chosen.values()) if arguments.echo else not all(chosen.values()):
+        raise InputError("Give --cavity-segment, --wall-segment and --rv-segment for cine MR, and none with --echo.")
     if not find_spec("torch"):
         raise InputError(NEEDS_TORCH)
     check_arrays_destination(arguments.out, KIND, VERSION)
     show = console_progress()
-    show(0, "Reading the labelled stacks")
-    chosen = {"cavity": arguments.cavity_segment, "wall": arguments.wall_segment, "rv": arguments.rv_segment}
-    stacks = read_labelled_stacks(arguments.sources, chosen)
-    simulated = simulated_stacks(min(1 + arguments.steps // STEPS_PER_SIMULATED_HEART, MAX_SIMULATED_HEARTS))
-    network = train_segmenter(
-        stacks, simulated, arguments.steps, lambda done, step: show(done, f"{step}, part {int(20 * done) + 1} of 20")
-    )
-    provenance = (
-        f"Trained on {len(stacks)} labelled stacks, and on simulated ones.",
-        *filter(None, [arguments.credit]),
-    )
+    show(0, "Reading the labelled images")
+
+    def progress(done: float, step: str) -> None:
+        show(done, f"{step}, part {int(20 * done) + 1} of 20")
+
+    if arguments.echo:
+        pictures = [each for pair in _labelled_files(arguments.sources) for each in read_labelled_pictures(*pair)]
+        network = train_echo_segmenter(pictures, arguments.steps, progress)
+        origin = f"Trained on {len(pictures)} labelled apical pictures."
+    else:
+        stacks = read_labelled_stacks(arguments.sources, chosen)
+        simulated = simulated_stacks(min(1 + arguments.steps // STEPS_PER_SIMULATED_HEART, MAX_SIMULATED_HEARTS))
+        network = train_segmenter(stacks, simulated, arguments.steps, progress)
+        origin = f"Trained on {len(stacks)} labelled stacks, and on simulated ones."
+    provenance = (origin, *filter(None, [arguments.credit]))
     write_segmenter(arguments.out, Segmenter(network, provenance))
     print(*provenance, f"Wrote {arguments.out}", sep="\n")
 
 
 def read_labelled_stacks(sources: Sequence[Path], chosen: Mapping[str, str | None]) -> list[LabelledStack]:
-    """Return each labelled frame under these folders. ``NAME_gt`` or ``NAME.seg`` labels the image ``NAME`` beside it.
+    """Return each labelled frame under these folders. ``chosen`` names the segments ``cavity``, ``wall`` and ``rv``."""
+    return [stack for image, labels in _labelled_files(sources) for stack in _stacks(image, labels, chosen)]
 
-    ``chosen`` names the segments of ``cavity``, ``wall`` and ``rv``.
-    """
+
+def _labelled_files(sources: Sequence[Path]) -> list[tuple[Path, Path]]:
+    """Images and their labels: ``NAME_gt`` or ``NAME.seg`` labels the image ``NAME`` beside it."""
     for source in sources:
         if not source.is_dir():
             raise InputError(f"{source} is not a folder. Name folders that hold images and their labels.")
@@ -67,12 +78,10 @@ def read_labelled_stacks(sources: Sequence[Path], chosen: Mapping[str, str | Non
             f"Found {len(labelled):,} label files; training takes 1 to {MAX_LABEL_FILES:,}. Name each after its image, "
             "with _gt or .seg before the suffix."
         )
-    stacks: list[LabelledStack] = []
     for file, stem in labelled.items():
         if (file.parent, stem) not in images:
             raise InputError(f"{file} has no image of the same name beside it. Add the image, or remove the labels.")
-        stacks += _stacks(images[file.parent, stem], file, chosen)
-    return stacks
+    return [(images[file.parent, stem], file) for file, stem in labelled.items()]
 
 
 def _stacks(image_path: Path, label_path: Path, chosen: Mapping[str, str | None]) -> Iterator[LabelledStack]:

@@ -8,6 +8,8 @@ from LVCommon.errors import InputError
 from LVCommon.frames import flip_lps_ras
 from LVCommon.progress import Progress, silent
 from LVCommon.quoting import quoted
+from LVDeformationLib.analysis.echo_measures import View
+from LVDeformationLib.logic.corrections import frame_at
 from LVDeformationLib.logic.session import Session
 from LVDeformationLib.segmentation.contours import Contours
 from LVDeformationLib.segmentation.drawn import LAYER_NAMES, contour_through
@@ -22,7 +24,10 @@ class BorderSteps:
     session: Session
 
     def borders(self, series: str, frame: int | None = None) -> dict[str, FloatArray]:
-        """The RAS points (n, 3) of "endo" and "epi" in a short-axis slice, as far as it has them on this frame."""
+        """The RAS points (n, 3) of "endo" and "epi" in a short-axis slice or apical view, if it has them."""
+        if found := self._view(series, frame):
+            view, own = found
+            return dict(zip(LAYER_NAMES, flip_lps_ras(view.series.to_lps(view.tracing.borders[own])), strict=True))
         contours, index, frame = self._place(series, frame)
         points = contours.points[index, frame]
         return {
@@ -33,6 +38,8 @@ class BorderSteps:
 
     def suggestedBorders(self, series: str, frame: int | None = None) -> dict[str, FloatArray]:
         """As `borders`, but one that the slice lacks is copied from the nearest slice that has it."""
+        if self._view(series, frame):
+            return self.borders(series, frame)
         contours, index, frame = self._place(series, frame)
         rises, suggested = contours.heights_mm[index] - contours.heights_mm, {}
         for side, name in enumerate(LAYER_NAMES):
@@ -48,9 +55,14 @@ class BorderSteps:
         frame: int | None = None,
         progress: Progress = silent,
     ) -> None:
-        """Replace borders of a short-axis slice with those through RAS points (n, 3), which must go round the wall."""
-        contours, _, frame = self._place(series, frame)
+        """Replace borders with those through RAS points (n, 3), which in a short-axis slice must go round the wall."""
         given = {side: flip_lps_ras(points) for side, points in enumerate((endo, epi)) if points is not None}
+        if found := self._view(series, frame):
+            if not all(points.ndim == 2 and len(points) and np.isfinite(points).all() for points in given.values()):
+                raise InputError("These are no points of a border. Give one or more, each with three numbers.")
+            self._correct(series, found[1], given, progress)
+            return
+        contours, _, frame = self._place(series, frame)
         for points in given.values():
             if points.ndim != 2 or not np.isfinite(points).all() or contour_through(points, contours.axes) is None:
                 raise InputError("These points do not go round the ventricle. Give four or more, all round it.")
@@ -69,6 +81,15 @@ class BorderSteps:
         with self.session.state.all_or_nothing():
             self.session.state["corrections"] = []
             self._follow(progress)
+
+    def _view(self, series: str, frame: int | None) -> tuple[View, int] | None:
+        """The outlined echo view of this name, and its own frame that shows on this one of the study."""
+        pipeline = self.session.build()[1]
+        for view in pipeline.echo_views:
+            if view.series.name == series:
+                time_ms = pipeline.schedule.time_ms[self.session.frame(frame)]
+                return view, frame_at(view.series, pipeline.clock, time_ms)
+        return None
 
     def _place(self, series: str, frame: int | None) -> tuple[Contours, int, int]:
         contours = self.session.build()[1].contours

@@ -1,6 +1,6 @@
 """The ED mesh, the markers and the result as nodes."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,11 +22,12 @@ from LVCommon.scene.models import (
 )
 from LVCommon.scene.outputs import Outputs
 from LVCommon.scene.timeline import Timeline
+from LVDeformationLib.analysis.echo_measures import View
 from LVDeformationLib.analysis.result import Result
 from LVDeformationLib.files.report import BULLSEYES
 from LVDeformationLib.images.series import CineStudy
 from LVDeformationLib.logic.corrections import rows_shown
-from LVDeformationLib.logic.in_slices import ShiftedSlices, tag_crosses
+from LVDeformationLib.logic.in_slices import ShiftedSlices, shown_borders, tag_crosses
 from LVDeformationLib.logic.summary import summary_rows
 from LVDeformationLib.measures.maps import SurfaceMaps, surface_maps
 from LVDeformationLib.measures.measures import Measures
@@ -105,11 +106,13 @@ class Display:
         items = [model_item(flat_surface(*each)) for each in crosses]
         style_ribbons(self._timeline.publish("tracked/crosses", "Tag points", items), TAG_COLOR)
 
-    def show_result(self, result: Result, study: CineStudy, contours: Contours | None = None) -> None:
+    def show_result(
+        self, result: Result, study: CineStudy, contours: Contours | None = None, echo_views: Sequence[View] = ()
+    ) -> None:
         """Show the beating model, tables and charts in place of the ED mesh."""
         self._outputs.remove("result/extra")
         self._set_mesh_visible(False)
-        slices = ShiftedSlices(study, result.motion.slice_shifts, contours)
+        slices = ShiftedSlices(study, result.motion.slice_shifts, contours, shown_borders(echo_views, result))
         for layer, (name, depth, color) in LAYERS.items():
             frames = [_frame(result.surfaces, layer, frame) for frame in range(len(result.surfaces.endo))]
             is_new = self._state.node(f"result/{layer}") is None
@@ -175,8 +178,14 @@ def _frame(maps: SurfaceMaps, layer: str, frame: int) -> Surface:
     in_cap = (maps.faces == len(vertices) - 1).any(axis=1)
     # The cap's center is no muscle; with a strain of zero it would look like a scar.
     ring = maps.faces[in_cap, 0]
-    values = {name: np.append(each[frame, :-1], each[frame, ring].mean()) for name, each in maps.point_data.items()}
+    values = {
+        name: np.append(each[frame, :-1], _known_mean(each[frame, ring])) for name, each in maps.point_data.items()
+    }
     return vertices, maps.faces if layer == "endo" else maps.faces[~in_cap], values
+
+
+def _known_mean(values: FloatArray) -> float:
+    return np.nan if np.isnan(values).all() else float(np.nanmean(values))
 
 
 def _point_list(markers: Markers, rows: IntArray, doubtful: Collection[str]) -> Any:

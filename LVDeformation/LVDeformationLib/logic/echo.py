@@ -16,6 +16,7 @@ from LVCommon.volume import Volume
 from LVDeformationLib.echo.loop import EchoLoop
 from LVDeformationLib.echo.sector import gray_sector
 from LVDeformationLib.files.echo_dicom import read_echo_loop
+from LVDeformationLib.files.echo_frames import LoopFiles, check_together
 from LVDeformationLib.logic.examinations import EXAMINATION, examination_of
 from LVDeformationLib.logic.importing import frame_times
 
@@ -24,9 +25,11 @@ CALIBRATION = "LVDeformation.EchoCalibration"
 PLAYBACK_RATE = 30
 
 
-def load_echo_file(outputs: Outputs, path: Path) -> Any:
-    """Read a multi-frame DICOM loop into a sequence with a browser of its own, and return its proxy."""
-    loop = read_echo_loop(path)
+def load_echo_file(outputs: Outputs, paths: list[Path]) -> Any:
+    """Read the files of one loop into a sequence with a browser of its own, and return its proxy."""
+    files = LoopFiles(paths)
+    check_together([files])
+    loop = files.read()
     number = 1
     while outputs.state.node(f"echo/file/{number}/sequence"):
         number += 1
@@ -37,7 +40,7 @@ def load_echo_file(outputs: Outputs, path: Path) -> Any:
     proxy = timeline.publish(f"echo/file/{number}", f"Echo {number}", items)
     stated = [None if values is None else np.asarray(values).tolist() for values in (loop.time_ms, loop.spacing_mm)]
     sequence_of(proxy).SetAttribute(CALIBRATION, json.dumps([*stated, loop.r_waves_ms]))
-    sequence_of(proxy).SetAttribute(EXAMINATION, examination_of([path]))
+    sequence_of(proxy).SetAttribute(EXAMINATION, examination_of(paths))
     return proxy
 
 

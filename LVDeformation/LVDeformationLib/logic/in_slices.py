@@ -6,6 +6,8 @@ import numpy as np
 
 from LVCommon.arrays import FloatArray, IntArray, unit
 from LVCommon.scene.models import ribbons
+from LVDeformationLib.analysis.echo_measures import View
+from LVDeformationLib.analysis.result import Result
 from LVDeformationLib.images.series import CineSeries, CineStudy
 from LVDeformationLib.logic.corrections import frame_at
 from LVDeformationLib.motion.clock import Clock
@@ -21,21 +23,30 @@ CROSS_ARM_MM = 0.5
 class ShiftedSlices:
     """The planes of a study, each with the vector (3,) that brings what it shows onto the ventricle.
 
-    The slices of a stack's ``contours`` show those, which are what was measured, in place of the model.
+    The slices of a stack's ``contours`` show those, which are what was measured, in place of the model. So do
+    the views that have ``borders``, each (T, 2, n, 3) on the study's frames.
     """
 
-    def __init__(self, study: CineStudy, shifts: Mapping[str, FloatArray], contours: Contours | None = None) -> None:
+    def __init__(
+        self,
+        study: CineStudy,
+        shifts: Mapping[str, FloatArray],
+        contours: Contours | None = None,
+        borders: Mapping[str, FloatArray] | None = None,
+    ) -> None:
         # A volume can be viewed on any plane, so only the views' own cuts through the model will do for it.
         series = () if study.volumes else study.series
         self._origins = np.reshape([each.plane.origin for each in series], (-1, 3))
         self._normals = np.reshape([each.plane.normal for each in series], (-1, 3))
         self._shifts = np.reshape([shifts.get(each.name, np.zeros(3)) for each in series], (-1, 3))
         self._contours = contours if series else None
-        self._shows_model = np.array([not contours or each.name not in contours.names for each in series], bool)
+        self._borders = [(borders[each.name], each.plane.normal) for each in series if borders and each.name in borders]
+        outlined = {*(contours.names if contours else ()), *(borders or ())}
+        self._shows_model = np.array([each.name not in outlined for each in series], bool)
 
     def __bool__(self) -> bool:
         """Whether any shift is large enough to see, or there are contours to show."""
-        return bool(self._contours or (np.linalg.norm(self._shifts, axis=1) > VISIBLE_SHIFT_MM).any())
+        return bool(self._contours or self._borders or (np.linalg.norm(self._shifts, axis=1) > VISIBLE_SHIFT_MM).any())
 
     def outlines(
         self, vertices: FloatArray, faces: IntArray, frame: int = 0, side: int = 0
@@ -57,9 +68,19 @@ class ShiftedSlices:
             points = contours.points[contours.exists[:, frame, side], frame, side]
             own = np.stack([points, np.roll(points, 1, axis=1)], axis=2).reshape(-1, 2, 3)
             lines, normals = np.vstack([lines, own]), np.vstack([normals, np.tile(contours.axes[0], (len(own), 1))])
+        for borders, normal in self._borders:
+            own = np.stack([borders[frame, side, :-1], borders[frame, side, 1:]], axis=1)
+            lines, normals = np.vstack([lines, own]), np.vstack([normals, np.tile(normal, (len(own), 1))])
         for origin, normal in zip(self._origins, self._normals, strict=True):
             lines, normals = _clear_of(origin, normal, lines, normals)
         return _ribbons(lines, normals)
+
+
+def shown_borders(views: Sequence[View], result: Result) -> dict[str, FloatArray]:
+    """By name, each echo view's LPS borders (T, 2, n, 3) on its pictures that show at the result's times."""
+    clock, times_ms = result.motion.clock, result.measures.time_ms
+    frames = {view: [frame_at(view.series, clock, time_ms) for time_ms in times_ms] for view in views}
+    return {view.series.name: view.series.to_lps(view.tracing.borders[own]) for view, own in frames.items()}
 
 
 def _clear_of(

@@ -178,7 +178,7 @@ class LVDeformationLogic(BorderSteps, EchoSteps, GeometrySteps, MarkerSteps):
         # A result of the first release rests on no contours of the network's.
         contours = pipeline.contours if session.state["fit"].get("stack") else None
         geometry = pipeline.used_geometry() if "stack" in session.state["fit"] else None
-        write_result(folder, result, observations, pipeline.study, geometry, contours)
+        write_result(folder, result, observations, pipeline.study, geometry, contours, pipeline.echo_views)
         self.state["exported"] = str(folder.resolve())
         return folder
 

@@ -15,6 +15,7 @@ from LVCommon.scene.views import set_window
 from LVCommon.scene.world import parent_matrix, volume_item, volume_of
 from LVCommon.volume import Volume
 from LVDeformationLib.analysis.schedule import Schedule
+from LVDeformationLib.echo.tracing import EchoSeries, Tracing
 from LVDeformationLib.images.plane import ImagePlane
 from LVDeformationLib.images.series import CineSeries, CineStudy, VolumeSequence
 from LVDeformationLib.motion.clock import Clock
@@ -80,6 +81,10 @@ class Loops:
         with self._timeline.publishing():
             for name, loop in loops.items():
                 self._publish_loop(loop, study_times(timed[name], Clock(schedule.rr_ms)))
+                if isinstance(loop, EchoSeries) and loop.tracing:
+                    self._outputs.store_arrays(f"loop/{name}/tracing", loop.tracing.to_arrays())
+                else:
+                    self._outputs.remove(f"loop/{name}/tracing")
         for name, source in sources.items():
             self._state.set_node(f"source/{name}", source)
         self._state["loops"] = {name: _description(loop) for name, loop in loops.items()}
@@ -122,7 +127,13 @@ class Loops:
         if about["thickness_mm"] is None:
             return VolumeSequence(name=name, frames=frames, index_to_lps=grid, time_ms=times, rr_ms=about["rr_ms"])
         plane = ImagePlane(grid[:3, 3], grid[:3, 1::-1].T, about["thickness_mm"])
-        return CineSeries(name=name, frames=frames[:, 0], plane=plane, time_ms=times, rr_ms=about["rr_ms"])
+        series = CineSeries(name=name, frames=frames[:, 0], plane=plane, time_ms=times, rr_ms=about["rr_ms"])
+        if "preset" not in about:
+            return series
+        stored = self._outputs.arrays(f"loop/{name}/tracing")
+        return EchoSeries(
+            **vars(series), preset=about["preset"], tracing=Tracing.from_arrays(stored) if stored else None
+        )
 
 
 def _grid(loop: Images) -> FloatArray:
@@ -135,7 +146,10 @@ def _grid(loop: Images) -> FloatArray:
 
 
 def _description(loop: Images) -> dict[str, Any]:
-    return {
+    echo: dict[str, Any] = {}
+    if isinstance(loop, EchoSeries):
+        echo = {"preset": loop.preset, "borders": float(loop.tracing.borders.sum()) if loop.tracing else None}
+    return echo | {
         "grid": _grid(loop).tolist(),
         "frames": len(loop.frames),
         "checksum": float(loop.frames[0].sum(dtype=float)),  # Other pixels in the same place are another input.

@@ -271,6 +271,7 @@ class Session:
             "ed_ms": pipeline.clock.ed_ms,
             "warnings": fit.warnings,
             "stack": pipeline.contours.names if pipeline.contours and pipeline.found else (),
+            "views": [view.series.name for view in pipeline.echo_views],
         }
         self.state["fit_problem"] = ""
         self.follow_clock(pipeline.schedule)
@@ -285,7 +286,8 @@ class Session:
 
     def _show_result(self, result: Result, pipeline: Pipeline) -> None:
         self.state["exported"] = ""
-        self.display.show_result(result, pipeline.study, pipeline.contours if pipeline.found else None)
+        contours = pipeline.contours if pipeline.found else None
+        self.display.show_result(result, pipeline.study, contours, pipeline.echo_views)
         self.geometry.show_guide_points(False)
         self.outputs.store_arrays("result/arrays", result_to_arrays(result))
         self._result = self.state.node("result/arrays").GetMTime(), result

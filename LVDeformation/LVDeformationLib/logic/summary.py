@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from LVDeformationLib.analysis.result import Result
+from LVDeformationLib.methods import APICAL_VIEWS
 
 HEADLINES = {
     "gls_percent": ("GLS", "%"),
@@ -16,6 +17,11 @@ HEADLINES = {
     "edv_ml": ("EDV", "ml"),
     "esv_ml": ("ESV", "ml"),
     "mass_g": ("Mass", "g"),
+}
+ECHO_HEADLINES = {
+    "gls_endo_percent": ("Endo GLS", "%"),
+    **{f"gls_endo_{name}_percent": (f"  in {name}", "%") for name in APICAL_VIEWS},
+    **{key: HEADLINES[key] for key in ("ef_percent", "edv_ml", "esv_ml")},
 }
 INDEXED = ("edv_ml", "esv_ml", "mass_g")
 
@@ -39,7 +45,8 @@ def summary_rows(result: Result, body_surface_m2: float | None) -> list[Row]:
         value, low, high, share = np.array([quantity.value, quantity.low, quantity.high, quantity.data_share], float)
         return Row(name, unit, value / divisor, low / divisor, high / divisor, share)
 
-    rows = [row(key, name, unit) for key, (name, unit) in HEADLINES.items()]
+    totals, headlines = result.measures.totals, (ECHO_HEADLINES if result.beats else {}) | HEADLINES
+    rows = [row(key, *title) for key, title in headlines.items() if key in totals and np.isfinite(totals[key].value)]
     for key in INDEXED if body_surface_m2 else ():
         name, unit = HEADLINES[key]
         rows.append(row(key, f"{name} index", f"{unit}/m²", body_surface_m2 or 1.0))

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from scipy.interpolate import CubicSpline
 from scipy.special import ndtri
 
-from LVCommon.arrays import FloatArray, cross_first, length_first
+from LVCommon.arrays import FloatArray, cross_first, length_first, unit
 from LVDeformationLib.motion.clock import Clock
 from LVDeformationLib.ventricle.mesh import ENDO, EPI, FIRST_DERIVATIVES, Mesh, applied, on_layer
 from LVDeformationLib.ventricle.model import Ventricle
@@ -97,6 +97,21 @@ class Motion:
         scaled = self.fields if fields is None else fields
         errors = np.multiply.outer(gain_sd * gains, scaled, dtype=self.posterior_fields.dtype)
         return replace(self, posterior_fields=np.add(errors, self.posterior_fields, out=errors))
+
+    def with_uncertain_rotation(self, gain_sd: float) -> Self:
+        """Widen the posterior by a relative error of the motion round the long axis."""
+        return self.with_uncertain_gain(gain_sd, self._part_along(np.cross([1, 0, 0], np.eye(3))))
+
+    def with_uncertain_narrowing(self, gain_sd: float) -> Self:
+        """Widen the posterior by a relative error of the motion towards the long axis."""
+        return self.with_uncertain_gain(gain_sd, self._part_along(np.diag([0.0, 1, 1])))
+
+    def _part_along(self, to_direction: FloatArray) -> FloatArray:
+        """The fields' part along the direction that this matrix (3, 3) makes of each place."""
+        mesh = self.ventricle.mesh
+        basis = mesh.basis(mesh.samples)
+        directions = unit(basis @ self.ventricle.parameters @ to_direction)
+        return mesh.project(np.vecdot(basis @ self.fields, directions)[..., None] * directions)
 
     def move(self, material: FloatArray, time_ms: ArrayLike) -> FloatArray:
         """LPS mm (..., n, 3), at times (...), of the tissue whose ED material coordinates are `material` (n, 3)."""

@@ -14,11 +14,11 @@ from LVCommon.scene.world import markups_points
 from LVDeformationLib.logic.display import LAYERS
 from LVDeformationLib.logic.logic import LVDeformationLogic
 
-HANDLE_STRIDE = 2
+HANDLE_STRIDE, APICAL_HANDLE_STRIDE = 2, 4
 
 
 class BorderEditor:
-    """While it is on, two closed curves follow the Red view's slice and frame, and a drag corrects that border."""
+    """While it is on, two curves follow the Red view's slice and frame, and a drag corrects that border."""
 
     def __init__(self, panel: Panel, form: Form) -> None:
         self.panel = panel
@@ -37,7 +37,7 @@ class BorderEditor:
                 _("No ventricle here"),
                 _("Remove the borders of the slice in the Red view from this frame, as when it shows the atrium."),
                 lambda: self._update(partial(self.logic.removeBorders, self.state["shown_Red"])),
-                self._showsStack,
+                lambda: self._showsStack() and not self._views(),
             ),
             Button(
                 _("Undo all"),
@@ -50,7 +50,10 @@ class BorderEditor:
         panel.updaters.append(self._follow)
 
     def _stack(self) -> list[str]:
-        return (self.state["fit"] or {}).get("stack", [])
+        return (self.state["fit"] or {}).get("stack") or self._views()
+
+    def _views(self) -> list[str]:
+        return (self.state["fit"] or {}).get("views", [])
 
     def _showsStack(self) -> bool:
         return self.state["shown_Red"] in self._stack()
@@ -64,7 +67,8 @@ class BorderEditor:
         if not self._isOn():
             return text
         if not self._showsStack():
-            return _("Show a short-axis slice in the Red view.")
+            apical = _("Show an apical view in the Red view.")
+            return apical if self._views() else _("Show a short-axis slice in the Red view.")
         if not self.logic.borders(self.state["shown_Red"]):
             return _("<b>This slice is not counted on this frame.</b> Drag a point to count it.") + f" {text}"
         return _("<b>Drag a point.</b> The curves follow the slice and the frame.") + f" {text}"
@@ -76,8 +80,9 @@ class BorderEditor:
             return
         self.panel.withProgress(_("Finding the borders"), lambda progress: self.session.build(progress=progress))
         self.session.timeline.go_to(self.session.timeline.frame)
+        kind = "vtkMRMLMarkupsCurveNode" if self._views() else "vtkMRMLMarkupsClosedCurveNode"
         for layer, (name, _depth, color) in LAYERS.items():
-            curve = self.session.outputs.node(f"placing/border/{layer}", "vtkMRMLMarkupsClosedCurveNode", name)
+            curve = self.session.outputs.node(f"placing/border/{layer}", kind, name)
             display = curve.GetDisplayNode()
             display.SetSelectedColor(*color)
             display.SetGlyphScale(2.2)
@@ -99,9 +104,10 @@ class BorderEditor:
         if browser and shown != self._shown:
             self._shown = shown
             borders = self.logic.suggestedBorders(shown[0]) if self._showsStack() else {}
+            stride = APICAL_HANDLE_STRIDE if self._views() else HANDLE_STRIDE
             for layer, curve in curves.items():
                 if curve and layer in borders:
-                    slicer.util.updateMarkupsControlPointsFromArray(curve, borders[layer][::HANDLE_STRIDE], world=True)
+                    slicer.util.updateMarkupsControlPointsFromArray(curve, borders[layer][::stride], world=True)
                 elif curve:
                     curve.RemoveAllControlPoints()
 

@@ -5,33 +5,39 @@ from typing import Any
 import slicer
 from slicer.i18n import tr as _
 
+from LVCommon.arrays import FloatArray
 from LVCommon.frames import flip_lps_ras
-from LVCommon.panel.form import Button, Form
-from LVCommon.panel.jobs import askForFile
+from LVCommon.panel.form import Action, Button, Form
+from LVCommon.panel.jobs import askForFile, askForFolder
 from LVCommon.panel.panel import Panel
 from LVCommon.scene import views
 from LVCommon.scene.sequences import browser_of, sequence_of
 from LVCommon.scene.world import markups_points
 from LVDeformationLib.echo.views import PRESETS
+from LVDeformationLib.logic.image_steps import FilePath
 from LVDeformationLib.logic.logic import LVDeformationLogic
 
 
 class EchoViews:
-    """Describes one 2D loop after another by its preset and three clicks, and then places them."""
+    """Describes one 2D loop after another by its preset and perhaps three clicks, and then places them."""
 
-    def __init__(self, panel: Panel, form: Form) -> None:
-        self.panel = panel
+    def __init__(self, panel: Panel, form: Form, analyze: Action) -> None:
+        self.panel, self.analyze = panel, analyze
         self.logic: LVDeformationLogic = panel.logic
         self.state = self.logic.state
         form.node(
             _("Loop"), _("A 2D echo sequence in the scene."), "picked echo", ["vtkMRMLScalarVolumeNode"], self.onPick
         )
-        form.buttons(Button(_("Open echo file..."), _("Read a loop from multi-frame DICOM."), self.onFile))
+        form.buttons(
+            Button(_("Open echo file..."), _("Read a loop from DICOM, NIfTI, NRRD or MetaImage."), self.onFile),
+            Button(_("Folder of frames..."), _("Read a loop, or just ED and ES, from single pictures."), self.onFolder),
+        )
         presets = {key: preset.title for key, preset in PRESETS.items()}
         form.choice(_("View"), _("Which standard view the loop shows."), "echo_preset", presets)
         form.section(self._browser).player(self._browser)
         form.label(self._instruction)
         form.buttons(
+            Button(_("Use this loop"), _("Its beat and its borders will be found."), self.onUse, self._needsNoClicks),
             Button(
                 _("Click three points"),
                 _("On the ED frame of the beat that you want."),
@@ -40,17 +46,25 @@ class EchoViews:
                 lambda: views.is_placing(self.state.node("placing/echo")),
             ),
             Button(_("Forget view"), _("Do not use this view."), self.onForget, self._isDescribed),
+        )
+        form.buttons(
+            Button(
+                _("Analyze views"),
+                _("Place the views, and measure how the ventricle moves."),
+                self.onAnalyze,
+                self.logic.echoViews,
+            ),
             Button(
                 _("Place views"),
                 _("Put the views round the heart and find their borders. Replaces the images and guide points."),
-                lambda: panel.withProgress(_("Placing views"), self.logic.placeEchoViews),
+                self.onPlace,
                 self.logic.echoViews,
             ),
         )
         advanced = form.folded(_("Scale and beat of this loop"))
-        tooltip = _("In mm, if the file's is missing or wrong. Set it before the three clicks.")
+        tooltip = _("In mm, if the file's is missing or wrong. Set it before you use or click the loop.")
         advanced.optionalNumber(_("Pixel size"), tooltip, "echo_mm_per_pixel", (0.01, 3), "mm", _("from the file"))
-        tooltip = _("The frame, counted from 0, that starts the next beat. Set it before the three clicks.")
+        tooltip = _("The frame, counted from 0, that starts the next beat. Set it before you use or click the loop.")
         advanced.optionalNumber(_("Next ED frame"), tooltip, "echo_next_ed", (3, 10000), "", _("automatic"))
         panel.updaters.append(self._watchClicks)
 
@@ -61,10 +75,13 @@ class EchoViews:
     def _isDescribed(self) -> bool:
         return self.state["echo_preset"] in self.logic.echoViews()
 
+    def _needsNoClicks(self) -> bool:
+        return bool(self._browser()) and PRESETS[self.state["echo_preset"]].level is None
+
     def _instruction(self) -> str:
         preset = PRESETS[self.state["echo_preset"]]
         wording = (
-            _("Go to ED, then click the <b>{0}</b> and <b>{1}</b> mitral hinges and the endocardial <b>{2}</b>.")
+            _("Press <b>Use this loop</b>. Or go to ED, then click the {0} and {1} hinges and the endocardial {2}.")
             if preset.level is None
             else _("Go to ED, then click the <b>{0}</b> and <b>{1}</b> RV insertions and the cavity's <b>{2}</b>.")
         )
@@ -85,10 +102,25 @@ class EchoViews:
             self.state["shown_Red"] = ""
 
     def onFile(self) -> None:
-        path = askForFile(_("Echo loop"), _("DICOM files") + " (*)")
+        self._load(askForFile(_("Echo loop"), _("Echo files") + " (*)"))
+
+    def onFolder(self) -> None:
+        self._load(askForFolder(_("Folder of frames")))
+
+    def _load(self, path: FilePath) -> None:
         with slicer.util.WaitCursor():
             self.state.set_node("picked echo", self.logic.loadEchoFile(path))
         self.onPick()
+
+    def onUse(self) -> None:
+        self._describe(None)
+
+    def onPlace(self) -> None:
+        self.panel.withProgress(_("Placing views"), self.logic.placeEchoViews)
+
+    def onAnalyze(self) -> None:
+        self.onPlace()
+        self.analyze()
 
     def onForget(self) -> None:
         self.logic.removeEchoView(self.state["echo_preset"])
@@ -109,5 +141,8 @@ class EchoViews:
         if len(clicks) == len(PRESETS[state["echo_preset"]].clicks):
             views.stop_placing()
             self.logic.session.outputs.remove("placing/echo")
-            beat = {"nextEdFrame": state["echo_next_ed"], "mmPerPixel": state["echo_mm_per_pixel"]}
-            self.logic.addEchoView(state.node("picked echo"), state["echo_preset"], flip_lps_ras(clicks), **beat)
+            self._describe(flip_lps_ras(clicks))
+
+    def _describe(self, clicks: FloatArray | None) -> None:
+        beat = {"nextEdFrame": self.state["echo_next_ed"], "mmPerPixel": self.state["echo_mm_per_pixel"]}
+        self.logic.addEchoView(self.state.node("picked echo"), self.state["echo_preset"], clicks, **beat)

@@ -25,7 +25,7 @@ class ImagesStep:
         kinds = {"mr": _("Cine or tagged MR, or CT"), "echo2d": _("2D echo"), "echo3d": _("3D echo")}
         form.choice(_("Kind"), _("Tagged series are recognized by themselves."), "modality", kinds, applySettings)
         self._addCine(form.section(lambda: self.state["modality"] != "echo2d"))
-        EchoViews(panel, form.section(lambda: self.state["modality"] == "echo2d"))
+        EchoViews(panel, form.section(lambda: self.state["modality"] == "echo2d"), analyze)
         form.label(lambda: imagesText(self.logic))
         tooltip = _("Find the ventricle and its borders in short-axis cine MR, and measure how it moves.")
         hasCine = form.section(lambda: self.state["modality"] == "mr")

@@ -7,6 +7,7 @@ from slicer.i18n import tr as _
 
 from LVCommon.panel.wording import warningText
 from LVDeformationLib.analysis.result import Result
+from LVDeformationLib.echo.quality import VERDICTS
 from LVDeformationLib.logic.logic import LVDeformationLogic
 from LVDeformationLib.logic.summary import Row, summary_rows
 
@@ -66,6 +67,9 @@ def summaryText(result: Result, bodySurface: float | None) -> str:
 def summaryNotes(result: Result) -> str:
     """The warnings, and what the headline numbers mean."""
     notes = [_("Mid-wall engineering strain from ED ({ed:.0f} ms) to ES ({es:.0f} ms).")]
+    if result.image_quality:
+        counts = {word: result.image_quality.count(word) for word in VERDICTS}
+        notes.append(_("Image quality of the segments: {good} good, {fair} fair, {poor} poor.").format(**counts))
     if not isnan(summary_rows(result, None)[0].low):
         notes.append(_("From data: how much this study, and not the prior, decided."))
     if result.pdm_simulated:

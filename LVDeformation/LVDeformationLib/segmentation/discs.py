@@ -23,13 +23,13 @@ def with_disc_volumes(measures: Measures, contours: Contours, clock: Clock) -> M
     (edv_sd, esv_sd), ef_sd = errors.cavity_ml[[ed_frame, es_frame]], errors.ef_points(es_frame)
     spread_ml = POPULATION_SPREAD * edv
     totals = {
-        "edv_ml": _quantity(edv, edv_sd, spread_ml),
-        "esv_ml": _quantity(esv, esv_sd, spread_ml),
-        "stroke_volume_ml": _quantity(edv - esv, np.hypot(edv_sd * (1 - esv / edv), edv * ef_sd / 100), spread_ml),
-        "ef_percent": _quantity(100 * (1 - esv / edv), ef_sd, EF_SPREAD),
-        "mass_g": _quantity(mass, errors.mass_fraction * mass, POPULATION_SPREAD * mass),
+        "edv_ml": quantity_of(edv, edv_sd, spread_ml),
+        "esv_ml": quantity_of(esv, esv_sd, spread_ml),
+        "stroke_volume_ml": quantity_of(edv - esv, np.hypot(edv_sd * (1 - esv / edv), edv * ef_sd / 100), spread_ml),
+        "ef_percent": quantity_of(100 * (1 - esv / edv), ef_sd, EF_SPREAD),
+        "mass_g": quantity_of(mass, errors.mass_fraction * mass, POPULATION_SPREAD * mass),
     }
-    return _with(measures, totals, _quantity(cavity, errors.cavity_ml, spread_ml))
+    return _with(measures, totals, quantity_of(cavity, errors.cavity_ml, spread_ml))
 
 
 def with_visible_cavity(measures: Measures, cavity_ml: FloatArray, clock: Clock) -> Measures:
@@ -49,7 +49,8 @@ def _with(measures: Measures, totals: dict[str, Quantity], volume: Quantity) -> 
     return replace(measures, totals={**measures.totals, **totals}, curves={**measures.curves, "volume_ml": volume})
 
 
-def _quantity(value: ArrayLike, sd: ArrayLike, prior_sd: float) -> Quantity:
+def quantity_of(value: ArrayLike, sd: ArrayLike, prior_sd: float) -> Quantity:
+    """Return a value with the interval of this standard deviation, and its share against that of the population."""
     value, sd = np.asarray(value), np.asarray(sd)
     return Quantity(value, value - NORMAL_95 * sd, value + NORMAL_95 * sd, np.clip(1 - (sd / prior_sd) ** 2, 0, 1))
 

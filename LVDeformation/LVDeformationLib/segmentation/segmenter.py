@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from importlib import resources
+from importlib.resources.abc import Traversable
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +14,8 @@ from LVCommon.network import Network
 from LVCommon.sampling import interpolate
 
 BACKGROUND, RV, WALL, CAVITY = range(4)
-SHIPPED_WEIGHTS = resources.files("LVDeformationLib") / "files" / "shipped" / "cine_segmenter.npz"
+SHIPPED_FOLDER = resources.files("LVDeformationLib") / "files" / "shipped"
+SHIPPED_WEIGHTS = SHIPPED_FOLDER / "cine_segmenter.npz"
 CROP_PIXELS = 96
 HEART_PIXELS = 52
 """The ventricle's greatest outer diameter in the crop. The pixel follows the heart, so every species looks alike."""
@@ -21,7 +23,7 @@ HEART_PIXELS = 52
 
 @dataclass(frozen=True, eq=False)
 class Segmenter:
-    """A network that gives the probabilities of ``BACKGROUND``, ``RV``, ``WALL`` and ``CAVITY``, and its origin."""
+    """A network that gives each class's probability, and its origin. Cine's are ``BACKGROUND`` to ``CAVITY``."""
 
     network: Network
     provenance: tuple[str, ...] = ()
@@ -44,9 +46,14 @@ class Segmenter:
 @cache
 def shipped_segmenter() -> Segmenter | None:
     """Return the segmenter that comes with LVMotion, or None if it has been removed for its license."""
-    if not SHIPPED_WEIGHTS.is_file():
+    return segmenter_in(SHIPPED_WEIGHTS)
+
+
+def segmenter_in(resource: Traversable) -> Segmenter | None:
+    """Return the segmenter in one of the package's own files, or None if there is no such file."""
+    if not resource.is_file():
         return None
-    with SHIPPED_WEIGHTS.open("rb") as stream:
+    with resource.open("rb") as stream:
         return Segmenter.from_arrays(np.load(stream))
 
 

@@ -15,6 +15,8 @@ from LVDeformationLib.ventricle.mesh import MID_WALL, material_grid
 # Lengths in mm, for an adult.
 MARKER_SPACING_MM = 11.0
 PATCH_RADIUS_MM = 6.5
+ROTATION_SD = 0.75
+"""Of the rotation found. A smooth wall hides much of its turning: on phantoms, up to 60% of the twist."""
 
 
 def track_volume(volume: VolumeSequence, wall: WallLattice, clock: Clock, guide: Motion | None) -> Markers:

@@ -223,6 +223,31 @@ def echo_2d(user):
     assert_near_truth(logic, gls_percent=3)
 
 
+def echo_unaided(user):
+    """No clicks, and then a correction at ES."""
+    rng, frame_ms = np.random.default_rng(0), HEART.clock.rr_ms / 24
+    tissue, logic = speckle.Tissue(HEART, np.arange(24) * frame_ms, rng, 150_000), user.open("LVDeformation")
+    user.choose("Kind", "2D echo")
+    for preset, title in (("a4c", "Apical 4-chamber"), ("a2c", "Apical 2-chamber")):
+        loop = speckle.echo_view(HEART, tissue, preset, rng).loop
+        speckle.write_echo_dicom(user.folder / preset, loop.frames, frame_ms, loop.spacing_mm[0])
+        user.click("Open echo file...", user.folder / preset)
+        user.choose("View", title)
+        user.click("Use this loop")
+    analyze(user, logic, "Analyze views")
+    assert_near_truth(logic, gls_percent=3)
+    user.screenshot("check-echo-unaided")
+    before, series = total(logic.result(), "esv_ml"), logic.state["shown_Red"]
+    user.click("Correct borders")
+    endo = logic.borders(series)["endo"]
+    target = endo[12] + 0.2 * (endo[12] - endo[-13])
+    user.drag_in("Red", endo[12], target)
+    assert np.linalg.norm(logic.borders(series)["endo"] - target, axis=1).min() < 2
+    assert total(logic.result(), "esv_ml") > before
+    user.reach("Correct borders")
+    user.screenshot("check-echo-borders")
+
+
 def echo_3d(user):
     rng, frame_ms = np.random.default_rng(0), HEART.clock.rr_ms / 16
     tissue = speckle.Tissue(HEART, np.arange(16) * frame_ms, rng, 150_000)

@@ -1,0 +1,187 @@
+"""A study whose apical views have borders on every frame: its ED mesh, its evidence of motion, and its volumes."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from LVCommon.arrays import FloatArray
+from LVCommon.errors import InputError
+from LVDeformationLib.analysis.echo_measures import (
+    View,
+    beat_summary,
+    disk_volumes_ml,
+    echo_notes,
+    echo_warnings,
+    with_endocardial_measures,
+)
+from LVDeformationLib.analysis.reference import Reference, observed
+from LVDeformationLib.analysis.result import Result
+from LVDeformationLib.analysis.schedule import Schedule
+from LVDeformationLib.analysis.settings import Settings
+from LVDeformationLib.echo.outline import POINTS
+from LVDeformationLib.echo.placement import ECHO_FRAME
+from LVDeformationLib.echo.quality import Errors, segment_verdicts
+from LVDeformationLib.echo.revolved import revolved
+from LVDeformationLib.echo.sliding import on_borders
+from LVDeformationLib.echo.speckle import is_speckle
+from LVDeformationLib.echo.tracing import ENDO, EPI, EchoSeries, is_outlined
+from LVDeformationLib.images.series import FULL_LOOP_FRAMES, CineStudy
+from LVDeformationLib.motion.clock import Clock
+from LVDeformationLib.motion.observations import Borders, Markers, Surface
+from LVDeformationLib.motion.result import Motion
+from LVDeformationLib.segmentation.drawn import Correction
+from LVDeformationLib.tracking.loops import study_times
+from LVDeformationLib.ventricle import geometry
+from LVDeformationLib.ventricle.fit import fit_ventricle
+from LVDeformationLib.ventricle.inverse import closest_on_layer
+
+# Lengths in mm.
+SD_MM, RING_SD_MM = (1.0, 2.0), 0.5
+SHARED_SD_MM = (0.3, 2.0)
+"""Of the endocardium and the epicardium as a whole at ES. The second is often unseen, and the wall keeps its volume."""
+EVEN_POINTS, EVEN_SLIP_MM = np.arange(2, POINTS, 4), 0.8
+MAX_OBSERVED_FRAMES = 14
+MIN_GLS = 5.0
+"""In %. The relative error of shortening is taken against at least this."""
+NARROWING_SD, MASS_SD = 0.25, 0.2
+"""Relative. Both rest on the epicardium, which the network mostly infers. Chosen on simulated speckle."""
+
+
+def outlined_series(study: CineStudy, settings: Settings) -> list[EchoSeries]:
+    """Return the views that the network has outlined, and that are not excluded."""
+    return [each for each in study.series if is_outlined(each) and each.name not in settings.excluded_slices]
+
+
+class EchoStudy:
+    """Making it fits the ED mesh to the outlined views, and to whatever else is ``given`` at ED.
+
+    Attributes
+    ----------
+    views
+        With the user's corrections, and on the study's clock, where each has its ES at the same time.
+    borders
+        The wall that they span, as observations of the motion.
+    """
+
+    def __init__(
+        self, schedule: Schedule, given: geometry.Geometry, corrections: Sequence[Correction], settings: Settings
+    ) -> None:
+        if settings.ed_ms:
+            raise InputError("Each echo view starts at its own ED. Leave out the time of ED, or click another frame.")
+        self.time_ms, clock = schedule.time_ms, Clock(schedule.rr_ms)
+        views = [_view(each, corrections, clock, settings) for each in outlined_series(schedule.study, settings)]
+        movies = [each for each in views if len(each.time_ms) >= FULL_LOOP_FRAMES] or views
+        es_ms = np.median([each.time_ms[each.es_frame] for each in movies])
+        self._es_frame = 1 + int(np.abs(self.time_ms[1:] - es_ms).argmin())
+        self.clock = replace(clock, es_ms=float(self.time_ms[self._es_frame]))
+        self.views = [replace(each, time_ms=self._in_step(each)) for each in views]
+        leader = max(self.views, key=lambda each: (len(each.time_ms) >= FULL_LOOP_FRAMES, each.time_ms[-1]))
+        shapes = {view: view.borders_at(self.time_ms, leader) for view in self.views}
+        self._endo = [each[:, ENDO] for each in shapes.values()]
+        sections = [ECHO_FRAME.to_heart(view.series.to_lps(each)) for view, each in shapes.items()]
+        wall, ring = map(ECHO_FRAME.to_patient, revolved(sections))
+        own = geometry.Borders(wall[0, ENDO], wall[0, EPI], apex=wall[0, EPI, -1:], base=ring[0])
+        moments = [(schedule.time_of(moment), moment) for moment in given.moments]
+        at_ed = geometry.pooled([own, *(moment for time, moment in moments if not time)])
+        later = Borders.join(observed(moment, time) for time, moment in moments if time)
+        self.reference = Reference(at_ed, replace(fit_ventricle(at_ed), mass_error=MASS_SD), 0.0, later)
+        self.borders = self._observations(wall, ring)
+
+    def carried(self, markers: Markers) -> Markers:
+        """Return the markers, with the speckle of the outlined views following their borders. The user's stay."""
+        position, time_ms, rr_ms = markers.position.copy(), markers.time_ms.copy(), markers.rr_ms.copy()
+        free = is_speckle(markers) & ~np.isin(markers.label, markers.label[markers.pinned])
+        for view in self.views:
+            rows = np.flatnonzero(free & (markers.slice_id == view.series.name))
+            _, owners, counts = np.unique(markers.label[rows], return_inverse=True, return_counts=True)
+            rows = rows[counts[owners] == len(view.time_ms)]
+            if len(rows):
+                rows = rows[np.lexsort([markers.label[rows], markers.time_ms[rows]])].reshape(len(view.time_ms), -1)
+                tracks = on_borders(view.series.to_mm(markers.position[rows]), view.tracing.borders)
+                position[rows], time_ms[rows], rr_ms[rows] = view.series.to_lps(tracks), view.time_ms[:, None], np.nan
+        even = (_even_shortening(view) for view in self.views if view.series.name not in markers.slice_id)
+        return Markers.join([replace(markers, position=position, time_ms=time_ms, rr_ms=rr_ms), *even])
+
+    def with_border_errors(self, motion: Motion) -> Motion:
+        """Widen the posterior by the error of the borders' contraction, which no residual can show."""
+        shortening = max(-float(np.mean([view.strain_percent for view in self.views])), MIN_GLS)
+        motion = motion.with_uncertain_gain(Errors.of(view.tracing for view in self.views).gls / shortening)
+        return motion.with_uncertain_narrowing(NARROWING_SD)
+
+    def completed(self, result: Result, markers: Markers) -> Result:
+        """Return the result with the borders' volumes and GLS in place of the model's, and with their verdicts."""
+        measures = result.measures
+        if result.settings.method == "posterior":
+            measures = with_endocardial_measures(measures, self.views, self._endo, self._es_frame)
+            followed = set(markers.slice_id.tolist())
+            result = replace(
+                result,
+                surface_ml=measures.curves["volume_ml"].value,
+                notes=(*result.notes, *echo_notes(self.views, followed)),
+                beats=beat_summary(self.views),
+            )
+        return replace(
+            result,
+            measures=measures,
+            warnings=(*echo_warnings(self.views), *result.warnings),
+            segmenter_provenance=self.views[0].tracing.provenance,
+            image_quality=segment_verdicts([(view.series, view.tracing) for view in self.views]),
+        )
+
+    @property
+    def edv_ml(self) -> float:
+        """The cavity at ED, by the method of disks."""
+        return float(disk_volumes_ml(self.views, self._endo, self._es_frame)[0])
+
+    def _in_step(self, view: View) -> FloatArray:
+        """The view's times, stretched so that its ES is the study's."""
+        own_ms, es_ms, rr_ms = view.time_ms[view.es_frame], self.clock.systole_ms, self.clock.rr_ms
+        ends = (rr_ms, rr_ms) if rr_ms and rr_ms > view.time_ms[-1] else view.time_ms[-1] + [1, 1 + es_ms - own_ms]
+        return np.interp(view.time_ms, [0, own_ms, ends[0]], [0, es_ms, ends[1]])
+
+    def _observations(self, wall: FloatArray, ring: FloatArray) -> Borders:
+        """Less each point's misfit at ED, which is no motion."""
+        ventricle, stride = self.reference.fit.ventricle, -(-len(self.time_ms) // MAX_OBSERVED_FRAMES)
+        frames = np.arange(self._es_frame % stride or stride, len(self.time_ms), stride)
+        tables = []
+        for surface, points in zip(Surface, (wall[:, ENDO], wall[:, EPI], ring), strict=True):
+            side = int(surface == Surface.EPI)
+            placed = ventricle.frame.to_heart(points[0])
+            material = closest_on_layer(ventricle.mesh, ventricle.parameters, placed, float(side))[0]
+            material[:, 1] = 0 if surface == Surface.BASE else material[:, 1].clip(0, 1)
+            tables.append(
+                Borders(
+                    position=points[frames] - points[0] + ventricle.positions(material),
+                    time_ms=self.time_ms[frames].repeat(len(placed)),
+                    sd_mm=RING_SD_MM if surface == Surface.BASE else SD_MM[side],
+                    surface=surface,
+                    slip_sd_mm=SHARED_SD_MM[side],
+                    outlined=True,
+                )
+            )
+        return Borders.join(tables)
+
+
+def _even_shortening(view: View) -> Markers:
+    """Stands in for speckle. Without it the model's wall would slide past the borders, and shorten less than they."""
+    places = view.series.to_lps(view.tracing.borders.mean(axis=1)[:, EVEN_POINTS])
+    return Markers(
+        position=places,
+        time_ms=view.time_ms.repeat(len(EVEN_POINTS)),
+        slice_id=view.series.name,
+        label=np.tile([f"{view.series.name} border {point}" for point in EVEN_POINTS], len(places)),
+        normal=view.series.plane.normal,
+        slip_sd_mm=EVEN_SLIP_MM,
+    )
+
+
+def _view(series: EchoSeries, corrections: Sequence[Correction], clock: Clock, settings: Settings) -> View:
+    assert series.tracing
+    own = (each for each in corrections if each.series == series.name and each.frame < len(series.frames))
+    tracing = series.tracing.corrected({(each.frame, each.side): series.to_mm(each.points) for each in own})
+    time_ms, es_frame = study_times(series, clock), tracing.es_frame
+    if settings.es_ms is not None:
+        es_frame = 1 + int(np.abs(time_ms[1:] - settings.es_ms).argmin())
+        tracing = replace(tracing, other_beats=tracing.other_beats[:0])
+    return View(series, tracing, time_ms, es_frame)
