@@ -11,7 +11,7 @@ from pydicom import uid
 from scipy.ndimage import gaussian_filter
 
 from LVCommon.errors import InputError
-from LVDeformationLib import place_views, read_echo, read_segmenter
+from LVDeformationLib import Settings, place_views, read_echo, read_segmenter
 from LVDeformationLib.echo.beats import strokes_of
 from LVDeformationLib.echo.crop import CAVITY, FIRST_WALL, SECOND_WALL
 from LVDeformationLib.echo.disks import disk_volume_ml, strain_percent
@@ -154,6 +154,11 @@ def test_half_a_beat_is_read_in_either_direction_and_several_are_averaged(view):
     assert min(efs) < one - 3
     assert result.measures.totals["ef_percent"].value == pytest.approx(np.mean(efs), abs=0.5)
     assert pipeline.clock.rr_ms == pytest.approx(800, abs=110)
+
+
+def test_a_method_that_departs_from_the_borders_is_flagged(outside_data):
+    result = pipeline_of(camus.patient_1(outside_data)[0][:1], Settings("remme", speckle=True)).run()[1]
+    assert "and the borders" in " ".join(result.warnings)
 
 
 def test_a_pair_and_a_movie_make_one_study(view, pair):

@@ -20,6 +20,7 @@ from LVDeformationLib.segmentation.discs import EF_SPREAD, quantity_of
 GLS_SPREAD = 6.0
 """Standard deviation of GLS among patients, in points: what is known of it without images."""
 MIN_EF, MAX_EF_GAP, MAX_BEAT_SD = 10.0, 20.0, 6.0
+MAX_DISCORD = {"ef_percent": ("EF", 10.0), "gls_endo_percent": ("endocardial GLS", 7.0)}
 STILL_EMPTYING = 0.6
 """Of the fastest fall in volume. A loop that ends at this pace has not reached ES."""
 MIN_ADULT_LENGTH_MM = 55.0
@@ -143,6 +144,19 @@ def echo_warnings(views: Sequence[View]) -> list[str]:
             warnings.append(f"View {name} is only {length:.0f} mm long. Unless it is a child's, check its scale.")
     if (gap := np.ptp([view.beat_efs.mean() for view in views])) > MAX_EF_GAP:
         warnings.append(f"The views give EFs {gap:.0f} points apart. Unless a wall is damaged, check their borders.")
+    return warnings
+
+
+def discord_warnings(model: Measures, borders: Measures) -> list[str]:
+    """Say if the model's wall contracts unlike the borders, as when markers or the prior pull against them."""
+    warnings = []
+    for name, (title, limit) in MAX_DISCORD.items():
+        own, measured = (each.totals[name].value for each in (model, borders))
+        if abs(own - measured) > limit:
+            warnings.append(
+                f"The model's wall gives an {title} of {own:.0f}%, and the borders {measured:.0f}%. Do not trust its "
+                "segments or its mid-wall strains."
+            )
     return warnings
 
 

@@ -10,6 +10,7 @@ from LVCommon.errors import InputError
 from LVDeformationLib.analysis.echo_measures import (
     View,
     beat_summary,
+    discord_warnings,
     disk_volumes_ml,
     echo_notes,
     echo_warnings,
@@ -26,6 +27,7 @@ from LVDeformationLib.echo.revolved import revolved
 from LVDeformationLib.echo.sliding import on_borders
 from LVDeformationLib.echo.speckle import is_speckle
 from LVDeformationLib.echo.tracing import ENDO, EPI, EchoSeries, is_outlined
+from LVDeformationLib.echo.views import PRESETS
 from LVDeformationLib.images.series import FULL_LOOP_FRAMES, CineStudy
 from LVDeformationLib.motion.clock import Clock
 from LVDeformationLib.motion.observations import Borders, Markers, Surface
@@ -37,7 +39,7 @@ from LVDeformationLib.ventricle.fit import fit_ventricle
 from LVDeformationLib.ventricle.inverse import closest_on_layer
 
 # Lengths in mm.
-SD_MM, RING_SD_MM = (1.0, 2.0), 0.5
+SD_MM, RING_SD_MM = (1.0, 2.0), 2.0
 SHARED_SD_MM = (0.3, 2.0)
 """Of the endocardium and the epicardium as a whole at ES. The second is often unseen, and the wall keeps its volume."""
 EVEN_POINTS, EVEN_SLIP_MM = np.arange(2, POINTS, 4), 0.8
@@ -50,7 +52,11 @@ NARROWING_SD, MASS_SD = 0.25, 0.2
 
 def outlined_series(study: CineStudy, settings: Settings) -> list[EchoSeries]:
     """Return the views that the network has outlined, and that are not excluded."""
-    return [each for each in study.series if is_outlined(each) and each.name not in settings.excluded_slices]
+    apical = [each for each in study.series if isinstance(each, EchoSeries) and PRESETS[each.preset].level is None]
+    kept = [each for each in apical if is_outlined(each) and each.name not in settings.excluded_slices]
+    if apical and not kept and all(map(is_outlined, apical)):
+        raise InputError("Every apical view is left out, so nothing shows the ventricle. Keep at least one.")
+    return kept
 
 
 class EchoStudy:
@@ -111,20 +117,20 @@ class EchoStudy:
 
     def completed(self, result: Result, markers: Markers) -> Result:
         """Return the result with the borders' volumes and GLS in place of the model's, and with their verdicts."""
-        measures = result.measures
+        measures = with_endocardial_measures(result.measures, self.views, self._endo, self._es_frame)
+        discord = discord_warnings(result.measures, measures) if result.settings.method != "prior-mean" else []
         if result.settings.method == "posterior":
-            measures = with_endocardial_measures(measures, self.views, self._endo, self._es_frame)
             followed = set(markers.slice_id.tolist())
             result = replace(
                 result,
+                measures=measures,
                 surface_ml=measures.curves["volume_ml"].value,
                 notes=(*result.notes, *echo_notes(self.views, followed)),
                 beats=beat_summary(self.views),
             )
         return replace(
             result,
-            measures=measures,
-            warnings=(*echo_warnings(self.views), *result.warnings),
+            warnings=(*echo_warnings(self.views), *discord, *result.warnings),
             segmenter_provenance=self.views[0].tracing.provenance,
             image_quality=segment_verdicts([(view.series, view.tracing) for view in self.views]),
         )

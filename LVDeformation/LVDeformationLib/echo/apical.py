@@ -60,10 +60,11 @@ def traced_beat(view: EchoView, segmenter: Segmenter) -> Beat | None:
     if strokes[0].es < strokes[0].ed:
         view, outlines, volumes = _backwards(view), outlines.of_frames(slice(None, None, -1)), volumes[::-1]
         strokes = [Stroke(*(len(frames) - 1 - frame for frame in strokes[0]))]
-        notes.append(
-            f"View {view.preset} shows filling but no whole systole, so it is read backwards, without its times. "
-            "Its fullest frame is taken as ED."
-        )
+        if len(frames) > 2:
+            notes.append(
+                f"View {view.preset} shows filling but no whole systole, so it is read backwards, without its times. "
+                "Its fullest frame is taken as ED."
+            )
     stroke, next_ed, stop = _typical_beat(view, strokes, volumes)
     view = replace(view, ed_frame=stroke.ed)
     others = [outlines.borders[[*each], ENDO] for each in strokes if each is not stroke]
