@@ -215,8 +215,10 @@ class Pipeline:
                 completed, self.ventricle, lambda: self._estimator.fit(completed, self.clock, quick=True)
             )
         motion = self._estimator.fit(self._on_tissue(completed), self.clock, part(progress, 0, 0.8))
-        if self.settings.speckle:
-            motion = self.echo.with_border_errors(motion) if self.echo else with_speckle_doubt(motion, self.study)
+        if self.echo:
+            motion = self.echo.with_border_errors(motion, observations.markers)
+        elif self.settings.speckle:
+            motion = with_speckle_doubt(motion, self.study)
         elif self.study.volumes and not len(self.markers):
             motion = motion.with_uncertain_rotation(ROTATION_SD)
         progress(0.8, "Measuring strain")

@@ -107,7 +107,9 @@ def test_speckle_that_moves_too_little_does_not_lessen_the_borders_motion():
         [[half_ellipse(r, length), half_ellipse(r + 8, length + 8)] for r, length in ((20, 80), (14, 66))]
     )
     true = borders.mean(axis=1)[:, 2::3]
-    assert on_borders(true[0] + 0.4 * (true - true[0]), borders) == pytest.approx(true, abs=1e-6)
+    tracks, gains = on_borders(true[0] + 0.4 * (true - true[0]), borders)
+    assert tracks == pytest.approx(true, abs=1e-6)
+    assert gains[1] == pytest.approx(0.4)
 
 
 def test_a_loop_needs_no_clicks_and_what_it_does_not_show_stays_blank(view, tmp_path):
@@ -118,7 +120,7 @@ def test_a_loop_needs_no_clicks_and_what_it_does_not_show_stays_blank(view, tmp_
     # The simulator has no valve or atrium, so the network reads it roughly. Accuracy is tested on a patient.
     assert results["gls_endo_percent"] == pytest.approx(TRUTH["gls_endo_percent"].value, abs=6)
     assert 0.75 < results["edv_ml"] / TRUTH["edv_ml"].value < 1.05
-    assert (results["rr_ms"], results["twist_deg"], results["warnings"]) == (pytest.approx(RR_MS, abs=1), None, [])
+    assert (results["rr_ms"], results["twist_deg"]) == (pytest.approx(RR_MS, abs=1), None)
     assert [number for number, word in enumerate(results["image_quality"], 1) if word] == [3, 6, 9, 12, 14, 16, 17]
     result = read_result(tmp_path / "out")
     assert np.isfinite(result.measures.segment_totals["radial_percent"].value).tolist() == list(
@@ -277,7 +279,9 @@ def test_labelled_pictures_train_a_segmenter(tmp_path):
 
 def test_a_real_patient_gets_the_experts_numbers_however_the_loop_was_exported(outside_data):
     views, truth = camus.patient_1(outside_data)
-    found = pipeline_of(views).run()[1].measures.totals
+    result = pipeline_of(views).run()[1]
+    found = result.measures.totals
+    assert not result.warnings
     for name, limit in {"ef_percent": 5, "edv_ml": 12, "gls_endo_percent": 2.5}.items():
         assert found[name].value == pytest.approx(truth[name], abs=limit)
     plain = ef_of(views[0])

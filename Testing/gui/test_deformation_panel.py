@@ -246,7 +246,11 @@ def test_echo_views_from_three_clicks_each(user, logic, tmp_path):
     user.click("Track and analyze")
     assert user.application.toolbar_browser is logic.session.timeline.browser
     assert logic.result().settings.speckle
-    assert total(logic.result(), "gls_percent") == pytest.approx(TRUTH["gls_percent"], abs=3)
+    assert total(logic.result(), "gls_endo_percent") == pytest.approx(TRUTH["gls_endo_percent"], abs=3)
+    # The simulator has no valve, and the network's hinges fall behind in one view. The speckle shows that.
+    mid_wall = logic.result().measures.totals["gls_percent"]
+    assert mid_wall.low < TRUTH["gls_percent"] < mid_wall.high
+    assert "In view a2c the speckle moves" in user.text()
 
 
 def test_a_tagged_study_trains_a_pdm(user, logic, tmp_path):

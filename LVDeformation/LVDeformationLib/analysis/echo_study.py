@@ -1,11 +1,11 @@
 """A study whose apical views have borders on every frame: its ED mesh, its evidence of motion, and its volumes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from LVCommon.arrays import FloatArray
+from LVCommon.arrays import FloatArray, IntArray
 from LVCommon.errors import InputError
 from LVDeformationLib.analysis.echo_measures import (
     View,
@@ -44,6 +44,8 @@ SHARED_SD_MM = (0.3, 2.0)
 """Of the endocardium and the epicardium as a whole at ES. The second is often unseen, and the wall keeps its volume."""
 EVEN_POINTS, EVEN_SLIP_MM = np.arange(2, POINTS, 4), 0.8
 MAX_OBSERVED_FRAMES = 14
+MAX_EXCESS = 0.3
+"""Speckle errs by moving too little, so borders that fall this far behind it are suspect."""
 MIN_GLS = 5.0
 """In %. The relative error of shortening is taken against at least this."""
 NARROWING_SD, MASS_SD = 0.25, 0.2
@@ -97,22 +99,17 @@ class EchoStudy:
     def carried(self, markers: Markers) -> Markers:
         """Return the markers, with the speckle of the outlined views following their borders. The user's stay."""
         position, time_ms, rr_ms = markers.position.copy(), markers.time_ms.copy(), markers.rr_ms.copy()
-        free = is_speckle(markers) & ~np.isin(markers.label, markers.label[markers.pinned])
-        for view in self.views:
-            rows = np.flatnonzero(free & (markers.slice_id == view.series.name))
-            _, owners, counts = np.unique(markers.label[rows], return_inverse=True, return_counts=True)
-            rows = rows[counts[owners] == len(view.time_ms)]
-            if len(rows):
-                rows = rows[np.lexsort([markers.label[rows], markers.time_ms[rows]])].reshape(len(view.time_ms), -1)
-                tracks = on_borders(view.series.to_mm(markers.position[rows]), view.tracing.borders)
-                position[rows], time_ms[rows], rr_ms[rows] = view.series.to_lps(tracks), view.time_ms[:, None], np.nan
+        for view, rows, tracks, _ in self._speckle(markers):
+            position[rows], time_ms[rows], rr_ms[rows] = view.series.to_lps(tracks), view.time_ms[:, None], np.nan
         even = (_even_shortening(view) for view in self.views if view.series.name not in markers.slice_id)
         return Markers.join([replace(markers, position=position, time_ms=time_ms, rr_ms=rr_ms), *even])
 
-    def with_border_errors(self, motion: Motion) -> Motion:
+    def with_border_errors(self, motion: Motion, markers: Markers) -> Motion:
         """Widen the posterior by the error of the borders' contraction, which no residual can show."""
         shortening = max(-float(np.mean([view.strain_percent for view in self.views])), MIN_GLS)
-        motion = motion.with_uncertain_gain(Errors.of(view.tracing for view in self.views).gls / shortening)
+        excess = sum(each for *_, each in self._speckle(markers)) / len(self.views)
+        gain_sd = np.hypot(Errors.of(view.tracing for view in self.views).gls / shortening, excess)
+        motion = motion.with_uncertain_gain(gain_sd)
         return motion.with_uncertain_narrowing(NARROWING_SD)
 
     def completed(self, result: Result, markers: Markers) -> Result:
@@ -120,6 +117,12 @@ class EchoStudy:
         measures = with_endocardial_measures(result.measures, self.views, self._endo, self._es_frame)
         discord = discord_warnings(result.measures, measures) if result.settings.method != "prior-mean" else []
         if result.settings.method == "posterior":
+            discord += [
+                f"In view {view.series.name} the speckle moves {excess:.0%} further than the borders, so shortening "
+                "may be understated. Check the hinges at ES."
+                for view, *_, excess in self._speckle(markers)
+                if excess > MAX_EXCESS
+            ]
             followed = set(markers.slice_id.tolist())
             result = replace(
                 result,
@@ -139,6 +142,18 @@ class EchoStudy:
     def edv_ml(self) -> float:
         """The cavity at ED, by the method of disks."""
         return float(disk_volumes_ml(self.views, self._endo, self._es_frame)[0])
+
+    def _speckle(self, markers: Markers) -> Iterator[tuple[View, IntArray, FloatArray, float]]:
+        """Each view's rows (T, n) of speckle, their tracks on its borders, and how much further it moved than those."""
+        free = is_speckle(markers) & ~np.isin(markers.label, markers.label[markers.pinned])
+        for view in self.views:
+            rows = np.flatnonzero(free & (markers.slice_id == view.series.name))
+            _, owners, counts = np.unique(markers.label[rows], return_inverse=True, return_counts=True)
+            rows = rows[counts[owners] == len(view.time_ms)]
+            if len(rows):
+                rows = rows[np.lexsort([markers.label[rows], markers.time_ms[rows]])].reshape(len(view.time_ms), -1)
+                tracks, gains = on_borders(view.series.to_mm(markers.position[rows]), view.tracing.borders)
+                yield view, rows, tracks, max(float(gains[view.es_frame]) - 1, 0.0)
 
     def _in_step(self, view: View) -> FloatArray:
         """The view's times, stretched so that its ES is the study's."""

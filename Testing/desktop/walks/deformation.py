@@ -220,7 +220,7 @@ def echo_2d(user):
     user.reach("Place views")
     user.screenshot("deformation-echo")
     analyze(user, logic)
-    assert_near_truth(logic, gls_percent=3)
+    assert_near_truth(logic, gls_endo_percent=3)
 
 
 def echo_unaided(user):
@@ -235,7 +235,7 @@ def echo_unaided(user):
         user.choose("View", title)
         user.click("Use this loop")
     analyze(user, logic, "Analyze views")
-    assert_near_truth(logic, gls_percent=3)
+    assert_near_truth(logic, gls_endo_percent=3)
     user.screenshot("check-echo-unaided")
     before, series = total(logic.result(), "esv_ml"), logic.state["shown_Red"]
     user.click("Correct borders")
