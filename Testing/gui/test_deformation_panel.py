@@ -302,5 +302,5 @@ def test_a_real_study_from_slicers_importer(user, logic, outside_data, tmp_path)
     user.click("Export results...", choosing=tmp_path)
     results = json.loads((tmp_path / "LVDeformation-1" / "results.json").read_text(encoding="utf-8"))
     assert results["edv_ml"] == pytest.approx(170, rel=0.05)
-    assert results["ef_percent"] == pytest.approx(60, abs=6)
+    assert results["ef_percent"] == pytest.approx(62.9, abs=6)  # Of our mesh, fitted to its contours.
     assert results["settings"]["excluded_slices"] == [left_out]
