@@ -60,6 +60,7 @@ def commands(folder):
     command(folder, DEFORMATION, "analyze --geometry geometry.csv --markers markers.csv --out marked")
     command(folder, DEFORMATION, "analyze --geometry geometry.csv --images tagged --out tags")
     command(folder, DEFORMATION, "analyze --echo-views views.csv --out echo2d")
+    command(folder, DEFORMATION, "analyze --echo a4c a4c.dcm --echo a2c a2c.dcm --echo a3c a3c.dcm --out unclicked")
     command(folder, DEFORMATION, "analyze --geometry geometry.csv --images echo.nrrd --modality echo --out echo3d")
     shutil.rmtree(folder / "database", ignore_errors=True)
     for subject in range(SUBJECTS[folder.name]):
