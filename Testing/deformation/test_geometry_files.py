@@ -455,3 +455,9 @@ def test_a_damaged_ply_gives_a_surface_or_one_message(tmp_path, binary):
         except InputError:
             refused += 1
     assert 0 < refused < 300
+
+
+@pytest.mark.parametrize(("cell", "complete"), [("1", True), ("1.0", True), ("1,00", True), ("0", False), ("", False)])
+def test_a_table_stays_complete_however_a_spreadsheet_writes_that(tmp_path, cell, complete):
+    (path := tmp_path / "contours.csv").write_text(f"kind;l;p;s;complete\nendo;1;2;3;{cell}\nepi;4;5;6;{cell}\n")
+    assert read_geometry(path).complete is complete

@@ -53,7 +53,7 @@ def read_geometry(paths: Paths, cavity: str | None = None, wall: str | None = No
         else:
             table = read_table(file, ["kind"])
             parts += _parts_of(table, file)
-            complete |= "1" in table.text("complete")
+            complete |= 1 in table.numbers("complete", optional=True)
     if not parts:
         raise InputError("The geometry holds no placed points. Place border points and an RV landmark.")
     return replace(gathered(parts), complete=complete)
