@@ -25,8 +25,8 @@ from Testing.angio.xa_sweep import (
 
 @pytest.mark.parametrize(
     ("start", "increments"),
-    [(-100, [4]), (-100, ANGLES + 100), (0, ANGLES), (-100, ANGLES)],
-    ids=["one step", "offsets", "angles from zero", "angles with the start left in"],
+    [(-100, [4]), (-100, ANGLES + 100), (0, ANGLES), (-100, ANGLES), (-100.1, ANGLES), (-99, ANGLES)],
+    ids=["one step", "offsets", "angles from zero", "angles with the start left in", "a start 0.1 off", "1 off"],
 )
 def test_angle_increments(read, clean, start, increments):
     sweep = read(PositionerPrimaryAngle=start, PositionerPrimaryAngleIncrement=[float(step) for step in increments])

@@ -42,8 +42,8 @@ def _incremented(start: FloatArray, increments: FloatArray) -> FloatArray:
             f"The file has {len(increments)} angle increments for {len(start)} frames. "
             "Export it again, or give its projection matrices (--geometry)."
         )
-    # The first frame has no offset from itself, so a list that begins with the start angle holds the angles.
-    return increments if np.isclose(increments[0], start[0], atol=0.05) else start + increments
+    # The first frame has no offset from itself, so a list that begins nearer the start angle holds the angles.
+    return increments if abs(increments[0] - start[0]) < abs(increments[0]) else start + increments
 
 
 def check_run_rotates(header: Dataset) -> None:
