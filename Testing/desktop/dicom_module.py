@@ -12,6 +12,7 @@ def load(user, folder):
     DICOMUtils.openTemporaryDatabase(str(database))
     user.open("DICOM")
     widget = slicer.util.getModuleWidget("DICOM").browserWidget
+    widget.pluginInstances.clear()  # Slicer 5.12 cannot load a multi-volume twice from its plugin's cache.
     browser = widget.dicomBrowser
     widget.setDatabaseDirectory(str(database))
     known = set(_series())

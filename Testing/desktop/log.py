@@ -7,6 +7,8 @@ from Testing.harness.problems import HARMLESS
 
 THUMBNAIL_RACE = "libpng error: Read Error"
 """Now and then, when the DICOM module opens and draws its thumbnails."""
+DCMTK_PREFIXES = ("W: ", "E: ")
+"""Only the DICOM module uses DCMTK, which complains of stray files and of pixels that it skips while indexing."""
 
 
 class Log:
@@ -20,6 +22,8 @@ class Log:
         )
 
     def _add(self, when, thread, level, origin, context, text):
+        if origin == "Stream" and text.startswith(DCMTK_PREFIXES):
+            return
         least = ctk.ctkErrorLogLevel.Warning if origin == "VTK" else ctk.ctkErrorLogLevel.Error
         if level >= least and text.strip() and not any(message in text for message in (*HARMLESS, THUMBNAIL_RACE)):
             self._problems.append(f"[{origin}] {text}")
