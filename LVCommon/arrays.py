@@ -22,6 +22,12 @@ def apply_affine(matrix: FloatArray, points: ArrayLike) -> FloatArray:
     return np.asarray(points, dtype=float) @ matrix[:-1, :-1].T + matrix[:-1, -1]
 
 
+def blend(wanted: ArrayLike, known: FloatArray, values: FloatArray, period: float | None = None) -> FloatArray:
+    """Interpolate ``values`` (n, ...) linearly from the rising places ``known`` (n,) to one or more ``wanted``."""
+    weights = [np.interp(np.asarray(wanted), known, row, period=period) for row in np.eye(len(known))]
+    return np.tensordot(weights, values, (0, 0))
+
+
 def cross_first(a: FloatArray, b: FloatArray) -> FloatArray:
     """Cross products of vectors whose components come first, shape (3, ...): several times faster than ``np.cross``."""
     return np.stack([a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]])

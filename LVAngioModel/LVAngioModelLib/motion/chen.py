@@ -11,7 +11,7 @@ from LVAngioModelLib.mesh.spline import thin_plate_spline
 from LVAngioModelLib.mesh.ventricle import BeatingMesh, VentricleMesh
 from LVAngioModelLib.motion.values import PHASE_COUNT, MotionFit, PhasedViews
 from LVAngioModelLib.sweep.projection import homogeneous, project
-from LVCommon.arrays import FloatArray, unit
+from LVCommon.arrays import FloatArray, blend, unit
 from LVCommon.surfaces import vertex_normals
 
 REACHES_MM = (14.0, 10.0, 8.0, 6.0, 6.0)
@@ -70,5 +70,4 @@ def _fill_unseen_phases(shapes: FloatArray, seen: list[int]) -> FloatArray:
     """A fast, steady heart leaves some phases without a view: blend those from their neighbors."""
     if len(seen) in (0, len(shapes)):
         return shapes
-    weights = [np.interp(np.arange(len(shapes)), seen, alone, period=len(shapes)) for alone in np.eye(len(seen))]
-    return np.tensordot(np.transpose(weights), shapes[seen], axes=1)
+    return blend(np.arange(len(shapes)), np.array(seen), shapes[seen], period=len(shapes))

@@ -6,11 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from LVCommon.arrays import FloatArray
+from LVCommon.arrays import FloatArray, blend
 from LVDeformationLib.echo.disks import disk_volume_ml, strain_percent
 from LVDeformationLib.echo.outline import axis_of
 from LVDeformationLib.echo.quality import POOR_VIEW_BLUR, Errors, shown_segments
-from LVDeformationLib.echo.tracing import ENDO, EchoSeries, Tracing, blend
+from LVDeformationLib.echo.tracing import ENDO, EchoSeries, Tracing
 from LVDeformationLib.echo.views import PRESETS
 from LVDeformationLib.images.series import FULL_LOOP_FRAMES, CineSeries
 from LVDeformationLib.measures.measures import GROUPS, POPULATION_SPREAD, Measures, Quantity
@@ -185,7 +185,7 @@ def without_unseen(measures: Measures, series: Sequence[CineSeries], excluded: C
     presets = [each.preset for each in series if isinstance(each, EchoSeries)]
     if not presets or len(presets) < len(series):
         return measures
-    shown, turns = shown_segments(presets), any(PRESETS[name].level is not None for name in presets)
+    shown, turns = shown_segments(presets), not all(PRESETS[name].is_apical for name in presets)
 
     def blanked(group: str, name: str, quantity: Quantity) -> Quantity:
         kept = shown if group.startswith("segment") else shown.all() | ("dispersion" not in name)

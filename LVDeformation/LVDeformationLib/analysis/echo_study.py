@@ -54,7 +54,7 @@ NARROWING_SD, MASS_SD = 0.25, 0.2
 
 def outlined_series(study: CineStudy, settings: Settings) -> list[EchoSeries]:
     """Return the views that the network has outlined, and that are not excluded."""
-    apical = [each for each in study.series if isinstance(each, EchoSeries) and PRESETS[each.preset].level is None]
+    apical = [each for each in study.series if isinstance(each, EchoSeries) and PRESETS[each.preset].is_apical]
     kept = [each for each in apical if is_outlined(each) and each.name not in settings.excluded_slices]
     if apical and not kept and all(map(is_outlined, apical)):
         raise InputError("Every apical view is left out, so nothing shows the ventricle. Keep at least one.")

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from LVCommon.arrays import FloatArray, unit
+from LVCommon.arrays import FloatArray, blend, unit
 from LVCommon.errors import InputError
 from LVDeformationLib.echo.beats import Stroke, strokes_of
 from LVDeformationLib.echo.crop import Crop
@@ -12,7 +12,7 @@ from LVDeformationLib.echo.disks import disk_volume_ml
 from LVDeformationLib.echo.finder import Outlines, find_crop, find_outlines
 from LVDeformationLib.echo.loop import EchoLoop
 from LVDeformationLib.echo.outline import APEX, LANDMARKS, POINTS
-from LVDeformationLib.echo.tracing import ENDO, Tracing, blend
+from LVDeformationLib.echo.tracing import ENDO, Tracing
 from LVDeformationLib.echo.views import PRESETS, EchoView
 from LVDeformationLib.images.series import FULL_LOOP_FRAMES
 from LVDeformationLib.segmentation.segmenter import Segmenter

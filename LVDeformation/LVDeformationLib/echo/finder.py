@@ -9,12 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from LVCommon.arrays import BoolArray, FloatArray
+from LVCommon.arrays import BoolArray, FloatArray, blend
 from LVCommon.network import Network, standardize
 from LVDeformationLib.echo.crop import SHAPE, Crop, Pictures
 from LVDeformationLib.echo.masks import Reading, reading_of
 from LVDeformationLib.echo.outline import axis_of
-from LVDeformationLib.echo.tracing import blend
 from LVDeformationLib.images.series import FULL_LOOP_FRAMES
 from LVDeformationLib.segmentation.segmenter import SHIPPED_FOLDER, Segmenter, segmenter_in
 

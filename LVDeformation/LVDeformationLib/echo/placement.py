@@ -87,7 +87,7 @@ def place_views(
     for each in (each for each in series if not each.tracing):
         if each.time_ms is not None and not each.rr_ms:
             warnings.append(f"View {each.name} ends before the next ED, so its beat is not closed.")
-        if PRESETS[each.preset].level is None:
+        if PRESETS[each.preset].is_apical:
             warnings.append(UNTRACED.format(each.name))
     septum = Borders(rv=ECHO_FRAME.to_patient([[length / 2, length / 2, 0]]))
     study = CineStudy(tuple(series), warnings=tuple(warnings))

@@ -6,7 +6,7 @@ from typing import Any, Self, TypeGuard
 
 import numpy as np
 
-from LVCommon.arrays import FloatArray
+from LVCommon.arrays import FloatArray, blend
 from LVDeformationLib.echo.disks import disk_volume_ml
 from LVDeformationLib.echo.outline import outward, through_points
 from LVDeformationLib.images.series import CineSeries, Loop
@@ -95,11 +95,6 @@ class EchoSeries(CineSeries):
 def is_outlined(loop: Loop) -> TypeGuard[EchoSeries]:
     """Return whether this is an echo view with borders on every frame."""
     return isinstance(loop, EchoSeries) and loop.tracing is not None
-
-
-def blend(wanted: FloatArray, known: FloatArray, values: FloatArray) -> FloatArray:
-    """Interpolate ``values`` (n, ...) linearly from the rising places ``known`` (n,) to those ``wanted`` (m,)."""
-    return np.tensordot(np.array([np.interp(wanted, known, row) for row in np.eye(len(known))]).T, values, 1)
 
 
 def _with_wall(borders: FloatArray) -> FloatArray:

@@ -25,6 +25,11 @@ class Preset:
     angle_deg: float = 0.0
     level: float | None = None
 
+    @property
+    def is_apical(self) -> bool:
+        """Whether its plane contains the long axis."""
+        return self.level is None
+
 
 _SHORT_AXIS_CLICKS = ("anterior", "inferior", "center")
 PRESETS = {
@@ -73,7 +78,7 @@ class EchoView:
     @property
     def is_apical(self) -> bool:
         """Whether its plane contains the long axis."""
-        return PRESETS[self.preset].level is None
+        return PRESETS[self.preset].is_apical
 
     @property
     def spacing_mm(self) -> FloatArray:

@@ -49,7 +49,7 @@ class EchoSteps(ImageSteps):
         others = [state.node(f"echo source/{other}") for other in self.echoViews() if other != preset]
         if not belong_together(*map(examination_of_node, [node, *others])):
             raise InputError("This loop is of another patient or day than the other views. Press Start over first.")
-        if clicks is None and (edFrame is not None or PRESETS[preset].level is not None):
+        if clicks is None and (edFrame is not None or not PRESETS[preset].is_apical):
             raise InputError(f"View {preset} needs three clicks for this: {', '.join(PRESETS[preset].clicks)}.")
         showing = 0 if clicks is None else max(browser.GetSelectedItemNumber(), 0)
         view = {

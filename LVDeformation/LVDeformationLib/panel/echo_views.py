@@ -76,13 +76,13 @@ class EchoViews:
         return self.state["echo_preset"] in self.logic.echoViews()
 
     def _needsNoClicks(self) -> bool:
-        return bool(self._browser()) and PRESETS[self.state["echo_preset"]].level is None
+        return bool(self._browser()) and PRESETS[self.state["echo_preset"]].is_apical
 
     def _instruction(self) -> str:
         preset = PRESETS[self.state["echo_preset"]]
         wording = (
             _("Press <b>Use this loop</b>. Or go to ED, then click the {0} and {1} hinges and the endocardial {2}.")
-            if preset.level is None
+            if preset.is_apical
             else _("Go to ED, then click the <b>{0}</b> and <b>{1}</b> RV insertions and the cavity's <b>{2}</b>.")
         )
         done = ", ".join(PRESETS[key].title for key in self.logic.echoViews())

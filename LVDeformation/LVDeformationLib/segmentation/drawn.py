@@ -163,9 +163,9 @@ def _absorb(contours: Contours, frame: int, side: int, points: FloatArray, toler
 def _bent(contour: FloatArray, points: FloatArray, axes: FloatArray) -> FloatArray:
     center = contour.mean(axis=0)
     angles, arms = _angles(points - center, axes), contour - center
-    radii = np.interp(angles, _angles(arms, axes), np.linalg.norm(arms, axis=1), period=2 * np.pi)
-    offsets = np.linalg.norm(points - center, axis=1) - radii
     rays = _angles(arms, axes)
+    radii = np.interp(angles, rays, np.linalg.norm(arms, axis=1), period=2 * np.pi)
+    offsets = np.linalg.norm(points - center, axis=1) - radii
     nearest = np.abs((rays[:, None] - angles + np.pi) % (2 * np.pi) - np.pi).min(axis=1)
     weights = np.cos(np.pi / 2 * np.minimum(nearest / POINT_REACH, 1)) if _gaps(angles).max() > MAX_RING_GAP else 1.0
     return contour + (weights * np.interp(rays, angles, offsets, period=2 * np.pi))[:, None] * unit(arms)

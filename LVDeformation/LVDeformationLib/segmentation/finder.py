@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-from LVCommon.arrays import FloatArray
+from LVCommon.arrays import FloatArray, blend
 from LVCommon.network import Network
 from LVDeformationLib.images.series import CineSeries
 from LVDeformationLib.segmentation.masks import DIRECTIONS, Section, section_of
@@ -77,7 +77,7 @@ def _look_closer(stack: Stack, center: FloatArray, steps: FloatArray, network: N
         offsets, areas = (np.array([getattr(each, name) for each in sections]) for name in ("center", "areas"))
         found = (centers + offsets @ steps)[sure]
         # A slice that shows no ventricle takes its center from its neighbors.
-        between = np.column_stack([np.interp(stack.heights_mm, stack.heights_mm[sure], axis) for axis in found.T])
+        between = blend(stack.heights_mm, stack.heights_mm[sure], found)
         centers = between + np.outer(stack.heights_mm - between @ stack.normal, stack.normal)
         zoom = pixel_for(areas[sure, 1].max())
         steps = zoom * steps

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.ndimage import median_filter
 
-from LVCommon.arrays import BoolArray, FloatArray
+from LVCommon.arrays import BoolArray, FloatArray, blend
 from LVCommon.network import Network
 from LVCommon.progress import Progress, silent
 from LVDeformationLib.images.series import FULL_LOOP_FRAMES, CineSeries
@@ -91,9 +91,8 @@ def _bridge(offsets: FloatArray, radii: FloatArray, lost: BoolArray, found: Bool
     """Give each ``lost`` section (S, T), as under an artifact, the shape between those ``found`` on its frame."""
     for index, frame in np.argwhere(lost & found.any(axis=0)):
         others = np.flatnonzero(found[:, frame])
-        weights = [np.interp(heights_mm[index], heights_mm[others], row) for row in np.eye(len(others))]
         for values in (offsets, radii):
-            values[index, frame] = np.tensordot(weights, values[others, frame], 1)
+            values[index, frame] = blend(heights_mm[index], heights_mm[others], values[others, frame])
 
 
 def _longest_run(presence: FloatArray) -> BoolArray:
