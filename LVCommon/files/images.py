@@ -15,7 +15,6 @@ import SimpleITK
 
 from LVCommon.arrays import FloatArray
 from LVCommon.errors import InputError, quoted
-from LVCommon.files.folders import check_file_destination, new_file
 from LVCommon.files.foreign import refuse_foreign
 from LVCommon.files.inputs import note_input
 from LVCommon.files.native import native_complaints, plain_folder
@@ -27,7 +26,6 @@ MAX_VOXELS = 2**31
 MAX_DISTANCE_MM = 1e9
 MAX_LABELS = 255
 LABEL_ROUNDING = 0.1
-VOLUME_SUFFIXES = (".nrrd", ".nii", ".nii.gz", ".mha")
 # ITK turns a NRRD's space into LPS only if that space has no time axis.
 SIGNS_TO_LPS = {"right-anterior-superior-time": (-1, -1, 1), "left-anterior-superior-time": (1, -1, 1)}
 NIFTI_UNITS = {1: "m", 3: "um"}
@@ -172,27 +170,16 @@ def read_volume(path: Path) -> Volume:
     return Volume(SimpleITK.GetArrayFromImage(image), index_to_lps(image))
 
 
-def write_volume(path: Path, volume: Volume) -> None:
-    """Write a volume in the format that the file name implies, whole or not at all."""
+def write_image(path: Path, volume: Volume, suffix: str) -> None:
+    """Write a volume in the format of `suffix`. `write_volume` makes that safe."""
     image = SimpleITK.GetImageFromArray(volume.voxels)
     _place(image, volume.index_to_lps[:3])
-    check_volume_destination(path)
-    with new_file(path.absolute()) as staging, plain_folder():
-        plain = Path("volume" + "".join(filter(path.name.endswith, VOLUME_SUFFIXES)))
-        try:
-            with native_complaints():
-                SimpleITK.WriteImage(image, str(plain))
-            read_image(plain)  # ITK's writers do not all notice a full disk.
-        except (RuntimeError, InputError) as error:
-            raise OSError(f"Could not write {path}. Check that the disk has room and may be written to.") from error
-        shutil.copyfile(plain, staging)
-
-
-def check_volume_destination(path: Path) -> None:
-    """Refuse an input's place, and a name that does not end as a single-file volume format does."""
-    if not path.name.endswith(VOLUME_SUFFIXES):
-        raise InputError(f"{path.name} must end in .nrrd, .nii, .nii.gz or .mha.")
-    check_file_destination(path)
+    with plain_folder():
+        plain = Path("volume" + suffix)
+        with native_complaints():
+            SimpleITK.WriteImage(image, str(plain))
+        read_image(plain)  # ITK's writers do not all notice a full disk.
+        shutil.copyfile(plain, path)
 
 
 def nrrd_header(path: Path) -> str:

@@ -24,7 +24,8 @@ from LVAngioModelLib.simulation.heart import procedural_ventricle, with_ef
 from LVAngioModelLib.simulation.patients import typical_sweep
 from LVAngioModelLib.sweep.raster import signed_distances
 from LVCommon.errors import Cancelled, InputError
-from LVCommon.files.images import read_volume, write_volume
+from LVCommon.files.images import read_volume
+from LVCommon.files.volumes import write_volume
 from LVCommon.volume import Volume
 
 

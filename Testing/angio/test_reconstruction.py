@@ -8,9 +8,10 @@ from scipy.spatial.transform import Rotation
 from LVAngioModelLib.beats.beats import Beats
 from LVAngioModelLib.mesh.template import template_mesh
 from LVAngioModelLib.mesh.ventricle import BeatingMesh
-from LVAngioModelLib.reconstruction.fdk import filtered_views, reconstruct, reconstruct_at_phase
+from LVAngioModelLib.reconstruction.fdk import filtered_views, reconstruct
 from LVAngioModelLib.reconstruction.filtering import rectified, redundancy_weights
 from LVAngioModelLib.reconstruction.grid import cubic_grid
+from LVAngioModelLib.reconstruction.moving import reconstruct_at_phase
 from LVAngioModelLib.sweep.projection import c_arm_angles, c_arm_matrices, homogeneous, normalize, project, resampled
 from LVAngioModelLib.sweep.sweep import Sweep
 from LVCommon.errors import Cancelled, InputError
@@ -77,8 +78,17 @@ def test_the_sparse_back_projector_agrees_with_a_plain_one():
     points = volume.to_patient(np.argwhere(np.ones(volume.voxels.shape))[::7, ::-1])
     plain = np.zeros(len(points))
     for view, (columns, rows, depths) in enumerate(homogeneous(views.matrices, points).transpose(0, 2, 1)):
-        plain += map_coordinates(views.image(view), [rows / depths, columns / depths], order=1) / depths**2
+        image = views.image(view, np.empty(views.shape, np.float32))
+        plain += map_coordinates(image, [columns / depths, rows / depths - 0.5], order=1) / depths**2
     assert np.std(volume.voxels.ravel()[::7] - plain) < 0.003 * plain.mean()
+
+
+@pytest.mark.parametrize(("columns", "voxel_mm"), [(80, 3.0), (81, 3.0), (80, 5.6), (81, 5.7), (81, 5.8)])
+def test_the_density_holds_for_odd_and_even_detectors_and_for_resampled_ones(columns, voxel_mm):
+    sweep = ellipsoid_sweep(c_arm_matrices(np.linspace(-100, 100, 67), 0, 750, 1200, 4.8, (60, columns)), (60, columns))
+    volume = reconstruct(sweep, cubic_grid(sweep, 41, voxel_mm))
+    assert volume.sample([[0, 0, 30], [-35, -20, 25], [35, 20, 25]]) == pytest.approx(0.02, rel=0.03)
+    assert ball_center(volume) == pytest.approx(BALL[0], abs=0.6)
 
 
 def test_a_view_shifted_by_half_a_pixel_keeps_its_sharpness():

@@ -10,8 +10,9 @@ from scipy.spatial.transform import Rotation
 from LVAngioModelLib.beats.rhythm import beats_from_peaks
 from LVAngioModelLib.files.sweep import read_sweep
 from LVAngioModelLib.files.sweep_options import SweepOptions
-from LVAngioModelLib.reconstruction.fdk import reconstruct, reconstruct_at_phase
+from LVAngioModelLib.reconstruction.fdk import reconstruct
 from LVAngioModelLib.reconstruction.grid import cubic_grid
+from LVAngioModelLib.reconstruction.moving import reconstruct_at_phase
 from LVAngioModelLib.simulation.heart import procedural_ventricle
 from LVCommon.threads import one_blas_thread, thread_pool
 from Testing.benchmarks.timing import SEED, report, timed

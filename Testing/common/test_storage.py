@@ -15,10 +15,11 @@ from LVCommon.errors import InputError
 from LVCommon.files.arrays import read_arrays, write_arrays
 from LVCommon.files.dicom import read_header, read_pixels
 from LVCommon.files.folders import CONTENTS_NAME, new_result_folder
-from LVCommon.files.images import read_image, read_volume, write_volume
+from LVCommon.files.images import read_image, read_volume
 from LVCommon.files.inputs import recorded_inputs
 from LVCommon.files.results import read_results_json, write_results_json
 from LVCommon.files.tables import read_text, write_table
+from LVCommon.files.volumes import write_volume
 from LVCommon.volume import Volume
 
 
@@ -123,7 +124,7 @@ def test_a_folder_with_only_a_file_managers_notes_is_empty(tmp_path):
 
 
 def test_running_out_of_memory_is_one_message(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr("LVAngioModelLib.cli.commands.read_sweep", lambda *_: np.empty(2**58))
+    monkeypatch.setattr("LVAngioModelLib.cli.sweep.read_sweep", lambda *_: np.empty(2**58))
     assert lvangio(["reconstruct", "sweep.dcm", "--out", str(tmp_path / "volume.nrrd")]) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert "ran out of memory" in line
@@ -181,9 +182,10 @@ def test_arrays_refuse_other_kinds_newer_versions_pickles_and_truncation(tmp_pat
         read_arrays(path, "PDM", 2)
 
 
-def test_a_left_handed_volume_keeps_its_place(tmp_path):
+@pytest.mark.parametrize("dtype", ["f8", "f4", ">f4", "i2", "u1"])
+def test_a_left_handed_volume_keeps_its_place(tmp_path, dtype):
     matrix = np.array([[0, 2, 0, 5], [1, 0, 0, 6], [0, 0, 3, 7], [0, 0, 0, 1.0]])
-    write_volume(tmp_path / "v.nrrd", Volume(np.arange(24.0).reshape(2, 3, 4), matrix))
+    write_volume(tmp_path / "v.nrrd", Volume(np.arange(24, dtype=dtype).reshape(2, 3, 4), matrix))
     volume = read_volume(tmp_path / "v.nrrd")
     np.testing.assert_allclose(volume.index_to_lps, matrix)
     assert volume.voxels[1, 2, 3] == 23

@@ -17,8 +17,8 @@ from vtkmodules.vtkIOLegacy import vtkPolyDataWriter, vtkUnstructuredGridWriter
 from vtkmodules.vtkIOPLY import vtkPLYWriter
 
 from LVCommon.errors import InputError
-from LVCommon.files.images import write_volume
 from LVCommon.files.results import write_surfaces
+from LVCommon.files.volumes import write_volume
 from LVCommon.frames import flip_lps_ras
 from LVCommon.surfaces import to_polydata
 from LVCommon.volume import Volume

@@ -6,7 +6,7 @@ from scipy.ndimage import correlate
 
 from LVCommon.convolution import convolve, transform_kernel
 from LVCommon.errors import InputError
-from LVCommon.files.images import write_volume
+from LVCommon.files.volumes import write_volume
 from LVCommon.network import Network
 from LVCommon.volume import Volume
 from LVDeformationLib.cli.main import main

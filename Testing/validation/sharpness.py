@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from LVAngioModelLib.pipeline import Pipeline
-from LVAngioModelLib.reconstruction.fdk import reconstruct, reconstruct_at_phase
+from LVAngioModelLib.reconstruction.fdk import reconstruct
 from LVAngioModelLib.reconstruction.grid import cubic_grid
+from LVAngioModelLib.reconstruction.moving import reconstruct_at_phase
 from LVCommon.surfaces import vertex_normals
 from Testing.phantoms.ct_sweeps import HARD_CASES, simulate
 from Testing.validation.markdown import heading, row

@@ -5,7 +5,7 @@ from argparse import Namespace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from LVAngioModelLib.cli.commands import print_headlines
+from LVAngioModelLib.cli.analyze import print_headlines
 from LVAngioModelLib.files.results import MODULE, write_result
 from LVAngioModelLib.files.sweep import read_sweep
 from LVAngioModelLib.files.xa.writer import write_simulated_xa

@@ -16,7 +16,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run ``lvangio`` and return its exit status."""
     parser = new_parser("lvangio", "A beating model of the left ventricle from one rotation of a C-arm.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    demo = _add_command(commands, "demo", "simulate a sweep, analyze it, and show the result beside the truth", "demo")
+    demo = _add_command(commands, "demo", "simulate a sweep, analyze it, and show the result beside the truth")
     demo.add_argument("--out", type=Path, required=True, metavar="DIR", help="the result folder")
     analyze = _add_analyze(commands)
     _add_reconstruct(commands)
@@ -32,9 +32,9 @@ def analyze_parser() -> Parser:
     return _add_analyze(Parser(prog="lvangio").add_subparsers())
 
 
-def _add_command(commands: Any, name: str, summary: str, module: str = "commands") -> Parser:
+def _add_command(commands: Any, name: str, summary: str, module: str | None = None) -> Parser:
     parser: Parser = commands.add_parser(name, help=summary, description=summary)
-    parser.set_defaults(run=imported_late(f"LVAngioModelLib.cli.{module}", name))
+    parser.set_defaults(run=imported_late(f"LVAngioModelLib.cli.{module or name}", name))
     return parser
 
 

@@ -27,8 +27,8 @@ from LVAngioModelLib.measures.analysis import Analysis
 from LVAngioModelLib.mesh.ventricle import BeatingMesh
 from LVAngioModelLib.overlay import fluoroscopy_outlines, model_outlines
 from LVAngioModelLib.pipeline import Pipeline
-from LVAngioModelLib.reconstruction.fdk import reconstruct_at_phase
 from LVAngioModelLib.reconstruction.grid import cubic_grid
+from LVAngioModelLib.reconstruction.moving import reconstruct_at_phase
 from LVAngioModelLib.static.finder import MOVED
 from LVAngioModelLib.sweep.sweep import Sweep
 from LVCommon.body import BodySurface

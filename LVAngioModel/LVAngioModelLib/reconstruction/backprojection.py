@@ -1,139 +1,159 @@
 """Back-projection as sparse matrix products.
 
 In a rectified view, the values along one column of voxels depend on two numbers only: the detector column that it
-projects to, and its magnification. Each view is tabled once over both; every column of voxels is then a blend of
-three rows of that table, which SciPy computes at the speed of compiled code.
+projects to, and its magnification. For a block of columns, each view is tabled over both; every column is then a blend
+of three rows of that table, which SciPy computes at the speed of compiled code. Blocks keep the tables in the cache.
 """
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import cycle
 from typing import Protocol
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from LVAngioModelLib.reconstruction.filtering import FilteredViews, row_bands
-from LVCommon.arrays import FloatArray
+from LVAngioModelLib.reconstruction.filtering import FilteredViews
+from LVCommon.arrays import BoolArray, FloatArray, IntArray
 from LVCommon.progress import Progress
 from LVCommon.threads import thread_pool
 
-ROW_SUBDIVISIONS = 4
-"""Heights are rounded to this fraction of a pixel."""
-TABLE_BYTES = 150e6
-VIEWS_AT_ONCE = (2, 8)
-VOXELS_AT_ONCE = 2**18
-CORNERS = 3
+VIEWS_PER_BATCH = 12
+VIEWS_PER_TABLE = 2
+BLOCK = 64
+"""Columns of voxels are summed in squares of this side."""
+TILE = 4
+"""Within a block they are ordered in squares of this side, whose members read the same rows of a table."""
+VECTOR = 4
+"""Columns are padded to a multiple of this many voxels, which SciPy adds at a time."""
+INSIDE = 1.001
+"""A place stays this far short of an axis's length, so that it has both its neighbors."""
+
+Job = Callable[[], None]
 
 
 class ViewSum(Protocol):
     """Voxels that sum the filtered views, a batch of views at a time."""
 
-    def prepare(self, view: int, image: FloatArray, slot: int) -> None:
-        """Keep what is needed of a filtered view, as number `slot` of its batch."""
+    def additions(self, batch: range, images: Sequence[FloatArray]) -> list[Job]:
+        """Independent jobs that together add these views, with their filtered `images`, to the sums."""
 
-    def additions(self, filled: int) -> list[Callable[[], None]]:
-        """Independent jobs that together add the first `filled` slots to the sums."""
+    def store(self, voxels: FloatArray, columns: BoolArray, slices: BoolArray) -> None:
+        """Write the sums into `voxels` [i, j, k], which stay zero outside these `columns` [i, j] and `slices` [k]."""
 
 
-def back_project(views: FilteredViews, sums: Sequence[ViewSum], batch: int, progress: Progress) -> None:
-    """Filter each view once, `batch` of them at a time, and add it to all `sums`."""
-
-    def prepare(view: int) -> None:
-        image = views.image(view)
-        for each in sums:
-            each.prepare(view, image, view % batch)
-
-    total = len(views.matrices)
+def back_project(views: FilteredViews, sums: Sequence[ViewSum], progress: Progress) -> None:
+    """Filter each view once, and add it to all `sums`."""
+    every = range(len(views.matrices))
+    # One batch is filtered while the last jobs of the other end. New memory for each would cost more than the filter.
+    spaces = cycle(np.empty((2, VIEWS_PER_BATCH, *views.shape), np.float32))
     with thread_pool() as pool:
-        for first in range(0, total, batch):
-            progress(first / total, "Reconstructing")
-            filled = len(list(pool.map(prepare, range(first, min(first + batch, total)))))
-            list(pool.map(lambda job: job(), [job for each in sums for job in each.additions(filled)]))
+        filtering = pool.map(views.image, every, next(spaces))
+        for first in every[::VIEWS_PER_BATCH]:
+            progress(first / len(every), "Reconstructing")
+            batch, images = every[first:][:VIEWS_PER_BATCH], list(filtering)
+            adding = [pool.submit(job) for each in sums for job in each.additions(batch, images)]
+            filtering = pool.map(views.image, every[batch.stop :], next(spaces))
+            for job in adding:
+                job.result()
 
 
 class ColumnSums:
-    """Columns of still voxels that run along the views' ``up``.
-
-    Attributes
-    ----------
-    values : (n, count) float32 array
-    batch : int
-        The views whose tables fit into memory together.
-    """
+    """Columns of still voxels that run along the views' ``up``."""
 
     def __init__(
-        self, views: FilteredViews, feet: FloatArray, step: FloatArray, count: int, levels_per_voxel: int
+        self,
+        views: FilteredViews,
+        index_to_lps: FloatArray,
+        columns: BoolArray,
+        slices: BoolArray,
+        levels_per_voxel: int,
     ) -> None:
-        """Columns start at ``feet`` (n, 3), all at one height, and have ``count`` voxels ``step`` (3,) apart; LPS.
+        """Sum the chosen ``columns`` [i, j] and ``slices`` [k] of the grid that ``index_to_lps`` (4, 4) places.
 
         The tables have ``levels_per_voxel`` levels for each voxel by which magnification moves the columns' ends.
         """
-        self._views = views
-        self._feet = np.ascontiguousarray(np.c_[feet, np.ones(len(feet))].T, dtype=np.float32)
-        matrices = views.matrices
+        self._shape, chosen = views.shape, np.flatnonzero(slices)
+        count = -(-len(chosen) // VECTOR) * VECTOR
+        indices = np.array(np.nonzero(columns))
+        indices = indices[:, np.lexsort((*indices // TILE, *indices // BLOCK))]
+        self._blocks = np.split(indices, np.flatnonzero(np.diff(indices // BLOCK).any(axis=0)) + 1, axis=1)
+        self._values = [np.zeros((block.shape[1], count), np.float32) for block in self._blocks]
+
+        matrices = views.matrices @ index_to_lps
+        self._across = matrices[:, ::2][..., [0, 1, 3]].astype(np.float32)
         # A voxel's row is the principal row plus its entry here over its depth.
         height_rows = matrices[:, 1] - views.principal_row * matrices[:, 2]
-        self._heights = height_rows @ np.c_[feet[0] + np.outer(np.arange(count), step), np.ones(count)].T
+        self._heights = np.outer(height_rows[:, 2], np.resize(chosen, count)) + height_rows[:, 3:]
+        self._principal_row = views.principal_row
 
-        middle = (feet.min(axis=0) + feet.max(axis=0)) / 2
-        reach_mm = np.linalg.norm(feet - middle, axis=1).max() + 1
-        depths = matrices[:, 2, :3] @ middle + matrices[:, 2, 3]
+        middle = (indices.min(axis=1) + indices.max(axis=1)) / 2
+        reach_mm = np.hypot(*(indices - middle[:, None])).max() * np.linalg.norm(index_to_lps[:3, 0]) + 1
+        depths = matrices[:, 2, :2] @ middle + matrices[:, 2, 3]
         self._nearness = 1 / np.stack([depths + reach_mm, depths - reach_mm], axis=1)
         spread_rows = np.abs(self._heights).max(axis=1) * np.ptp(self._nearness, axis=1)
-        voxel_rows = np.abs(height_rows[:, :3] @ step) / depths
-        self._levels = int(levels_per_voxel * (spread_rows / voxel_rows).max()) + 2
+        self._levels = int(levels_per_voxel * (spread_rows * depths / np.abs(height_rows[:, 2])).max()) + 2
 
-        table_rows = views.shape[1] * self._levels
-        self.batch = int(np.clip(TABLE_BYTES / (4 * table_rows * count), *VIEWS_AT_ONCE)) // 2 * 2
-        self._tables = np.zeros((self.batch, table_rows, count), np.float32)
-        self._indices = np.zeros((self.batch, CORNERS, len(feet)), np.int32)
-        self._weights = np.zeros((self.batch, CORNERS, len(feet)), np.float32)
-        self.values = np.zeros((len(feet), count), np.float32)
+    def additions(self, batch: range, images: Sequence[FloatArray]) -> list[Job]:
+        nearness = np.linspace(*self._nearness[batch].T, self._levels, axis=1)
+        rows = self._principal_row + nearness[..., None] * self._heights[batch, None]
+        rows = rows.clip(0, self._shape[1] - 1).astype(np.intp)
+        return [partial(self._add, block, batch, images, rows) for block in range(len(self._blocks))]
 
-    def prepare(self, view: int, image: FloatArray, slot: int) -> None:
-        self._fill_table(view, image, self._tables[slot])
-        self._indices[slot], self._weights[slot] = self._blend(view)
-        self._indices[slot] += slot * self._tables.shape[1]
+    def store(self, voxels: FloatArray, columns: BoolArray, slices: BoolArray) -> None:
+        count, lowest = int(slices.sum()), int(slices.argmax())
 
-    def additions(self, filled: int) -> list[Callable[[], None]]:
-        columns, count = self.values.shape
-        length = VOXELS_AT_ONCE // count
-        return [partial(self._add, filled, slice(start, start + length)) for start in range(0, columns, length)]
+        def store_block(block: IntArray, values: FloatArray) -> None:
+            (i, j), (width, depth) = block.min(axis=1), np.ptp(block, axis=1) + 1
+            square = np.zeros((width, depth, count), np.float32)
+            square[block[0] - i, block[1] - j] = values[:, :count]
+            voxels[i : i + width, j : j + depth, lowest : lowest + count] = square
 
-    def _add(self, filled: int, block: slice) -> None:
-        weights, indices = (each[:filled, :, block].transpose(2, 0, 1) for each in (self._weights, self._indices))
-        starts = np.arange(len(weights) + 1, dtype=np.int32) * (filled * CORNERS)
-        table = self._tables.reshape(-1, self.values.shape[1])
-        self.values[block] += csr_array((weights.ravel(), indices.ravel(), starts), (len(weights), len(table))) @ table
+        with thread_pool() as pool:
+            list(pool.map(store_block, self._blocks, self._values))
 
-    def _fill_table(self, view: int, image: FloatArray, table: FloatArray) -> None:
-        """The filtered view's values by detector column, level of magnification and voxel."""
-        farthest, nearest = self._nearness[view]
-        rows = self._views.principal_row + np.outer(np.linspace(farthest, nearest, self._levels), self._heights[view])
-        rows = rows.ravel().clip(0, len(image) - 1.001)
-        first = int(rows.min())
-        image = image[first : int(rows.max()) + 2]
-        whole, parts = np.divmod(((rows - first) * ROW_SUBDIVISIONS).astype(np.intp), ROW_SUBDIVISIONS)
-        places, by_column = parts * (len(image) - 1) + whole, table.reshape(image.shape[1], -1)
-        fractions = ((np.arange(ROW_SUBDIVISIONS, dtype=np.float32) + 0.5) / ROW_SUBDIVISIONS)[:, None]
-        for band in row_bands(image.T.shape):
-            lines = np.ascontiguousarray(image.T[band])[:, None]
-            finer = np.diff(lines) * fractions
-            finer += lines[..., :-1]
-            finer.reshape(len(lines), -1).take(places, 1, by_column[band], mode="clip")
+    def _add(self, block: int, batch: range, images: Sequence[FloatArray], rows: IntArray) -> None:
+        """`rows` (views, levels, slices) are those of the `images` that each level of magnification reads."""
+        firsts, sizes, indices, weights = self._blends(self._blocks[block], batch)
+        values, lengths = self._values[block], sizes.prod(axis=1)
+        tables = np.empty((lengths.max() * VIEWS_PER_TABLE, values.shape[1]), np.float32)
+        for start in range(0, len(batch), VIEWS_PER_TABLE):
+            group, filled = slice(start, start + VIEWS_PER_TABLE), 0
+            for view in range(len(batch))[group]:
+                (column, level), (columns, levels) = firsts[view], sizes[view]
+                table = tables[filled : filled + lengths[view]].reshape(columns, levels, -1)
+                images[view][column : column + columns].take(rows[view, level : level + levels], 1, table, "wrap")
+                indices[view] += filled
+                filled += lengths[view]
+            entries = [each[group].reshape(-1, len(values)).T.ravel() for each in (weights, indices)]
+            starts = np.arange(len(values) + 1, dtype=np.int32) * (len(entries[0]) // len(values))
+            values += csr_array((*entries, starts), (len(values), filled)) @ tables[:filled]
 
-    def _blend(self, view: int) -> tuple[list[FloatArray], list[FloatArray]]:
-        """For each column of voxels, the three table rows round it and their barycentric weights over depth squared."""
-        scaled, depths = self._views.matrices[view, ::2].astype(np.float32) @ self._feet
-        nearness = 1 / depths
-        farthest, nearest = self._nearness[view].tolist()
-        columns = (scaled * nearness).clip(0, self._views.shape[1] - 1.001)
-        levels = ((nearness - farthest) * ((self._levels - 1) / (nearest - farthest))).clip(0, self._levels - 1.001)
-        column, level = np.floor(columns), np.floor(levels)
-        across, deeper = columns - column, levels - level
-        corner = column.astype(np.int32) * self._levels + level.astype(np.int32)
-        middle = corner + np.where(across > deeper, np.int32(self._levels), np.int32(1))
+    def _blends(self, block: IntArray, batch: range) -> tuple[IntArray, IntArray, IntArray, FloatArray]:
+        """How each view's table serves the columns of voxels at `block` (2, n).
+
+        Returns
+        -------
+        firsts, sizes : (views, 2) arrays
+            The table's range of detector columns and of levels.
+        indices, weights : (views, 3, n) arrays
+            The table's rows round each column, and their barycentric weights over depth squared.
+        """
+        places = self._across[batch] @ np.vstack([block, np.ones(block.shape[1])]).astype(np.float32)
+        nearness = 1 / places[:, 1]
+        farthest, nearest = self._nearness[batch].T[..., None].astype(np.float32)
+        places[:, 0] = (places[:, 0] * nearness).clip(0, self._shape[0] - INSIDE)
+        places[:, 1] = ((nearness - farthest) * ((self._levels - 1) / (nearest - farthest))).clip(
+            0, self._levels - INSIDE
+        )
+        whole = np.floor(places)
+        across, deeper = (places - whole).swapaxes(0, 1)
+        cells = whole.astype(np.int32)
+        firsts = cells.min(axis=2)
+        cells -= firsts[..., None]
+        sizes = cells.max(axis=2) + 2
+        corner = cells[:, 0] * sizes[:, 1:] + cells[:, 1]
+        middle = corner + 1 + (across > deeper) * (sizes[:, 1:] - 1)
         larger, smaller = np.maximum(across, deeper), np.minimum(across, deeper)
-        nearness *= nearness
-        fractions = [(1 - larger) * nearness, (larger - smaller) * nearness, smaller * nearness]
-        return [corner, middle, corner + (self._levels + 1)], fractions
+        weights = np.stack([1 - larger, larger - smaller, smaller], axis=1) * (nearness * nearness)[:, None]
+        return firsts, sizes, np.stack([corner, middle, corner + (sizes[:, 1:] + 1)], axis=1), weights

@@ -5,16 +5,20 @@ exact for any calibrated matrix, and makes a voxel's column and depth independen
 """
 
 import numpy as np
-from scipy import fft
 
 from LVAngioModelLib.sweep.projection import project, rays, sources
 from LVAngioModelLib.sweep.sweep import WATER_PER_MM, Sweep
 from LVCommon.arrays import FloatArray, unit
 from LVCommon.sampling import interpolate
 
+SAMPLES_PER_VOXEL = 1.5
+"""Views are binned, and filtered views sampled, so that at least this many pixels fit into a voxel."""
+ROW_SUBDIVISIONS = 4
+"""Heights are rounded to this fraction of a pixel."""
 MAX_EXTENSION_MM = 120.0
-
-
+EXTENSION_NODES = 32
+"""Beyond each side of the detector, a row is linear between this many places."""
+KERNEL_SUBDIVISIONS = 32
 PIXELS_AT_ONCE = 2**15
 """Few enough that the temporary arrays stay in the processor's cache."""
 SAME_PLACE_PIXELS = 0.01
@@ -24,72 +28,66 @@ PROBES = 24
 class FilteredViews:
     """Computes each filtered view on request, so that they never all lie in memory.
 
-    The reconstruction at a point is the sum over views of ``image(view)`` at its pixel, over its depth squared.
+    The reconstruction at a point is the sum over views of ``image(view)`` at its place, over its depth squared.
+    An image is read linearly between its columns, and at the row whose number is the whole part of the place.
 
     Attributes
     ----------
     matrices : (views, 3, 4) array
-        Normalized, from LPS mm to the pixels of the filtered images. Rows are counted along ``up``.
-    shape : (rows, columns)
+        Normalized, from LPS mm to (column, row) of the filtered images. Rows are counted along ``up``.
+    shape : (columns, rows)
+    principal_row : float
+        The row that is level with the source.
     """
 
     def __init__(self, sweep: Sweep, up: FloatArray, resolution_mm: float, sharpen: bool) -> None:
         """``up`` is a unit vector near the rotation axis; ``resolution_mm`` the filter's width at half maximum."""
         self._sweep, self._sharpen = sweep, sharpen
-        positions = sources(sweep.matrices)
-        inward = sweep.orbit.center - positions
-        inward -= np.outer(inward @ up, up)
-        self._distances = np.linalg.norm(inward, axis=1)
-        forward = unit(inward)
-        travel = np.cross(forward, up) * np.sign(sweep.orbit.axis @ up)
-        axes = np.stack([travel, np.broadcast_to(up, travel.shape), forward], axis=1)
-        axes[:, :2] *= self._distances[:, None, None] / sweep.pixel_mm
-        matrices = np.concatenate([axes, -axes @ positions[:, :, None]], axis=2)
-
+        self._distances, upright = _virtual_detectors(sweep, up)
         corners = np.array([[0, 0], [0, 1], [1, 0], [1, 1]]) * (np.array(sweep.shape[::-1]) - 1.0)
-        seen = project(matrices, positions[:, None] + rays(sweep.matrices, corners))
+        seen = project(upright, sources(sweep.matrices)[:, None] + rays(sweep.matrices, corners))
         first, last = np.median(seen.min(axis=1), axis=0), np.median(seen.max(axis=1), axis=0)
-        matrices[:, :2] -= first[:, None] * matrices[:, 2:]
-        self.matrices = matrices
-        columns, rows = np.rint(last - first).astype(int) + 1
-        self.shape = int(rows), int(columns)
-        self.principal_row = float(-first[1])
+        upright[:, :2] -= first[:, None] * upright[:, 2:]
+        self._to_recorded = sweep.matrices[:, :, :3] @ np.linalg.inv(upright[:, :, :3])
+        columns, rows = (int(size) for size in np.rint(last - first) + 1)
+        self._upright_shape = rows, columns
 
         edges = max(float(sweep.projections[:, ::8, [0, -1]].max()), float(sweep.projections[:, [0, -1], ::8].max()), 0)
-        self._extension = int(min(edges / WATER_PER_MM, MAX_EXTENSION_MM) / sweep.pixel_mm) + 1
-        self._across_mm = (np.arange(-self._extension, columns + self._extension) + first[0]) * sweep.pixel_mm
-        self._along_mm = (np.arange(rows) + first[1]) * sweep.pixel_mm
-        self._length = fft.next_fast_len(2 * (columns + self._extension), real=True)
-        self._ramp = _ramp(self._length, sweep.pixel_mm, resolution_mm)
+        extension = int(min(edges / WATER_PER_MM, MAX_EXTENSION_MM) / sweep.pixel_mm) + 1
+        beyond = np.unique(np.rint(np.linspace(1, np.sqrt(extension), EXTENSION_NODES) ** 2))
+        nodes = np.r_[-beyond[::-1], np.arange(columns), columns - 1 + beyond]
+        self._beyond_mm = (beyond * sweep.pixel_mm).astype(np.float32)
+        self._across_mm = (nodes + first[0]) * sweep.pixel_mm
+        self._along_mm = ((np.arange(rows) + first[1]) * sweep.pixel_mm).astype(np.float32)
         self._spacings = view_spacings(sweep.orbit.angles)
 
-    def image(self, view: int) -> FloatArray:
-        """One filtered view, float32 (rows, columns)."""
+        step = max(resolution_mm / (SAMPLES_PER_VOXEL * sweep.pixel_mm), 1)
+        places = np.linspace(0, columns - 1, int(np.ceil((columns - 1) / step)) + 1)
+        self._filter = _SymmetricFilter(_ramp_matrix(nodes, places, resolution_mm / sweep.pixel_mm) / sweep.pixel_mm)
+        self.matrices = upright * np.array([1 / places[1], ROW_SUBDIVISIONS, 1])[:, None]
+        self.shape = len(places), (rows - 1) * ROW_SUBDIVISIONS
+        self.principal_row = float(-first[1]) * ROW_SUBDIVISIONS
+
+    def image(self, view: int, out: FloatArray) -> FloatArray:
+        """Fill `out`, float32 (columns, rows), with one filtered view, and return it."""
         distance = self._distances[view]
         weights = redundancy_weights(self._sweep.orbit.angles, view, np.arctan(self._across_mm / distance))
-        weights = (weights * self._spacings[view] * distance**3).astype(np.float32)
-        in_plane = (self._across_mm**2 + distance**2).astype(np.float32)
-        to_recorded = self._sweep.matrices[view, :, :3] @ np.linalg.inv(self.matrices[view, :, :3])
-        upright = rectified(self._sweep.projections[view], to_recorded, self.shape, self._sharpen)
-
-        filtered = np.empty(self.shape, np.float32)
-        for band in row_bands(self.shape):
-            extended = self._extended(upright[band])
-            extended *= weights / np.sqrt(in_plane + self._along_mm[band, None].astype(np.float32) ** 2)
-            spectrum = fft.rfft(extended, self._length)
-            spectrum *= self._ramp
-            filtered[band] = fft.irfft(spectrum, self._length)[:, self._extension : self._extension + self.shape[1]]
-        return filtered
+        upright = rectified(self._sweep.projections[view], self._to_recorded[view], self._upright_shape, self._sharpen)
+        extended = self._extended(upright)
+        extended *= (weights * self._spacings[view] * distance**3).astype(np.float32)
+        lengths = (self._across_mm**2 + distance**2).astype(np.float32) + self._along_mm[:, None] ** 2
+        extended /= np.sqrt(lengths, out=lengths)
+        _subdivide(self._filter(extended), out)
+        return out
 
     def _extended(self, rows: FloatArray) -> FloatArray:
         """Rows continued beyond the detector as if they crossed a cylinder of water that stands on the axis."""
-        pixel_mm, count = self._sweep.pixel_mm, self._extension
-        beyond_mm = np.arange(1, count + 1, dtype=np.float32) * np.float32(pixel_mm)
+        pixel_mm, beyond_mm = self._sweep.pixel_mm, self._beyond_mm
         settled = max(rows.shape[1] // 100, 1)
         sides = []
         for edge, edge_mm in (
-            (rows[:, :settled].mean(axis=1), -float(self._across_mm[count])),
-            (rows[:, -settled:].mean(axis=1), float(self._across_mm[-count - 1])),
+            (rows[:, :settled].mean(axis=1), -float(self._across_mm[len(beyond_mm)])),
+            (rows[:, -settled:].mean(axis=1), float(self._across_mm[-len(beyond_mm) - 1])),
         ):
             radius_mm = np.hypot(edge_mm, edge / (2 * WATER_PER_MM)).clip(edge_mm + pixel_mm, edge_mm + beyond_mm[-1])
             squared = radius_mm[:, None] ** 2 - (edge_mm + beyond_mm) ** 2
@@ -97,13 +95,67 @@ class FilteredViews:
         return np.concatenate([sides[0][:, ::-1], rows, sides[1]], axis=1)
 
 
-def _ramp(length: int, pixel_mm: float, resolution_mm: float) -> FloatArray:
-    """The ramp filter's spectrum under a Hann window. Sampled in space, so that its mean is right."""
+class _SymmetricFilter:
+    """A matrix (M, N) that filters mirrored rows to mirrored results. Their even and odd parts take half the work."""
+
+    def __init__(self, matrix: FloatArray) -> None:
+        self._count, half = len(matrix), (matrix.shape[1] + 1) // 2
+        upper = matrix[: (len(matrix) + 1) // 2] / 2
+        upper[:, matrix.shape[1] // 2 : half] /= 2  # A middle node is its own mirror image.
+        left, right = upper[:, :half], upper[:, ::-1][:, :half]
+        self._even, self._odd = (left + right).astype(np.float32), (left - right).astype(np.float32)
+
+    def __call__(self, rows: FloatArray) -> FloatArray:
+        """Return (M, n) for float32 `rows` (n, N)."""
+        left, right = rows[:, : self._even.shape[1]], rows[:, ::-1][:, : self._even.shape[1]].copy()
+        even, odd = self._even @ (left + right).T, self._odd @ np.subtract(left, right, out=right).T
+        filtered = np.empty((self._count, len(rows)), np.float32)
+        np.add(even, odd, out=filtered[: len(even)])
+        np.subtract(even, odd, out=filtered[::-1][: len(even)])
+        return filtered
+
+
+def _virtual_detectors(sweep: Sweep, up: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Each source's distance (views,) from the axis, and the matrices (views, 3, 4) to pixels from the central ray."""
+    positions = sources(sweep.matrices)
+    inward = sweep.orbit.center - positions
+    inward -= np.outer(inward @ up, up)
+    distances, forward = np.linalg.norm(inward, axis=1), unit(inward)
+    travel = np.cross(forward, up) * np.sign(sweep.orbit.axis @ up)
+    axes = np.stack([travel, np.broadcast_to(up, travel.shape), forward], axis=1)
+    axes[:, :2] *= distances[:, None, None] / sweep.pixel_mm
+    return distances, np.concatenate([axes, -axes @ positions[:, :, None]], axis=2)
+
+
+def _ramp_matrix(nodes: FloatArray, places: FloatArray, resolution: float) -> FloatArray:
+    """The ramp filter under a Hann window, from a row's values at whole `nodes` (N,) to even `places` (M,): (M, N).
+
+    Lengths are in pixels. The ramp is sampled in space, so that its mean is right.
+    """
+    pixels = np.arange(nodes[0], nodes[-1] + 1)
+    length = 2 ** (2 * len(pixels)).bit_length()
     offsets = np.minimum(np.arange(length), length - np.arange(length))
-    kernel = -(offsets % 2) / (np.pi * offsets.clip(1)) ** 2
-    kernel[0] = 1 / 4
-    window = np.cos(np.pi / 2 * np.minimum(fft.rfftfreq(length, pixel_mm) * resolution_mm, 1)) ** 2
-    return (fft.rfft(kernel).real * window / pixel_mm).astype(np.float32)
+    ramp = -(offsets % 2) / (np.pi * offsets.clip(1)) ** 2
+    ramp[0] = 1 / 4
+    frequencies = np.fft.rfftfreq(length)
+    window = np.cos(np.pi / 2 * np.minimum(frequencies * resolution, 1)) ** 2
+    # Reading between places blurs more than reading between pixels would.
+    window *= (np.sinc(frequencies) / np.sinc(np.minimum(frequencies * places[1], 0.5))) ** 2
+    window[-1] /= 2  # Once padded, the highest frequency counts twice.
+    kernel = np.fft.irfft(np.fft.rfft(ramp).real * window, length * KERNEL_SUBDIVISIONS) * KERNEL_SUBDIVISIONS
+    by_pixel = np.interp(np.abs(places[:, None] - pixels) * KERNEL_SUBDIVISIONS, np.arange(len(kernel)), kernel)
+    lower, fraction = np.divmod(np.interp(pixels, nodes, np.arange(len(nodes))), 1)
+    starts = np.searchsorted(lower, np.arange(len(nodes)))
+    matrix = np.add.reduceat(by_pixel * (1 - fraction), starts, axis=1)
+    matrix[:, 1:] += np.add.reduceat(by_pixel * fraction, starts, axis=1)[:, :-1]
+    return matrix
+
+
+def _subdivide(lines: FloatArray, out: FloatArray) -> None:
+    """Fill `out` with the values of `lines` (n, m) in the middle of the `ROW_SUBDIVISIONS` parts of each step."""
+    fractions = (np.arange(ROW_SUBDIVISIONS, dtype=np.float32) + 0.5) / ROW_SUBDIVISIONS
+    ends = np.stack([lines[:, :-1], lines[:, 1:]], axis=1)
+    np.matmul(ends.swapaxes(1, 2), np.stack([1 - fractions, fractions]), out.reshape(len(lines), -1, ROW_SUBDIVISIONS))
 
 
 def _mean_step(angles: FloatArray) -> float:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.spatial.transform import Rotation
 
 from LVAngioModelLib.sweep.orbit import field_center, field_radius_mm
 from LVAngioModelLib.sweep.sweep import Sweep
@@ -63,15 +62,23 @@ def cubic_grid(
             "Change the size or the voxel size."
         )
     axis = sweep.orbit.axis
-    nearest = np.abs(axis).argmax()
-    tilt = Rotation.align_vectors(axis * np.sign(axis[nearest]), np.eye(3)[nearest])[0]
     height_mm = (field_center(sweep.matrices, sweep.shape) - sweep.orbit.center) @ axis
     grid = Grid(
         size=size,
         voxel_mm=width_mm / size if voxel_mm is None else voxel_mm,
         center=sweep.orbit.center + height_mm * axis if center is None else np.asarray(center, dtype=float),
-        directions=tilt.as_matrix() if np.degrees(tilt.magnitude()) > MAX_TILT_DEG else np.eye(3),
+        directions=_directions(axis),
     )
     if size * grid.voxel_mm > 2 * sweep.orbit.radius_mm:
         raise InputError("The volume would be wider than the orbit of the source. Reduce the size or the voxel size.")
     return grid
+
+
+def _directions(axis: FloatArray) -> FloatArray:
+    """The patient's axes (3, 3), turned as little as brings one of them onto the unit rotation `axis`."""
+    nearest = np.abs(axis).argmax()
+    if abs(axis[nearest]) >= np.cos(np.radians(MAX_TILT_DEG)):
+        return np.eye(3)
+    from scipy.spatial.transform import Rotation  # Slow to import, and most orbits are upright.
+
+    return np.asarray(Rotation.align_vectors(axis * np.sign(axis[nearest]), np.eye(3)[nearest])[0].as_matrix())
