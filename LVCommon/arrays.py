@@ -1,5 +1,6 @@
 """Array types and small vector helpers."""
 
+from dataclasses import fields, is_dataclass
 from typing import Any
 
 import numpy as np
@@ -41,3 +42,10 @@ def dot_first(a: FloatArray, b: FloatArray) -> FloatArray:
 def length_first(a: FloatArray) -> FloatArray:
     """Lengths of vectors whose components come first, shape (D, ...)."""
     return np.sqrt(dot_first(a, a))
+
+
+def exactly_equal(first: Any, second: Any) -> bool:
+    """Whether two arrays, or two dataclasses of arrays, hold the same values."""
+    if is_dataclass(first) and type(first) is type(second):
+        return all(exactly_equal(getattr(first, field.name), getattr(second, field.name)) for field in fields(first))
+    return np.array_equal(first, second)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.spatial import KDTree
 
-from LVCommon.arrays import FloatArray, IntArray, unit
+from LVCommon.arrays import FloatArray, IntArray, cross_first, dot_first, unit
 from LVCommon.units import MM3_PER_ML
 
 CANDIDATE_FACES = 16
@@ -15,14 +15,22 @@ CANDIDATE_FACES = 16
 
 def enclosed_volume_ml(vertices: FloatArray, faces: IntArray) -> FloatArray:
     """Volume inside a closed surface; negative if its faces point inwards. `vertices` may be (..., V, 3)."""
-    first, second, third = (vertices[..., corner, :] for corner in faces.T)
-    return np.einsum("...fi,...fi->...", first, np.cross(second, third)) / (6 * MM3_PER_ML)
+    first, second, third = _corners(vertices, faces)
+    return np.asarray(dot_first(first, cross_first(second, third)).sum(axis=-1) / (6 * MM3_PER_ML))[()]
 
 
 def face_area_vectors(vertices: FloatArray, faces: IntArray) -> FloatArray:
     """Each face's normal times its area in mm², shape (..., F, 3). `vertices` may be (..., V, 3)."""
-    first, second, third = (vertices[..., corner, :] for corner in faces.T)
-    return np.cross(second - first, third - first) / 2
+    first, second, third = _corners(vertices, faces)
+    second -= first
+    third -= first
+    return np.moveaxis(cross_first(second, third) / 2, 0, -1)
+
+
+def _corners(vertices: FloatArray, faces: IntArray) -> list[FloatArray]:
+    """The three corners (3, ..., F) of the faces. Coordinates come first, since NumPy is slow over short last axes."""
+    by_axis = np.ascontiguousarray(np.moveaxis(vertices, -1, 0))
+    return [by_axis.take(corner, axis=-1) for corner in faces.T]
 
 
 def vertex_area_vectors(vertices: FloatArray, faces: IntArray) -> FloatArray:

@@ -106,7 +106,7 @@ def read_pixels(path: Path, header: pydicom.FileDataset | None = None) -> FloatA
         if header is None or "PixelData" not in header:
             raise InputError(f"{path.name} holds no image, or is truncated. Export it again.")
         dataset = pixel_header(header)  # A copy, so that the caller's does not keep the bytes.
-        stored = dataset.get_item("PixelData", keep_deferred=True)
+        stored: Any = dataset.get_item("PixelData", keep_deferred=True)
         if stored.value is None and not header.buffer and stored.length != _UNDEFINED_LENGTH:
             # pydicom would read bytes, which it has to copy before they can be written to.
             values = np.fromfile(path, np.uint8, min(stored.length, path.stat().st_size), offset=stored.value_tell)

@@ -9,6 +9,8 @@ import numpy as np
 
 from LVCommon.arrays import FloatArray, IntArray
 
+ROWS_IN_CACHE = 256
+
 
 @dataclass(frozen=True, eq=False)
 class PlaneConstraints:
@@ -59,7 +61,10 @@ class PlaneConstraints:
             amplitudes = time_terms @ unknowns[:size].reshape(time_terms.shape[1], -1)
         else:
             amplitudes = time_terms @ padded(unknowns[:size], mode_counts)
-        predicted = np.einsum("nk,nk->n", self.modes, amplitudes[self.time_index]) + self.constants @ unknowns[size:]
+        predicted = self.constants @ unknowns[size:]
+        for start in range(0, len(predicted), ROWS_IN_CACHE):
+            rows = slice(start, start + ROWS_IN_CACHE)
+            predicted[rows] += np.linalg.vecdot(self.modes[rows], amplitudes[self.time_index[rows]])
         return self.distance_mm - predicted
 
 

@@ -1,14 +1,20 @@
 """The Gaussian posterior of a field given plane constraints, with wrong measurements weighted down."""
 
 from dataclasses import dataclass
+from functools import partial, reduce
+from operator import iadd
 
 import numpy as np
 from scipy.linalg import cho_solve, cholesky, lapack, solve_triangular
 
 from LVCommon.arrays import FloatArray, IntArray
 from LVCommon.solver.constraints import PlaneConstraints
+from LVCommon.threads import thread_pool
 
 STUDENT_DEGREES_OF_FREEDOM = 4.0
+GRAM_VALUES_AT_ONCE = 1_000_000
+ROWS_AT_ONCE = 4500
+"""Larger sums are split among threads, in parts that stay in the processor's cache."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,32 +119,62 @@ def normal_equations(
     """
     mode_count, constant_count = constraints.modes.shape[1], constraints.constants.shape[1]
     counts = np.full(time_terms.shape[1], mode_count) if mode_counts is None else mode_counts
-    scale = (np.sqrt(weight) / constraints.sd_mm)[:, None]
-    modes = constraints.modes[:, : counts[0]] * scale
-    others = np.column_stack([constraints.constants, constraints.distance_mm]) * scale
-
-    terms = time_terms[[time for time, _ in constraints.rows_by_time]]
-    grams = np.empty((len(terms), counts[1:].max(initial=0), counts[0]))
-    crosses = np.empty((len(terms), counts[0], constant_count + 1))
-    for index, (_, rows) in enumerate(constraints.rows_by_time):
-        block = modes[rows]
-        grams[index], crosses[index] = block[:, : grams.shape[1]].T @ block, block.T @ others[rows]
+    moments, scale = constraints.rows_by_time, np.sqrt(weight) / constraints.sd_mm
+    gram_values = len(moments) * counts[0] * counts[1:].max(initial=0)
+    parts = int(max(gram_values / GRAM_VALUES_AT_ONCE, len(scale) / ROWS_AT_ONCE)) + 1
+    summed = partial(_sums_over_moments, constraints, time_terms, scale, counts)
+    if parts == 1:
+        first, border, *strips = summed(moments)
+    else:
+        with thread_pool() as pool:
+            sums = pool.map(summed, [moments[start::parts] for start in range(min(parts, len(moments)))])
+            first, border, *strips = reduce(lambda total, more: list(map(iadd, total, more)), sums)
 
     blocks, size, used = term_blocks(counts), counts.sum(), np.arange(counts[0]) < counts[:, None]
     precision = np.empty((size + constant_count, size + constant_count))
-    modes *= time_terms[constraints.time_index, :1]
-    precision[blocks[0], blocks[0]] = modes.T @ modes
-    flat_grams = grams.reshape(len(terms), grams.shape[1] * counts[0])
-    for row in range(1, len(counts)):
-        summed = (terms[:, : row + 1] * terms[:, row, None]).T @ flat_grams[:, : counts[row] * counts[0]]
-        strip = summed.reshape(row + 1, counts[row], counts[0]).swapaxes(1, 2)[used[: row + 1]]
-        precision[: len(strip), blocks[row]], precision[blocks[row], : len(strip)] = strip, strip.T
-    border = np.vstack([np.tensordot(terms, crosses, (0, 0))[used], others[:, :-1].T @ others])
+    precision[blocks[0], blocks[0]] = first
+    for term, padded_strip in enumerate(strips, start=1):
+        strip = padded_strip.reshape(term + 1, counts[term], counts[0]).swapaxes(1, 2)[used[: term + 1]]
+        precision[: len(strip), blocks[term]], precision[blocks[term], : len(strip)] = strip, strip.T
     precision[:, size:] = border[:, :-1]
     precision[size:] = border[:, :-1].T
     return precision, border[:, -1]
 
 
-def term_blocks(mode_counts: IntArray) -> list[slice]:
+def _sums_over_moments(
+    constraints: PlaneConstraints,
+    time_terms: FloatArray,
+    scale: FloatArray,
+    counts: IntArray,
+    moments: list[tuple[int, IntArray]],
+) -> list[FloatArray]:
+    """The parts of the normal equations that some of `PlaneConstraints.rows_by_time` give, each row times its `scale`.
+
+    They are the first term's own block; the constants' columns and the information; and for each later term, its
+    products with the terms up to itself, (terms, its modes * all modes).
+    """
+    rows = np.concatenate([np.empty(0, int), *(own for _, own in moments)])
+    modes = constraints.modes[rows, : counts[0]]
+    modes *= scale[rows, None]
+    others = np.column_stack([constraints.constants[rows], constraints.distance_mm[rows]]) * scale[rows, None]
+    terms = time_terms[[time for time, _ in moments]]
+    grams = np.empty((len(terms), counts[1:].max(initial=0), counts[0]))
+    crosses = np.empty((len(terms), counts[0], others.shape[1]))
+    for gram, cross, own in zip(grams, crosses, term_blocks([len(own) for _, own in moments]), strict=True):
+        np.matmul(modes[own, : len(gram)].T, modes[own], out=gram)
+        np.matmul(modes[own].T, others[own], out=cross)
+
+    flat_grams = grams.reshape(len(terms), grams.shape[1] * counts[0])
+    strips = [
+        (terms[:, : term + 1] * terms[:, term, None]).T @ flat_grams[:, : counts[term] * counts[0]]
+        for term in range(1, len(counts))
+    ]
+    used = np.arange(counts[0]) < counts[:, None]
+    border = np.vstack([np.tensordot(terms, crosses, (0, 0))[used], others[:, :-1].T @ others])
+    modes *= time_terms[constraints.time_index[rows], :1]
+    return [modes.T @ modes, border, *strips]
+
+
+def term_blocks(mode_counts: IntArray | list[int]) -> list[slice]:
     """Where each time term's unknowns lie."""
     return [slice(end - count, end) for count, end in zip(mode_counts, np.cumsum(mode_counts), strict=True)]

@@ -1,8 +1,9 @@
 """From geometry, images and markers to measures. The command line and the module's logic both drive this class."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import replace
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 
@@ -117,7 +118,21 @@ class Pipeline:
         check_one_beat([*self._plain.series, *self.study.volumes], self.schedule.rr_ms)
 
         self.found = found or find_contours(self.schedule, settings, self.segmenter, progress)
-        self._source = self._border_source()
+        self._pdm = pdm
+        self._fit_borders(None)
+
+    @one_blas_thread()
+    def corrected(self, corrections: Sequence[Correction]) -> Self:
+        """Return the pipeline of the same study with these `corrections` instead, sooner than a new one would be."""
+        pipeline = copy(self)
+        pipeline.corrections = tuple(corrections)
+        pipeline._fit_borders(self._source)
+        pipeline.inherit(self)
+        return pipeline
+
+    def _fit_borders(self, earlier: BorderSource | None) -> None:
+        """Everything that depends on the corrections. `earlier` is the source of the same study with others."""
+        settings, self._source = self.settings, self._border_source(earlier)
         self.reference, self.clock = self._source.reference, self._source.clock
         if self.geometry.moments:
             check_sides(self.geometry, self.ventricle)
@@ -126,7 +141,7 @@ class Pipeline:
         imaging = EchoImaging if settings.speckle else Imaging
         self._imaging = imaging(self.schedule, self.ventricle, self.clock, settings.fits_borders)
         scaling, later = self._imaging.scaling, self.reference.later
-        self._estimator = ScaledEstimator(self.ventricle, pdm, settings.method, scaling)
+        self._estimator = ScaledEstimator(self.ventricle, self._pdm, settings.method, scaling)
         # A stack that was drawn without images has named its own slices.
         fitted = () if self.contours and not self.found else self.reference.fit.slices
         self._slices = SliceNames(self.study.series, fitted)
@@ -208,11 +223,7 @@ class Pipeline:
     @one_blas_thread()
     def analyze(self, tracked: Tracked, progress: Progress = silent) -> Result:
         """Estimate and measure the motion, from what was ``tracked`` and from the borders away from ED."""
-        check_markers(tracked.observations.markers, self.ventricle)
-        observations, evidence = self._completed(tracked.observations)
-        self._check_exclusions(tracked.observations)
-        if self.settings.uses_observations:
-            self._check_evidence(observations)
+        observations, evidence = self._checked(tracked)
         self._tissue_shifts = self._imaging.tissue_shifts(observations, self._estimator)
         motion = self._estimator.fit(self._on_tissue(observations), self.clock, part(progress, 0, 0.8))
         motion = self._source.widened(motion, evidence, self._imaging)
@@ -224,8 +235,22 @@ class Pipeline:
         """Return the motion after a few markers have moved since `analyze`, fast enough to follow a drag."""
         return self._estimator.refit(self._on_tissue(self._completed(observations)[0]), self.clock)
 
+    @one_blas_thread()
+    def first_look(self, tracked: Tracked) -> Result:
+        """Return at once about what `analyze` will, after an edit of markers or borders.
+
+        Intervals are missing. If the edit has changed the ED mesh, the totals are only those of the borders alone.
+        """
+        has_motion = not self._estimator.awaits_first_fit
+        observations, evidence = self._checked(tracked)
+        motion = self._estimator.refit(self._on_tissue(observations), self.clock)
+        result = self._source.completed(self._result(motion, observations, tracked), evidence)
+        totals = {key: each for key, each in result.measures.totals.items() if has_motion or self._source.decides(key)}
+        return replace(result, measures=replace(result.measures, totals=totals))
+
     def inherit(self, earlier: "Pipeline") -> None:
-        """Save the work that an `earlier` pipeline did for the same ED mesh. No number depends on it."""
+        """Build on the work of an `earlier` pipeline of the same study. No number of `analyze` depends on it."""
+        self._tissue_shifts = earlier._tissue_shifts
         self._estimator.inherit(earlier._estimator)
 
     def used_geometry(self) -> Geometry:
@@ -236,7 +261,7 @@ class Pipeline:
         """Return material points (n, 3) of the outflow tract, as the images with these breath-hold shifts show it."""
         return outflow_tract(self._plain.series, self.ventricle, self.clock, shifts)
 
-    def _border_source(self) -> BorderSource:
+    def _border_source(self, earlier: BorderSource | None) -> BorderSource:
         geometry, schedule, settings = self.geometry, self.schedule, self.settings
         if not self.found and not geometry.moments:
             raise missing_geometry(self.study, self._plain, settings, has_segmenter=self.segmenter is not None)
@@ -250,7 +275,7 @@ class Pipeline:
         if outlined is None:
             return GivenBorders(geometry, schedule, settings)
         try:
-            return StackBorders(outlined, self._plain, schedule, settings)
+            return StackBorders(outlined, self._plain, schedule, settings, earlier)
         except InputError:
             if geometry.moments or self.corrections:
                 raise
@@ -269,6 +294,15 @@ class Pipeline:
         completed = Observations(evidence.markers, borders, seen.tags, {**self._shifts, **seen.slice_shifts})
         excluded = self.settings.excluded_slices
         return completed.without_slices(excluded) if excluded else completed, evidence
+
+    def _checked(self, tracked: Tracked) -> tuple[Observations, Evidence]:
+        """As `_completed`, if they can be analyzed."""
+        check_markers(tracked.observations.markers, self.ventricle)
+        observations, evidence = self._completed(tracked.observations)
+        self._check_exclusions(tracked.observations)
+        if self.settings.uses_observations:
+            self._check_evidence(observations)
+        return observations, evidence
 
     def _check_exclusions(self, observations: Observations) -> None:
         if self.settings.excluded_slices:

@@ -55,10 +55,6 @@ def test_sample_data_to_export(user, logic, scene, tmp_path):
     label = logic.state["current_marker"]
     start, shape, live = scenes.marker_position(logic, label), model_points(logic), []
     end = start + 3 * view_right(user, "Red")
-    with user.cancelling():
-        user.drag_in("Red", start, end)
-    assert scenes.marker_position(logic, label) == pytest.approx(start)
-    assert model_points(logic) == pytest.approx(shape)
     user.drag_in("Red", start, end, before_release=lambda: live.append(model_points(logic)))
     assert np.abs(live[0] - shape).max() > 0.02, "the model should follow before the button is released"
     assert scenes.marker_position(logic, label) == pytest.approx(end, abs=0.3)

@@ -95,7 +95,7 @@ class ColumnSums:
         self._levels = int(levels_per_voxel * (spread_rows * depths / np.abs(height_rows[:, 2])).max()) + 2
 
     def additions(self, batch: range, images: Sequence[FloatArray]) -> list[Job]:
-        nearness = np.linspace(*self._nearness[batch].T, self._levels, axis=1)
+        nearness = np.linspace(self._nearness[batch, 0], self._nearness[batch, 1], self._levels, axis=1)
         rows = self._principal_row + nearness[..., None] * self._heights[batch, None]
         rows = rows.clip(0, self._shape[1] - 1).astype(np.intp)
         return [partial(self._add, block, batch, images, rows) for block in range(len(self._blocks))]

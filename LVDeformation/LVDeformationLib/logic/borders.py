@@ -40,33 +40,39 @@ def suggested_borders(session: Session, series: str, frame: int | None) -> dict[
 
 
 def correct_borders(
-    session: Session, series: str, endo: ArrayLike | None, epi: ArrayLike | None, frame: int | None, progress: Progress
+    session: Session,
+    series: str,
+    endo: ArrayLike | None,
+    epi: ArrayLike | None,
+    frame: int | None,
+    progress: Progress,
+    wait: bool,
 ) -> None:
     given = {side: flip_lps_ras(points) for side, points in enumerate((endo, epi)) if points is not None}
     if found := _view(session, series, frame):
         if not all(points.ndim == 2 and len(points) and np.isfinite(points).all() for points in given.values()):
             raise InputError("These are no points of a border. Give one or more, each with three numbers.")
-        _correct(session, series, found[1], given, progress)
+        _correct(session, series, found[1], given, progress, wait)
         return
     contours, _, frame = _place(session, series, frame)
     for points in given.values():
         if points.ndim != 2 or not np.isfinite(points).all() or contour_through(points, contours.axes) is None:
             raise InputError("These points do not go round the ventricle. Give four or more, all round it.")
-    _correct(session, series, frame, given, progress)
+    _correct(session, series, frame, given, progress, wait)
 
 
-def remove_borders(session: Session, series: str, frame: int | None, progress: Progress) -> None:
+def remove_borders(session: Session, series: str, frame: int | None, progress: Progress, wait: bool) -> None:
     contours, index, frame = _place(session, series, frame)
     others = np.delete(contours.exists[:, frame, 0], index)
     if others[:index].any() and others[index:].any():
         raise InputError(f"{series} has ventricle on both sides. Correct its borders, or leave the series out.")
-    _correct(session, series, frame, dict.fromkeys((0, 1), np.empty((0, 3))), progress)
+    _correct(session, series, frame, dict.fromkeys((0, 1), np.empty((0, 3))), progress, wait)
 
 
-def clear_corrections(session: Session, progress: Progress) -> None:
+def clear_corrections(session: Session, progress: Progress, wait: bool) -> None:
     with session.state.all_or_nothing():
         session.state["corrections"] = []
-        _follow(session, progress)
+        _follow(session, progress, wait)
 
 
 def _view(session: Session, series: str, frame: int | None) -> tuple[TracedView, int] | None:
@@ -87,15 +93,17 @@ def _place(session: Session, series: str, frame: int | None) -> tuple[Contours, 
     return contours, contours.names.index(series), session.frame(frame)
 
 
-def _correct(session: Session, series: str, frame: int, borders: dict[int, FloatArray], progress: Progress) -> None:
+def _correct(
+    session: Session, series: str, frame: int, borders: dict[int, FloatArray], progress: Progress, wait: bool
+) -> None:
     study = session.build()[1].study
     with session.state.all_or_nothing():
         session.borders.correct(study, series, frame, borders)
-        _follow(session, progress)
+        _follow(session, progress, wait)
 
 
-def _follow(session: Session, progress: Progress) -> None:
+def _follow(session: Session, progress: Progress, wait: bool) -> None:
     if session.result():
-        session.analyze(progress)
+        session.analyze(progress, wait=wait)
     else:
         session.fit()

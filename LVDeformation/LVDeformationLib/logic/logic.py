@@ -44,6 +44,8 @@ class LVDeformationLogic:
     All state is in the scene, so any number of these objects agree with each other and with the panel. Points are
     RAS mm, as elsewhere in Slicer; times are ms since the R wave. Bad input raises `InputError`, and a `progress`
     callback may raise `Cancelled`. A `frame` is one of the study's, by default the one showing.
+
+    An edit of markers or borders with ``wait=False`` returns before its analysis ends; `result` waits for that.
     """
 
     def __init__(self) -> None:
@@ -282,19 +284,22 @@ class LVDeformationLogic:
         epi: ArrayLike | None = None,
         frame: int | None = None,
         progress: Progress = silent,
+        wait: bool = True,
     ) -> None:
         """Replace borders with those through RAS points (n, 3), which in a short-axis slice must go round the wall."""
-        borders.correct_borders(self.session, series, endo, epi, frame, progress)
+        borders.correct_borders(self.session, series, endo, epi, frame, progress, wait)
 
     @one_blas_thread()
-    def removeBorders(self, series: str, frame: int | None = None, progress: Progress = silent) -> None:
+    def removeBorders(
+        self, series: str, frame: int | None = None, progress: Progress = silent, wait: bool = True
+    ) -> None:
         """Say that a slice shows no ventricle on this frame, as when it shows the atrium."""
-        borders.remove_borders(self.session, series, frame, progress)
+        borders.remove_borders(self.session, series, frame, progress, wait)
 
     @one_blas_thread()
-    def clearCorrections(self, progress: Progress = silent) -> None:
+    def clearCorrections(self, progress: Progress = silent, wait: bool = True) -> None:
         """Go back to the network's borders."""
-        borders.clear_corrections(self.session, progress)
+        borders.clear_corrections(self.session, progress, wait)
 
     # Markers. Once there is a result, each change updates it.
 
@@ -308,16 +313,18 @@ class LVDeformationLogic:
         return self.session.analyze(progress, track=True)
 
     @one_blas_thread()
-    def addMarker(self, position: ArrayLike, frame: int | None = None, progress: Progress = silent) -> str:
+    def addMarker(
+        self, position: ArrayLike, frame: int | None = None, progress: Progress = silent, wait: bool = True
+    ) -> str:
         """Track the tissue at this RAS point of a series through the beat. Return the marker's label."""
-        return markers.add_marker(self.session, position, frame, progress)
+        return markers.add_marker(self.session, position, frame, progress, wait)
 
     @one_blas_thread()
     def moveMarker(
-        self, label: str, position: ArrayLike, frame: int | None = None, progress: Progress = silent
+        self, label: str, position: ArrayLike, frame: int | None = None, progress: Progress = silent, wait: bool = True
     ) -> None:
         """Pin a marker at this RAS point on one frame. Unless it was imported, its other frames are tracked again."""
-        markers.move_marker(self.session, label, position, frame, progress)
+        markers.move_marker(self.session, label, position, frame, progress, wait)
 
     def dragMarker(self, label: str) -> Callable[[ArrayLike], None]:
         """A fast function that shows the model as it would be with this marker at an RAS point on this frame.
@@ -327,9 +334,9 @@ class LVDeformationLogic:
         return markers.drag_marker(self.session, label)
 
     @one_blas_thread()
-    def deleteMarkers(self, *labels: str, progress: Progress = silent) -> None:
+    def deleteMarkers(self, *labels: str, progress: Progress = silent, wait: bool = True) -> None:
         """Delete markers from all frames."""
-        markers.delete_markers(self.session, labels, progress)
+        markers.delete_markers(self.session, labels, progress, wait)
 
     def clearMarkers(self) -> None:
         """Delete all markers, tracked borders and tags, and the result."""

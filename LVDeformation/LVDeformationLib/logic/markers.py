@@ -29,7 +29,7 @@ from LVDeformationLib.tracking.tags.tracker import tag_patterns
 from LVDeformationLib.ventricle.motion import Motion
 
 
-def add_marker(session: Session, position: ArrayLike, frame: int | None, progress: Progress) -> str:
+def add_marker(session: Session, position: ArrayLike, frame: int | None, progress: Progress, wait: bool) -> str:
     pipeline, point = session.fit(), flip_lps_ras(position)
     loops, markers = loops_of(pipeline.study), session.store.markers()
     shown = [session.state[f"shown_{view}"] for view in SLICE_VIEWS]
@@ -41,21 +41,23 @@ def add_marker(session: Session, position: ArrayLike, frame: int | None, progres
     clicks = {corrections.frame_at(loop, pipeline.clock, time_ms): point}
     added = track_marker(loop, label, clicks, _motion(session))
     check_markers(added, pipeline.ventricle)
-    _change(session, Markers.join([markers, added]), label, progress, loop.name)
+    _change(session, Markers.join([markers, added]), label, progress, wait, loop.name)
     return label
 
 
-def move_marker(session: Session, label: str, position: ArrayLike, frame: int | None, progress: Progress) -> None:
+def move_marker(
+    session: Session, label: str, position: ArrayLike, frame: int | None, progress: Progress, wait: bool
+) -> None:
     pipeline = session.fit()
     markers, row = _row_of(session, pipeline, label, frame)
     markers = corrections.moved(markers, row, flip_lps_ras(position), pipeline.clock)
     if not session.store.is_tracked(label):
-        _change(session, markers, label, progress)
+        _change(session, markers, label, progress, wait)
         return
     loops = loops_of(pipeline.study)
     loop = loops.get(markers.slice_id[row]) or corrections.loop_at([*pipeline.study.volumes], markers.position[row])
     markers = corrections.tracked_again(markers, label, loop, pipeline.clock, _motion(session))
-    _change(session, markers, label, progress, loop.name)
+    _change(session, markers, label, progress, wait, loop.name)
 
 
 def drag_marker(session: Session, label: str) -> Callable[[ArrayLike], None]:
@@ -72,15 +74,16 @@ def drag_marker(session: Session, label: str) -> Callable[[ArrayLike], None]:
     return preview
 
 
-def delete_markers(session: Session, labels: Sequence[str], progress: Progress) -> None:
+def delete_markers(session: Session, labels: Sequence[str], progress: Progress, wait: bool) -> None:
     session.fit()
     markers = session.store.markers()
     if unknown := set(labels).difference(markers.label):
         raise InputError(f"There is no marker '{min(unknown)}'. Choose one of those in the scene.")
-    _change(session, markers.select(~np.isin(markers.label, labels)), "", progress)
+    _change(session, markers.select(~np.isin(markers.label, labels)), "", progress, wait)
 
 
 def go_to_worst_marker(session: Session) -> str:
+    session.finish_update()
     markers, motion = session.store.markers(), _motion(session)
     markers = markers.select(~np.isin(markers.slice_id, session.state["excluded_series"]))
     if motion is None or markers.pinned.all():
@@ -120,9 +123,11 @@ def _row_of(session: Session, pipeline: Pipeline, label: str, frame: int | None)
     return corrections.with_row_at(session.store.markers(), label, pipeline.clock, ticks, session.frame(frame))
 
 
-def _change(session: Session, markers: Markers, current: str, progress: Progress, followed_in: str = "") -> None:
+def _change(
+    session: Session, markers: Markers, current: str, progress: Progress, wait: bool, followed_in: str = ""
+) -> None:
     if session.result():
-        session.analyze(progress, markers)
+        session.analyze(progress, markers, wait=wait)
     else:
         session.show_markers(session.fit(), markers, ())
     if followed_in:

@@ -53,6 +53,7 @@ MATERIAL_LIMITS = ([-np.inf, -0.1, -0.5], [np.inf, 1.0, 1.5])
 
 def current_result(session: Session) -> Result | None:
     session.follow_inputs()
+    session.finish_update()
     result = session.result()
     return result and body_surface_in(session.state).applied_to(result)
 

@@ -1,8 +1,10 @@
 """Keeps the scene true to its inputs: whatever mesh, tracks and result it shows belong to them as they are now."""
 
 import json
+import secrets
 import zlib
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +17,14 @@ from LVCommon.progress import Progress, part, silent
 from LVCommon.scene.outputs import Outputs
 from LVCommon.scene.state import State
 from LVCommon.scene.timeline import Timeline
+from LVCommon.threads import Background
 from LVCommon.units import MS_PER_S
 from LVDeformationLib.files.pdm import read_pdm
 from LVDeformationLib.files.results import result_from_arrays, result_to_arrays
 from LVDeformationLib.logic.display import Display
 from LVDeformationLib.logic.geometry import GeometryInputs, geometry_points, geometry_signature
 from LVDeformationLib.logic.in_slices import ShiftedSlices
+from LVDeformationLib.logic.inputs import Inputs
 from LVDeformationLib.logic.loops import Loops
 from LVDeformationLib.logic.settings import OUTPUT_ROLES, analysis_settings
 from LVDeformationLib.logic.stores import BorderStore, ObservationStore
@@ -39,38 +43,21 @@ from LVDeformationLib.ventricle.model import Ventricle
 from LVDeformationLib.ventricle.reference import is_whole
 from LVDeformationLib.ventricle.slices import SliceNames
 
-SAME_MM = 0.01
 FITTED_POINTS = "fitted points"
 """The role of the geometry's points as the mesh in the scene had them."""
 MAX_FRAMES_PER_SECOND = 60.0
 
 
 @dataclass(frozen=True, eq=False)
-class Inputs:
-    """Tracks are good while `points`, `places` and `timing` stay the same, and results while `rest` does too."""
+class Update:
+    """The analysis of an edit, under way in the background, and the `first_look` that stands in for it."""
 
-    places: list[float]
-    timing: str
-    rest: str
-    points: FloatArray | None
-    """The geometry's own (n, 3), LPS mm. Scenes of earlier releases kept only their sums, which are in `places`."""
-
-    def tracks_like(self, other: "Inputs | None") -> bool:
-        """Whether tracks made for `other` serve these inputs."""
-        return (
-            other is not None
-            and (self.timing, len(self.places)) == (other.timing, len(other.places))
-            and np.allclose(self.places, other.places, rtol=0, atol=SAME_MM)
-            and (self.points is None or other.points is None or _same_points(self.points, other.points))
-        )
-
-    def same_as(self, other: "Inputs | None") -> bool:
-        """Whether a result made for `other` serves these inputs."""
-        return other is not None and self.tracks_like(other) and self.rest == other.rest
-
-
-def _same_points(first: FloatArray, second: FloatArray) -> bool:
-    return first.shape == second.shape and np.allclose(first, second, rtol=0, atol=SAME_MM)
+    name: str
+    """In the state as ``updating``, for as long as the scene's result waits for this very update."""
+    first_look: Result
+    analysis: Background[Result]
+    inputs: Inputs
+    pipeline: Pipeline
 
 
 class Session:
@@ -83,7 +70,9 @@ class Session:
         self.store, self.display = ObservationStore(self.outputs), Display(self.outputs, self.timeline)
         self.borders = BorderStore(self.outputs)
         self._built: tuple[Inputs, Pipeline] | None = None
+        self._built_uncorrected: Inputs | None = None
         self._result: tuple[int, Result] | None = None
+        self._update: Update | None = None
 
     def reset(self) -> None:
         """Remove every node that the module made, and restore its default settings."""
@@ -92,7 +81,7 @@ class Session:
         self.state.clear()
 
     def result(self) -> Result | None:
-        """The result in the scene."""
+        """The result in the scene. Until `finish_update`, it is that from before an edit."""
         node = self.state.node("result/arrays")
         if node is None:
             return None
@@ -111,14 +100,14 @@ class Session:
         """Turn the slice views to the loops, and to the ventricle once it is known."""
         arrange_views(self.state, self.loops, self.ventricle())
 
-    def _inputs(self, geometry: Geometry, clocked: Markers) -> Inputs:
+    def _inputs(self, geometry: Geometry, clocked: Markers, corrected: bool = True) -> Inputs:
         self.loops.follow_sources()
         state, settings = self.state, analysis_settings(self.state)
         loops = {name: state["loops"][name] for name in self.loops.names}
         timing = [loops, settings.rr_ms, settings.frame_ms, settings.ed_ms, settings.speckle]
         rest = [asdict(settings), state["prior"], state["own_pdm"], np.unique(clocked.time_ms).tolist()]
         # Only if they are set, so that earlier scenes' results stay current.
-        rest += filter(None, (state["own_segmenter"], state["corrections"], state["no_segmenter"]))
+        rest += filter(None, (state["own_segmenter"], corrected and state["corrections"], state["no_segmenter"]))
         places = geometry_signature(geometry) + self.loops.placement()
         return Inputs(places, json.dumps(timing), json.dumps(rest), geometry_points(geometry))
 
@@ -136,11 +125,16 @@ class Session:
         """The pipeline for the inputs as they are now, which is kept for as long as they stay so."""
         geometry, clocked = self.geometry.read(), self._clocked(markers)
         inputs = self._inputs(geometry, clocked)
-        if self._built is None or not inputs.same_as(self._built[0]):
+        if self._built and inputs.same_as(self._built[0]):
+            return self._built
+        uncorrected = self._inputs(geometry, clocked, corrected=False)
+        if self._built and uncorrected.same_as(self._built_uncorrected):
+            pipeline = self._built[1].corrected(self.borders.corrections(self._built[1].given_study))
+        else:
             pipeline = self._pipeline(geometry, clocked, progress)
             if self._built:
                 pipeline.inherit(self._built[1])
-            self._built = inputs, pipeline
+        self._built, self._built_uncorrected = (inputs, pipeline), uncorrected
         return self._built
 
     def _pipeline(self, geometry: Geometry, clocked: Markers, progress: Progress) -> Pipeline:
@@ -213,15 +207,21 @@ class Session:
         self.state["current_marker"], self.state["doubtful_markers"] = "", []
         self._remove_result()
 
-    def analyze(self, progress: Progress, markers: Markers | None = None, track: bool = False) -> Result:
-        """Analyze `markers`, by default the stored ones, tracking first if asked or if the tracks no longer serve."""
+    def analyze(
+        self, progress: Progress, markers: Markers | None = None, track: bool = False, wait: bool = True
+    ) -> Result:
+        """Analyze `markers`, by default the stored ones, tracking first if asked or if the tracks no longer serve.
+
+        Without `wait`, and if nothing needs tracking, return a first look and leave the rest to `finish_update`.
+        """
         with self.state.all_or_nothing():
             self.state["automatic"] = self.state["modality"] == "mr" and bool(self.loops.names)
-            return self._analyze(progress, markers, track)
+            return self._analyze(progress, markers, track, wait)
 
-    def _analyze(self, progress: Progress, markers: Markers | None, track: bool) -> Result:
+    def _analyze(self, progress: Progress, markers: Markers | None, track: bool, wait: bool) -> Result:
         inputs, pipeline = self.build(markers, part(progress, 0, 0.3))
         progress = part(progress, 0.3, 1)
+        has_new_markers = markers is not None
         markers = self.valid_markers(inputs, pipeline) if markers is None else markers
         tracks_hold = inputs.tracks_like(self._shown_inputs())
         series = [name for name in loops_of(pipeline.study) if name not in pipeline.settings.excluded_slices]
@@ -233,12 +233,54 @@ class Session:
             markers, labels = Markers.join([found, own]), np.unique(found.label).tolist()
         else:
             tracked = self.store.tracked() if tracks_hold else Tracked()
+            if not wait and tracks_hold:
+                return self._start_update(inputs, pipeline, tracked.with_markers(markers), has_new_markers)
+        self._drop_update()
         result = pipeline.analyze(tracked.with_markers(markers), part(progress, 0, 0.95))
         progress(0.95, "Showing the result")
         self._show(inputs, pipeline, markers, result)
         if labels is not None:
             self.keep_tracked(pipeline, tracked, labels, series, pipeline.settings.method)
         return result
+
+    def _start_update(self, inputs: Inputs, pipeline: Pipeline, tracked: Tracked, has_new_markers: bool) -> Result:
+        self._drop_update()
+        first_look = pipeline.first_look(tracked)
+        self._show_fit(inputs, pipeline)
+        if has_new_markers:
+            self.show_markers(pipeline, tracked.observations.markers, first_look.motion.outliers)
+        analysis = Background(partial(pipeline.analyze, tracked))
+        self._update = Update(secrets.token_hex(4), first_look, analysis, inputs, pipeline)
+        self.state.update({"updating": self._update.name, "exported": ""})
+        return first_look
+
+    def _drop_update(self) -> None:
+        if self._update:
+            self._update.analysis.cancel()
+        self._update = None
+
+    @property
+    def update(self) -> Update | None:
+        """The update that the scene's result waits for, if this session is computing it."""
+        return self._update if self._update and self._update.name == self.state["updating"] else None
+
+    def finish_update(self, progress: Progress = silent) -> None:
+        """Replace a result that predates an edit. An update that another session began is computed again here."""
+        if self.state["updating"]:
+            self.follow_inputs()
+        update = self.update
+        if update is None:
+            self._drop_update()
+            if self.state["updating"]:
+                self.analyze(progress)
+            return
+        try:
+            result = update.analysis.result()
+        except Exception:
+            self._remove_result()
+            raise
+        self._update = None
+        self._show(update.inputs, update.pipeline, self.store.markers(), result)
 
     def keep_tracked(
         self, pipeline: Pipeline, tracked: Tracked, labels: list[str], series: list[str], method: str
@@ -250,6 +292,7 @@ class Session:
     def adopt(self, pipeline: Pipeline, markers: Markers, result: Result) -> None:
         """Show what was computed elsewhere from the very inputs that the scene now has."""
         self._built = self._inputs(self.geometry.read(), self._clocked(markers)), pipeline
+        self._built_uncorrected = None
         self._show(*self._built, markers, result)
 
     def keep_copy(self, kind: str, path: Path) -> dict[str, str]:
@@ -296,6 +339,15 @@ class Session:
         self.display.show_markers(markers, Clock(pipeline.clock.rr_ms), pipeline.schedule.time_ms, set(outliers))
 
     def _show(self, inputs: Inputs, pipeline: Pipeline, markers: Markers, result: Result | None) -> None:
+        self._show_fit(inputs, pipeline)
+        with self.timeline.publishing():
+            self.show_markers(pipeline, markers, result.motion.outliers if result else ())
+            if result:
+                self._show_result(result, pipeline)
+        if not result:
+            self._remove_result()
+
+    def _show_fit(self, inputs: Inputs, pipeline: Pipeline) -> None:
         ventricle, fit = pipeline.ventricle, pipeline.reference.fit
         if not inputs.tracks_like(self._shown_inputs()):
             self.store.forget_tracked()
@@ -318,15 +370,9 @@ class Session:
         self.follow_clock(pipeline.schedule)
         shifts = SliceNames(pipeline.study.series, fit.slices).shifts
         self.display.show_mesh(ventricle, ShiftedSlices(pipeline.study, shifts))
-        with self.timeline.publishing():
-            self.show_markers(pipeline, markers, result.motion.outliers if result else ())
-            if result:
-                self._show_result(result, pipeline)
-        if not result:
-            self._remove_result()
 
     def _show_result(self, result: Result, pipeline: Pipeline) -> None:
-        self.state["exported"] = ""
+        self.state.update({"exported": "", "updating": ""})
         contours = pipeline.contours if pipeline.found else None
         self.display.show_result(result, pipeline.study, contours, pipeline.echo_views)
         self.geometry.show_guide_points(False)
@@ -334,6 +380,6 @@ class Session:
         self._result = self.state.node("result/arrays").GetMTime(), result
 
     def _remove_result(self) -> None:
-        self.state["exported"] = ""
+        self.state.update({"exported": "", "updating": ""})
         self.display.remove_result()
         self.geometry.show_guide_points(True)

@@ -53,6 +53,7 @@ _BOOKKEEPING: dict[str, Any] = {
     "own_segmenter": None,
     "no_segmenter": False,
     "exported": "",
+    "updating": "",
     "opened": None,
     "fit": None,
     "fit_problem": "",

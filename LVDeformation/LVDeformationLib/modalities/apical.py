@@ -1,5 +1,6 @@
 """A study whose apical views have borders on every frame: its ED mesh, its evidence of motion, and its volumes."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -99,6 +100,10 @@ class ApicalBorders(BorderSource):
         if not self._settings.fits_borders:
             return super().edv_ml
         return float(disk_volumes_ml(self.views, self._endo, self._es_frame)[0])
+
+    def decides(self, key: str) -> bool:
+        is_traced = key in ("esv_ml", "ef_percent") or re.fullmatch(r"gls_endo(_a\dc)?_percent", key) is not None
+        return super().decides(key) or (self._settings.fits_borders and is_traced)
 
     def evidence(self, markers: Markers, has_own_markers: bool) -> Evidence:
         """Add the borders, and make the speckle of the outlined views follow them. The user's markers stay."""

@@ -67,6 +67,10 @@ class BorderSource:
         """The wall's mass, as a result will have it."""
         return self.reference.fit.ventricle.mass_g
 
+    def decides(self, key: str) -> bool:
+        """Return whether this one of a result's totals follows from the borders alone, whatever the motion."""
+        return key in ("edv_ml", "mass_g")
+
     def evidence(self, markers: Markers, has_own_markers: bool) -> Evidence:
         """Return what the motion is fitted to, besides tracked borders and tags."""
         return Evidence(markers, has_own_markers=has_own_markers)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from LVCommon.arrays import FloatArray
+from LVCommon.arrays import FloatArray, exactly_equal
 from LVDeformationLib.checks import NEAR_FRAME_BEATS
 from LVDeformationLib.measures.measures import Measures
 from LVDeformationLib.measures.stack import (
@@ -43,6 +43,8 @@ BY_MODEL = "Volumes and mass are the model's, which closes at the mitral ring."
 class StackBorders(BorderSource):
     """Making it fits the ED mesh. ``plain`` holds the study's untagged loops.
 
+    If an ``earlier`` source of the same study had the same borders at ED, its mesh is kept.
+
     Attributes
     ----------
     by_discs
@@ -51,7 +53,14 @@ class StackBorders(BorderSource):
         The contours, as observations of the motion.
     """
 
-    def __init__(self, outlined: Outlined, plain: CineStudy, schedule: Schedule, settings: Settings) -> None:
+    def __init__(
+        self,
+        outlined: Outlined,
+        plain: CineStudy,
+        schedule: Schedule,
+        settings: Settings,
+        earlier: BorderSource | None = None,
+    ) -> None:
         self._fits_borders, self.contours, rr_ms = settings.fits_borders, outlined.contours, schedule.rr_ms
         self._excluded = [each for each in schedule.study.series if each.name in settings.excluded_slices]
         self.outlined, contours, time_ms = outlined, outlined.contours, outlined.time_ms
@@ -64,8 +73,19 @@ class StackBorders(BorderSource):
         ):
             es_ms = float(time_ms[outlined.es_frame])
         self.clock = Clock(rr_ms, ed_ms, es_ms)
-        ed_borders, fit = self._fit(plain)
         loose = outlined.loose.get(outlined.ed_frame, Moment())
+        self._at_ed: tuple[object, ...] = (
+            outlined.ed_borders(),
+            outlined.stack_base(),
+            loose,
+            contours.slabs_mm,
+            self.clock,
+        )
+        if isinstance(earlier, StackBorders) and all(map(exactly_equal, self._at_ed, earlier._at_ed)):
+            self._fitted: tuple[Moment, VentricleFit] = earlier._fitted
+        else:
+            self._fitted = self._fit(plain)
+        ed_borders, fit = self._fitted
         clicks = (points[:0] if is_dense(points) else points for points in (loose.endo, loose.epi))
         fit = replace(fit, ventricle=through_guide_points(fit.ventricle, *clicks))
         later = [observed(each, time_ms[frame]) for frame, each in outlined.loose.items() if frame != outlined.ed_frame]
@@ -93,6 +113,9 @@ class StackBorders(BorderSource):
     @property
     def _reports_discs(self) -> bool:
         return self.by_discs and self._fits_borders
+
+    def decides(self, key: str) -> bool:
+        return super().decides(key) or (self._reports_discs and key in ("esv_ml", "ef_percent"))
 
     def evidence(self, markers: Markers, has_own_markers: bool) -> Evidence:
         """Add the contours and, unless the ``markers`` follow the ring better, the slices that it passes."""

@@ -1,11 +1,11 @@
 """The one way from observations to motion, by any of the three methods."""
 
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
+from LVCommon.arrays import exactly_equal
 from LVCommon.errors import InputError
 from LVCommon.progress import Progress, silent
 from LVDeformationLib.motion.posterior.fit import QUICK_ROUNDS, ROUNDS, FinishedFit, PosteriorFit
@@ -41,16 +41,16 @@ class Estimator:
         check_method(method)
         self.ventricle, self.pdm, self.method = ventricle, pdm, method
         self._last: FinishedFit | None = None
+        self._inherited: FinishedFit | None = None
 
     def fit(self, observations: Observations, clock: Clock, progress: Progress = silent, quick: bool = False) -> Motion:
         """The motion that best explains `observations`. A `quick` fit is coarser and has no samples."""
         if self.method == "posterior":
             fit = PosteriorFit(self._wall, observations, clock)
             solution = fit.run(QUICK_ROUNDS if quick else ROUNDS, progress)
-            self._last = FinishedFit(
-                fit, solution, observations, self._with_warnings(fit.result(solution, not quick), observations)
-            )
-            return self._last.motion
+            motion = self._with_warnings(fit.result(solution, not quick), observations)
+            self._last, self._inherited = FinishedFit(fit, solution, observations, clock, motion), None
+            return motion
         if self.method == "remme" and len(observations.tags):
             motion = reconstruct_from_tags(self.ventricle, observations, clock)
         elif self.pdm is None:
@@ -63,12 +63,26 @@ class Estimator:
         return replace(motion, slice_shifts=observations.slice_shifts)
 
     def refit(self, observations: Observations, clock: Clock) -> Motion:
-        """Follow a marker as it is dragged. Call `fit` on its release, since timing, noise and spread are kept here.
+        """Follow an edit at once, and without samples. A `fit` must follow, since timing and noise are kept here.
 
-        If more than a few markers differ from the last `fit`, or anything else does, this is a quick fit.
+        A few changed markers are exchanged in the last `fit`. Other changes take one more round from it, or from the
+        one that was inherited. With another clock this is a quick fit.
         """
-        updated = self._last and self._last.updated(observations, clock)
-        return updated or self.fit(observations, clock, quick=True)
+        last = self._last or self._inherited
+        if last is None or last.clock != clock:
+            return self.fit(observations, clock, quick=True)
+        if not exactly_equal(last.motion.ventricle, self._refined):
+            return _from_other_ed(last.motion, self._refined)
+        if updated := last.updated(observations):
+            return updated
+        fit = PosteriorFit(last.fit.wall, observations, clock)
+        return self._with_warnings(fit.result(fit.go_on_from(last.fit), with_samples=False), observations)
+
+    @property
+    def awaits_first_fit(self) -> bool:
+        """Whether `refit` has only the fit of another ED shape. Its motion is then only a sketch."""
+        inherited = self._inherited
+        return inherited is not None and not exactly_equal(inherited.motion.ventricle, self._refined)
 
     def pdm_for(self, observations: Observations) -> Pdm | None:
         """The PDM that a fit of these uses. Remme reconstructs tags without one."""
@@ -90,8 +104,12 @@ class Estimator:
             _ = self._host.carrier
 
     def inherit(self, earlier: "Estimator") -> None:
-        """Take over the posterior method's prior from an `earlier` estimator, if it has one of this shape and PDM."""
-        if "_wall" in vars(earlier) and _same(self.ventricle, earlier.ventricle) and _same(self.pdm, earlier.pdm):
+        """Take from an `earlier` estimator of this PDM a start for `refit`, and its prior if the shape is the same."""
+        if not exactly_equal(self.pdm, earlier.pdm):
+            return
+        if self.method == earlier.method and self.ventricle.mesh == earlier.ventricle.mesh:
+            self._inherited = earlier._last or earlier._inherited
+        if "_wall" in vars(earlier) and exactly_equal(self.ventricle, earlier.ventricle):
             self._wall = earlier._wall
 
     @cached_property
@@ -100,10 +118,13 @@ class Estimator:
 
     @cached_property
     def _wall(self) -> WallConstraints:
+        return WallConstraints(SpatialPrior.of(self._refined, self.pdm))
+
+    @cached_property
+    def _refined(self) -> Ventricle:
         mesh = self.ventricle.mesh
         finer = Mesh(mesh.around * int(np.ceil(MIN_ELEMENTS_AROUND / mesh.around)), mesh.along)
-        refined = replace(self.ventricle, mesh=finer, parameters=transfer(mesh, finer) @ self.ventricle.parameters)
-        return WallConstraints(SpatialPrior.of(refined, self.pdm))
+        return replace(self.ventricle, mesh=finer, parameters=transfer(mesh, finer) @ self.ventricle.parameters)
 
     def _prior_mean(self, pdm: Pdm, observations: Observations, clock: Clock) -> Motion:
         knots = knots_for(clock, observations.study_times(clock))
@@ -111,11 +132,12 @@ class Estimator:
         return Motion(self.ventricle, clock, curves, resized(pdm.mean, pdm, self.ventricle))
 
 
-def _same(first: Any, second: Any) -> bool:
-    """Whether two values are exactly equal, field by field."""
-    if is_dataclass(first) and type(first) is type(second):
-        return all(_same(getattr(first, field.name), getattr(second, field.name)) for field in fields(first))
-    return np.array_equal(first, second)
+def _from_other_ed(motion: Motion, ventricle: Ventricle) -> Motion:
+    """The motion that starts from this ventricle and reaches the same shape at ES. Its first curve is 1 there."""
+    earlier = motion.ventricle
+    fields = motion.fields @ earlier.frame.axes @ ventricle.frame.axes.T
+    fields[0] += earlier.in_frame(ventricle.frame).parameters - ventricle.parameters
+    return replace(motion, ventricle=ventricle, fields=fields, posterior_fields=None, prior_fields=None)
 
 
 class ScaledEstimator:
@@ -124,6 +146,11 @@ class ScaledEstimator:
     def __init__(self, ventricle: Ventricle, pdm: Pdm | None, method: str, scaling: Scaling) -> None:
         self._estimator, self._scaling = Estimator(scaling.ventricle(ventricle), pdm, method), scaling
         self.prepare, self.pdm_for = self._estimator.prepare, self._estimator.pdm_for
+
+    @property
+    def awaits_first_fit(self) -> bool:
+        """As `Estimator.awaits_first_fit`."""
+        return self._estimator.awaits_first_fit
 
     def inherit(self, earlier: "ScaledEstimator") -> None:
         """As `Estimator.inherit`."""

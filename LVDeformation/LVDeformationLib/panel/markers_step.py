@@ -81,6 +81,9 @@ class MarkersStep:
         )
         panel.updaters.append(self._watchMarkers)
 
+    def isDragging(self) -> bool:
+        return self._drag is not None
+
     def _hasMarkers(self) -> bool:
         return self.state.node("markers/points") is not None
 
@@ -166,14 +169,15 @@ class MarkersStep:
         self._edit(self.logic.deleteMarkers, self.state["current_marker"])
 
     def _edit(self, change: Callable[..., object], *arguments: Any) -> None:
-        """After Cancel or an error, the markers and the model spring back."""
+        """After an error, the markers and the model spring back."""
         try:
-            if self.session.result():
-                self.panel.withProgress(_("Updating"), lambda progress: change(*arguments, progress=progress))
-            else:
-                change(*arguments)
+            with slicer.util.WaitCursor():
+                change(*arguments, wait=False)
         finally:
             self.session.timeline.show_frame_again()
+        if update := self.session.update:
+            timeMs = self.session.timeline.ticks()[self.session.timeline.frame]
+            self.session.display.preview(update.first_look.motion, update.pipeline.study, timeMs)
 
     def onImport(self) -> None:
         path = askForFile(_("Markers"), _("Tables") + " (*.csv *.tsv *.txt)")
@@ -289,6 +293,7 @@ class BorderEditor:
         self._update(partial(self.logic.correctBorders, series, **points))
 
     def _update(self, change: Any) -> None:
-        """After Cancel or an error, the curves spring back."""
+        """After an error, the curves spring back."""
         self._shown = None
-        self.panel.withProgress(_("Updating"), lambda progress: change(progress=progress))
+        with slicer.util.WaitCursor():
+            change(wait=False)

@@ -32,7 +32,8 @@ from LVDeformationLib.logic.settings import OUTPUT_ROLES
 from LVDeformationLib.panel.geometry_step import GeometryStep
 from LVDeformationLib.panel.images_step import ImagesStep
 from LVDeformationLib.panel.markers_step import MarkersStep
-from LVDeformationLib.panel.texts import summaryNotes, summaryText
+from LVDeformationLib.panel.texts import summaryNotes, summaryText, updatingText
+from LVDeformationLib.panel.updates import UpdateWatcher
 
 
 def loadSampleData() -> None:
@@ -82,6 +83,7 @@ class LVDeformationPanel(Panel):
             GeometryStep(self, self.onSettings),
             MarkersStep(self),
         )
+        self._updates = UpdateWatcher(self, self._steps[2].isDragging)
         self._addResults(
             self.addStep(_("Results"), lambda: "" if self.session.result() else _("First analyze the study."))
         )
@@ -150,8 +152,10 @@ class LVDeformationPanel(Panel):
         return bool(self.state["exported"]) and Path(self.state["exported"]).is_dir()
 
     def _summary(self) -> str:
-        result = self.session.result()
-        return summaryText(result, body_surface_in(self.state).m2) if result else ""
+        result, bodySurface, update = self.session.result(), body_surface_in(self.state).m2, self.session.update
+        if result and self.state["updating"]:
+            return updatingText(result, update.first_look if update else None, bodySurface)
+        return summaryText(result, bodySurface) if result else ""
 
     def _bullseye(self) -> str:
         result, strain = self.session.result(), self.state["strain"]
@@ -163,6 +167,10 @@ class LVDeformationPanel(Panel):
         """The inputs may have been edited in another module meanwhile."""
         Panel.enter(self)
         self.act(self._followInputs)
+
+    def exit(self) -> None:
+        self._updates.finish()
+        Panel.exit(self)
 
     def refresh(self) -> None:
         """Notice a deleted input before redrawing."""

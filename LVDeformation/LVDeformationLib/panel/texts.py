@@ -58,9 +58,16 @@ def markersText(logic: LVDeformationLogic) -> str:
 def summaryText(result: Result, bodySurface: float | None) -> str:
     """The headline numbers."""
     rows = summary_rows(result, bodySurface)
-    titles = ("", _("Value"), "") if isnan(rows[0].low) else ("", _("Value"), "", _("95% interval"), _("From data"))
-    header = "".join(f'<th align="right">{title}</th>' for title in titles)
-    return f'<table width="100%" cellspacing="1"><tr>{header}</tr>{"".join(map(_summaryRow, rows))}</table>'
+    titles = () if isnan(rows[0].low) else (_("95% interval"), _("From data"))
+    return _table(titles, [(row, f"<b>{row.value:.1f}</b>", _intervalCells(row)) for row in rows])
+
+
+def updatingText(older: Result, firstLook: Result | None, bodySurface: float | None) -> str:
+    """The rows of the `older` result, with those numbers that the first look at an edit has."""
+    known = summary_rows(firstLook, bodySurface) if firstLook else []
+    values = {(row.name, row.unit): f"<i>{row.value:.1f}</i>" for row in known}
+    rows = [(row, values.get((row.name, row.unit), "..."), "") for row in summary_rows(older, bodySurface)]
+    return _table((_("Updating..."), ""), rows)
 
 
 def summaryNotes(result: Result) -> str:
@@ -81,17 +88,24 @@ def summaryNotes(result: Result) -> str:
     return _lines(warningText(warnings), f"<small>{note} {escape(' '.join(result.notes))}</small>")
 
 
-def _summaryRow(row: SummaryRow) -> str:
-    cells = [
-        f'<td style="white-space:pre">{row.name}</td>',
-        f'<td align="right"><b>{row.value:.1f}</b></td><td>&nbsp;{row.unit}</td>',
-    ]
-    if not isnan(row.low):
-        share = f"{row.data_share:.0%}"
-        if row.data_share < MIN_MEASURED_FRACTION:
-            share = warningText([_("{share}: a guess").format(share=share)])
-        cells.append(f'<td align="right">{row.low:.1f}&nbsp;to&nbsp;{row.high:.1f}</td><td align="right">{share}</td>')
-    return f"<tr>{''.join(cells)}</tr>"
+def _table(laterTitles: tuple[str, ...], rows: list[tuple[SummaryRow, str, str]]) -> str:
+    """Each row comes with the text of its value, and with its cells under the `laterTitles`."""
+    header = "".join(f'<th align="right">{title}</th>' for title in ("", _("Value"), "", *laterTitles))
+    lines = "".join(
+        f'<tr><td style="white-space:pre">{row.name}</td><td align="right">{value}</td><td>&nbsp;{row.unit}</td>'
+        f"{later}</tr>"
+        for row, value, later in rows
+    )
+    return f'<table width="100%" cellspacing="1"><tr>{header}</tr>{lines}</table>'
+
+
+def _intervalCells(row: SummaryRow) -> str:
+    if isnan(row.low):
+        return ""
+    share = f"{row.data_share:.0%}"
+    if row.data_share < MIN_MEASURED_FRACTION:
+        share = warningText([_("{share}: a guess").format(share=share)])
+    return f'<td align="right">{row.low:.1f}&nbsp;to&nbsp;{row.high:.1f}</td><td align="right">{share}</td>'
 
 
 def _span(values: list[float]) -> str:

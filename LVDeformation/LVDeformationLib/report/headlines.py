@@ -88,5 +88,5 @@ def summary_rows(result: Result, body_surface_m2: float | None) -> list[SummaryR
     keys = (*((*ECHO_KEYS, *volumes) if result.beats else ()), *STRAIN_KEYS, *volumes, "mass_g")
     rows = [row(key, _NAMES[key]) for key in measured_keys(result, keys)]
     if body_surface_m2:
-        rows += [row(key, _NAMES[f"{key}_per_m2"], body_surface_m2) for key in INDEXED_KEYS]
+        rows += [row(key, _NAMES[f"{key}_per_m2"], body_surface_m2) for key in measured_keys(result, INDEXED_KEYS)]
     return rows

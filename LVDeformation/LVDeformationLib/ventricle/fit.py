@@ -12,7 +12,7 @@ from LVCommon.units import MM3_PER_ML
 from LVDeformationLib.study.geometry import Moment
 from LVDeformationLib.ventricle.cloud import Cloud, gather, plane_over_borders, plane_through_ring
 from LVDeformationLib.ventricle.ellipsoids import Ellipsoids, apex_layer, fit_ellipsoids, stack_apex
-from LVDeformationLib.ventricle.mesh import ENDO, MID_WALL, PARAMETERS_PER_NODE, Mesh
+from LVDeformationLib.ventricle.mesh import ENDO, MID_WALL, Mesh
 from LVDeformationLib.ventricle.model import Ventricle, cavity_volume_ml, folds, ideal_ventricle, wall_volume_ml
 from LVDeformationLib.ventricle.refinement import THINNEST_WALL_MM, refine, shape_prior
 from LVDeformationLib.ventricle.slices import NO_SLICE, SliceShift
@@ -164,9 +164,7 @@ def _on_own_axis(ventricle: Ventricle) -> Ventricle:
     mesh, old = ventricle.mesh, ventricle.frame
     base = old.to_patient(mesh.mitral_center @ ventricle.parameters)
     frame = HeartFrame.from_landmarks(base, ventricle.positions(np.array([[0, 1, MID_WALL]]))[0], base + old.axes[1])
-    parameters = ventricle.parameters @ old.axes @ frame.axes.T
-    parameters[::PARAMETERS_PER_NODE] += frame.to_heart(old.origin)
-    return Ventricle(frame, parameters, mesh)
+    return ventricle.in_frame(frame)
 
 
 def _volume_errors(

@@ -14,6 +14,7 @@ from LVDeformationLib.ventricle.mesh import (
     ENDO,
     EPI,
     MID_WALL,
+    PARAMETERS_PER_NODE,
     Mesh,
     apply_basis,
     close_base,
@@ -114,6 +115,12 @@ class Ventricle:
     frame: HeartFrame
     parameters: FloatArray
     mesh: Mesh = field(default_factory=Mesh)
+
+    def in_frame(self, frame: HeartFrame) -> "Ventricle":
+        """The same shape in the patient, with its parameters in another ``frame``."""
+        parameters = self.parameters @ self.frame.axes @ frame.axes.T
+        parameters[::PARAMETERS_PER_NODE] += frame.to_heart(self.frame.origin)
+        return Ventricle(frame, parameters, self.mesh)
 
     def positions(self, material: FloatArray, displacements: FloatArray | float = 0.0) -> FloatArray:
         """LPS mm (..., n, 3) of ``material`` (n, 3), moved by heart-frame ``displacements`` (..., size, 3)."""

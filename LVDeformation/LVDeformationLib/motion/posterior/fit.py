@@ -78,6 +78,9 @@ class PosteriorFit:
         )
         self.markers: MarkerRows | None = None
         self.anchors: Anchors | None = None
+        self.motion: Motion
+        self.amplitudes: FloatArray
+        self.constants: FloatArray
         model = MotionModel(wall.spatial, self.timing, ROUNDS[-1])
         self._adopt(model, np.append(model.prior_mean, self.constant_mean))
 
@@ -101,6 +104,19 @@ class PosteriorFit:
             folding = self.wall.near_folds(self.motion)
             held_open = held_open | folding
         return solution
+
+    def go_on_from(self, earlier: "PosteriorFit") -> Solution:
+        """Take one round, with all that a finished fit of nearly the same observations has learned."""
+        self.timing, self.unevenness, self.levels = earlier.timing, earlier.unevenness, earlier.levels
+        self.motion, self.amplitudes = earlier.motion, earlier.amplitudes
+        shared = len(self.constants) if self.slices == earlier.slices else 1 + BORDER_SLIPS
+        self.constants[:shared] = earlier.constants[:shared]
+        if (
+            np.array_equal(self.tracks.label, earlier.tracks.label)
+            and self.tracks.seen.shape == earlier.tracks.seen.shape
+        ):
+            self.outlier_weights = earlier.outlier_weights
+        return self._round(MotionModel(self.wall.spatial, self.timing, ROUNDS[-1]), STIFF_ROUNDS)
 
     def result(self, solution: Solution, with_samples: bool) -> Motion:
         """The motion with all that is known about it."""
@@ -197,18 +213,19 @@ def _with_lone_frame_as_es(clock: Clock, times_ms: FloatArray, spread_beats: flo
 
 @dataclass(frozen=True, eq=False)
 class FinishedFit:
-    """A finished fit of `observations`, and the `motion` that it gave."""
+    """A finished fit of `observations` on a `clock`, and the `motion` that it gave."""
 
     fit: PosteriorFit
     solution: Solution
     observations: Observations
+    clock: Clock
     motion: Motion
     _dragged: dict[tuple[str, ...], MarkerRows | None] = field(default_factory=dict)
     """The fit's own rows of the markers that were changed, which every move of a drag takes away again."""
 
-    def updated(self, observations: Observations, clock: Clock) -> Motion | None:
+    def updated(self, observations: Observations) -> Motion | None:
         """The motion with a few markers moved, added or removed; None if more has changed. It has no samples."""
-        if clock != self.fit.clock or not _same_but_for_markers(observations, self.observations):
+        if not _same_but_for_markers(observations, self.observations):
             return None
         changed = sorted({label for label, _ in _rows_by_label(observations.markers) ^ self._rows_by_label})
         if len(changed) > MAX_CHANGED:

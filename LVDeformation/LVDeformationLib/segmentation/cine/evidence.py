@@ -95,16 +95,16 @@ def lining_ml(borders: Borders, motion: Motion, time_ms: FloatArray) -> FloatArr
     ventricle, clock = motion.ventricle, motion.clock
     endo = borders.select(borders.surface == Surface.ENDO).shifted(motion.slice_shifts)
     frames = clock.gap_ms(endo.time_ms[:, None], time_ms).argmin(axis=1)
-    volumes = np.zeros(len(time_ms))
+    volumes, displacements = np.zeros(len(time_ms)), motion.displacements(time_ms)
+    vertices, faces = ventricle.surface(ENDO, displacements)
+    wall = faces[(faces != vertices.shape[1] - 1).all(axis=1)]
+    areas_mm2 = np.linalg.norm(face_area_vectors(vertices, wall), axis=-1).sum(axis=1)
     for frame in np.unique(frames):
-        points, moved = ventricle.frame.to_heart(endo.position[frames == frame]), motion.displacements(time_ms[frame])
+        points, moved = ventricle.frame.to_heart(endo.position[frames == frame]), displacements[frame]
         material, feet, normals = closest_on_layer(ventricle.mesh, ventricle.parameters + moved, points, ENDO, steps=2)
         # Every slice has as many points, so each stands for an area that grows with its radius.
         weights = np.hypot(*feet[:, 1:].T) * (np.digitize(material[:, 1], LINING_LEVELS) == 1)
-        vertices, faces = ventricle.surface(ENDO, moved)
-        wall = faces[(faces != len(vertices) - 1).all(axis=1)]
-        area_mm2 = np.linalg.norm(face_area_vectors(vertices, wall), axis=1).sum()
-        volumes[frame] = area_mm2 * np.vecdot(points - feet, normals) @ weights / max(weights.sum(), 1e-9)
+        volumes[frame] = areas_mm2[frame] * np.vecdot(points - feet, normals) @ weights / max(weights.sum(), 1e-9)
     return volumes / MM3_PER_ML
 
 

@@ -96,11 +96,10 @@ def _ring(hinges: FloatArray, ventricle: Ventricle, slab_mm: float, scale: float
 def _best_totals(gains: FloatArray) -> FloatArray:
     """The greatest sum of ``gains`` (rows, columns) on a path from the first row to each cell."""
     totals = gains.copy()
+    steps = np.subtract.outer(*[np.arange(gains.shape[1])] * 2)
+    costs = np.where(np.isin(steps, INWARD_STEPS), TURN_COST * np.abs(steps), np.inf)
     for row in range(1, len(gains)):
-        earlier = np.pad(totals[row - 1], (max(INWARD_STEPS), 0), constant_values=-np.inf)
-        totals[row] += np.max(
-            [np.roll(earlier, step)[-gains.shape[1] :] - TURN_COST * abs(step) for step in INWARD_STEPS], 0
-        )
+        totals[row] += np.max(totals[row - 1] - costs, axis=1)
     return totals
 
 
