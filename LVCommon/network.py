@@ -22,7 +22,7 @@ from LVCommon.threads import thread_pool
 Layer = tuple[FloatArray, FloatArray]
 """Kernel (*window, inputs, outputs) and bias (outputs,), float32."""
 
-PIXELS_PER_BATCH = 40_000  # More would leave the processor's cache.
+PIXELS_PER_BATCH = 75_000  # More would gain little, and leave threads idle.
 
 
 @dataclass(frozen=True, eq=False)

@@ -25,6 +25,10 @@ CORES_VARIABLE = "LVMOTION_WORKER_CORES"
 """In the environment of a cohort's process: its part of the machine's cores."""
 
 
+# glibc hands freed memory back to the system until it has seen a block this large freed, and each temporary array then
+# costs page faults: a quarter of a network's time. The block is never touched.
+np.empty(32_000_000, np.uint8)
+
 _worker = threading.local()
 """On our threads, `errors` is the set that collects the kinds of floating-point error."""
 

@@ -13,11 +13,10 @@ from operator import iadd
 from typing import Self
 
 import numpy as np
-from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
-from LVCommon.arrays import FloatArray, unit
+from LVCommon.arrays import FloatArray, IntArray, unit
 from LVCommon.kernels import farthest_first
 from LVCommon.solver.constraints import modes_along
 from LVCommon.solver.posterior import Gaussian
@@ -92,16 +91,26 @@ class ElasticWall:
         energy = stiffness + mass / TETHER_MM**2
         energy += BULK_TO_SHEAR * swelling.T @ (swelling / column_weights[:, None])
         compliance = Gaussian.from_precision(energy.copy(), np.zeros(len(mass))).covariance()
-        response = csr_array(loads.reshape(-1, len(mass))) @ compliance
+        response = np.empty_like(loads)
+        # A load reaches only the parameters of its own element, an eighth of all.
+        for points in _by_element(mesh, material[:half]):
+            reached = np.flatnonzero(loads[:, points].any(axis=(0, 1)))
+            response[:, points] = np.tensordot(loads[:, points][..., reached], compliance[reached], 1)
         outwards = modes_along(outward, values)
         outwards = (outwards[:half] + outwards[half:]) / 2
         springs = outwards * column_weights[:, None] / PRESS_MM**2
         pressed = Gaussian.from_precision(energy + outwards.T @ springs + mass / HOLD_MM**2, springs.T).mean.T
-        return cls(mesh.quadrature(3, 1)[0], column_weights, response.reshape(loads.shape), pressed, mass, stiffness)
+        return cls(mesh.quadrature(3, 1)[0], column_weights, response, pressed, mass, stiffness)
 
     def under(self, **strain: float) -> FloatArray:
         """Response (n, P) to this mix of `COMPONENTS` at each point alone."""
         return reduce(iadd, (amount * self.response[COMPONENTS.index(name)] for name, amount in strain.items()))
+
+
+def _by_element(mesh: Mesh, material: FloatArray) -> list[IntArray]:
+    """For each element, the indices of the Gauss points `material` (n, 3) that lie in it."""
+    elements = np.floor(material[:, 1] * mesh.along) * mesh.around + np.floor(material[:, 0] * mesh.around)
+    return np.split(np.argsort(elements, kind="stable"), mesh.around * mesh.along)
 
 
 def _unit_strains(axes: FloatArray) -> FloatArray:
