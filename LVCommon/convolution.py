@@ -41,8 +41,11 @@ def convolve(features: FloatArray, kernel: FloatArray, bias: FloatArray) -> Floa
     """
     *grid, count, inputs = features.shape
     whole = [TILE * -(-size // TILE) for size in grid]
-    padded = np.zeros((*(size + 2 for size in whole), count, inputs), np.float32)
+    padded = np.empty((*(size + 2 for size in whole), count, inputs), np.float32)
     padded[tuple(slice(1, size + 1) for size in grid)] = features
+    for axis, size in enumerate(grid):
+        layers = np.moveaxis(padded, axis, 0)
+        layers[0] = layers[size + 1 :] = 0
     result = np.empty((*whole, count, len(bias)), np.float32)
     rows = TILE * max(VALUES_PER_STRIP // result[:TILE].size, 1)
     for start in range(0, whole[0], rows):

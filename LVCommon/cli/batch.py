@@ -7,9 +7,10 @@ import re
 import shutil
 import subprocess
 import sys
+from collections import defaultdict
 from collections.abc import Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import closing
+from contextlib import ExitStack, closing, suppress
 from decimal import Decimal
 from pathlib import Path
 from queue import LifoQueue
@@ -45,6 +46,7 @@ OUTDATED_CORRECTION = (
 )
 
 Task = tuple[str, Study, Path]
+_idle_on_cluster = defaultdict[str, list[Worker]](list)
 
 
 def run_cohort(
@@ -191,8 +193,9 @@ def _on_cluster(tasks: list[Task], scheduler: str) -> Generator[tuple[int, Outco
         import distributed
     except ImportError:
         raise InputError("--scheduler needs Dask. Install LVMotion with its 'cluster' extra.") from None
-    with distributed.Client(scheduler) as client:
-        index_of = {client.submit(run_study, *task, pure=False): index for index, task in enumerate(tasks)}
+    with distributed.Client(scheduler) as client, ExitStack() as stack:
+        stack.callback(client.run, _close_cluster_workers, on_error="ignore")
+        index_of = {client.submit(_run_on_cluster, *task, pure=False): index for index, task in enumerate(tasks)}
         for future in distributed.as_completed(list(index_of)):
             index = index_of[future]
             try:
@@ -200,6 +203,26 @@ def _on_cluster(tasks: list[Task], scheduler: str) -> Generator[tuple[int, Outco
             except distributed.KilledWorker as error:
                 outcome = _crashed(tasks[index][1], "Each worker that took this study died.", str(error))
             yield index, outcome
+
+
+def _run_on_cluster(module: str, study: Study, folder: Path) -> Outcome:
+    """In a Dask worker, whose tasks share the processes that it has started."""
+    idle = _idle_on_cluster[module]
+    try:
+        worker = idle.pop()
+    except IndexError:
+        worker = Worker(module)
+    try:
+        return run_study(module, study, folder, worker)
+    finally:
+        idle.append(worker)
+
+
+def _close_cluster_workers() -> None:
+    for idle in list(_idle_on_cluster.values()):
+        with suppress(IndexError):  # Another cohort's task may take the last one meanwhile.
+            while True:
+                idle.pop().close()
 
 
 def _analyze(worker: Worker, study: Study, result: Path, opened: set[Path]) -> None:

@@ -42,12 +42,15 @@ class Step:
 
     reach_mm: float
     most_modes: int = MODE_COUNTS[0]
+    views_per_beat: float = np.inf
+    """About so many are read, which is enough for a step whose fit only guides the next search."""
 
 
-STEPS = (Step(14, 14), Step(10, 60), Step(7), Step(5), Step(4))
+STEPS = (Step(14, 14, 9), Step(10, 60, 9), Step(7, views_per_beat=13), Step(5, views_per_beat=13), Step(4))
 """From stiff and far-reaching to supple and near, so that a false border cannot capture the wall early."""
 
 QUICK_STEPS = (Step(7), Step(4))
+"""Both read every view, since any may have a drawn outline."""
 
 
 def iterate_joint(
@@ -63,9 +66,11 @@ def iterate_joint(
     drift_mm = start.drift_mm if start else np.zeros(len(drifts))
     for number, step in enumerate(steps, start=1):
         field = MotionField.following(heart, modes, step.most_modes)
-        silhouettes = fitted_silhouettes(heart, drift_mm, views)
+        stride = max(round(views.views_per_beat / step.views_per_beat), 1)
+        rows = slice(number % stride, None, stride)
+        silhouettes = fitted_silhouettes(heart, drift_mm[rows], views.select(rows))
         outlines = find_borders(silhouettes, step.reach_mm)
-        posterior = _fit_field(field, drifts, views.phases, silhouettes, outlines)
+        posterior = _fit_field(field, drifts[rows], views.phases[rows], silhouettes, outlines, stride)
         heart = BeatingMesh(static, static.vertices + field.displacements(posterior.mean, heart.phases))
         drift_mm = drifts @ posterior.mean[field.mode_counts.sum() :]
         if number < len(steps):
@@ -83,14 +88,20 @@ def fitted_silhouettes(heart: BeatingMesh, drift_mm: FloatArray, views: PhasedVi
 
 
 def _fit_field(
-    field: MotionField, drifts: FloatArray, phases: FloatArray, silhouettes: Silhouettes, outlines: Outlines
+    field: MotionField,
+    drifts: FloatArray,
+    phases: FloatArray,
+    silhouettes: Silhouettes,
+    outlines: Outlines,
+    stride: int,
 ) -> Posterior:
+    """Each view stands for `stride` of the sweep's."""
     planes = tangent_planes(silhouettes, outlines, field.modes.fields, drifts)
     sds = np.append(field.prior_sd, np.ones(drifts.shape[1]))
     prior = Prior(np.zeros(len(sds)), np.diag(sds**-2.0))
     residuals = border_offsets_mm(silhouettes, outlines)
     for _ in range(SOLVES_PER_STEP):
-        weights = border_weights(residuals, outlines).ravel()
+        weights = border_weights(residuals, outlines, stride).ravel()
         posterior = solve(planes, field.time_terms(phases), prior, 0, weights, field.mode_counts)
         residuals = posterior.residual_mm.reshape(residuals.shape)
     return posterior
@@ -119,7 +130,7 @@ def tangent_planes(
     )
 
 
-def border_weights(residuals_mm: FloatArray, outlines: Outlines) -> FloatArray:
+def border_weights(residuals_mm: FloatArray, outlines: Outlines, stride: int = 1) -> FloatArray:
     """(B, N) one over the variance of each border point, from its confidence and from how well the points agree."""
     found = outlines.confidence > 0
     if not found.any():
@@ -130,4 +141,4 @@ def border_weights(residuals_mm: FloatArray, outlines: Outlines) -> FloatArray:
     corrects = (np.isin(outlines.views, outlines.drawn) & (len(outlines.drawn) < len(outlines.views)))[:, None]
     tolerance = np.where(corrects, DRAWN_TOLERANCE_MM, 0) + OUTLIER_SCATTERS * scatter
     trust = np.where(corrects, DRAWN_WEIGHT, 1.0) * outlines.confidence / (1 + (residuals_mm / tolerance) ** 2)
-    return trust / (scatter**2 * CORRELATED_POINTS * max(len(trust) / INDEPENDENT_VIEWS, 1))
+    return trust / (scatter**2 * CORRELATED_POINTS * max(len(trust) / INDEPENDENT_VIEWS, 1 / stride))

@@ -32,6 +32,9 @@ class PhasedViews:
     def views_per_beat(self) -> float:
         return float(1 / np.median(np.diff(self.phases) % 1 / np.diff(self.indices)))
 
+    def select(self, rows: slice) -> "PhasedViews":
+        return PhasedViews(self.indices[rows], self.matrices[rows], self.phases[rows])
+
 
 @dataclass(frozen=True, eq=False)
 class MotionFit:
