@@ -148,6 +148,7 @@ class Pipeline:
         self._shifts = {**self._source.shifts, **self._slices.shifts}
         self._later = self._slices.of_borders(replace(later, sd_mm=later.sd_mm / scaling.length))
         self._tissue_shifts: dict[str, FloatArray] = {}
+        self._outflow: FloatArray | None = None
 
     @property
     def ventricle(self) -> Ventricle:
@@ -228,6 +229,7 @@ class Pipeline:
         motion = self._estimator.fit(self._on_tissue(observations), self.clock, part(progress, 0, 0.8))
         motion = self._source.widened(motion, evidence, self._imaging)
         progress(0.8, "Measuring strain")
+        self._outflow = self.outflow(observations.slice_shifts)
         return self._source.completed(self._result(motion, observations, tracked), evidence)
 
     @one_blas_thread()
@@ -250,7 +252,7 @@ class Pipeline:
 
     def inherit(self, earlier: "Pipeline") -> None:
         """Build on the work of an `earlier` pipeline of the same study. No number of `analyze` depends on it."""
-        self._tissue_shifts = earlier._tissue_shifts
+        self._tissue_shifts, self._outflow = earlier._tissue_shifts, earlier._outflow
         self._estimator.inherit(earlier._estimator)
 
     def used_geometry(self) -> Geometry:
@@ -363,7 +365,7 @@ class Pipeline:
             timed=self.schedule.timed,
             cavity_error=cavity_error,
             mass_error=mass_error,
-            outflow=self.outflow(observations.slice_shifts),
+            outflow=self.outflow(observations.slice_shifts) if self._outflow is None else self._outflow,
         )
         if self.settings.uses_observations:
             measures = without_unseen(measures, self.study.series, self.settings.excluded_slices)

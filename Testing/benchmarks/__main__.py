@@ -26,6 +26,8 @@ SUBJECTS = {"small": 6, "large": 150}
 DEFORMATION, ANGIO = "LVDeformationLib.cli.main", "LVAngioModelLib.cli.main"
 MODULES = ("LVDeformation", "LVAngioModel")
 COHORT_STUDIES = 100
+REPEATS = 3
+SMALL_VOLUME = "--size 256 --voxel-mm 0.75"
 MAXRSS_PER_MB = 2**20 if sys.platform == "darwin" else 2**10
 
 
@@ -43,21 +45,27 @@ def run(folder, code, *arguments, python=sys.executable):
         return output.read(), seconds, usage.ru_maxrss / MAXRSS_PER_MB
 
 
-def command(folder, module, words, repeats=None):
-    code = f"import sys; from {module} import main; sys.exit(main())"
-    repeats = repeats or (1 if folder.name == "large" else 3)
-    seconds, memory = sorted(run(folder, code, *words.split())[1:] for _ in range(repeats))[repeats // 2]
+def command(folder, module, words, before=lambda: None):
+    """Prints and returns the median time. `before` is called ahead of each run."""
+    code, runs = f"import sys; from {module} import main; sys.exit(main())", []
+    for _ in range(REPEATS):
+        before()
+        runs.append(run(folder, code, *words.split())[1:])
+    seconds, memory = sorted(runs)[REPEATS // 2]
     name = "lvdeformation" if module == DEFORMATION else "lvangio"
     print(f"| {folder.name} | `{name} {words}` | {seconds:.2f} s | {memory:.0f} MB |", flush=True)
+    return seconds
 
 
-def job(folder, module, function, repeats=1, python=sys.executable):
+def job(folder, module, function, repeats=REPEATS, python=sys.executable):
     """Runs a function that prints a line for each thing it times; see `timing.timed`. Gives each line's median."""
     code = f"from Testing.benchmarks.{module} import {function}; {function}()"
     outputs, _, memories = zip(*(run(folder, code, python=python) for _ in range(repeats)), strict=True)
     tables = [[line for line in output.splitlines() if line.startswith("| ")] for output in outputs]
-    for lines in zip(*tables, strict=True):
-        print(f"| {folder.name} {sorted(lines, key=seconds_in)[repeats // 2]} {max(memories):.0f} MB |", flush=True)
+    medians = [sorted(lines, key=seconds_in)[repeats // 2] for lines in zip(*tables, strict=True)]
+    for line in medians:
+        print(f"| {folder.name} {line} {max(memories):.0f} MB |", flush=True)
+    return list(map(seconds_in, medians))
 
 
 def seconds_in(line):
@@ -75,7 +83,7 @@ def commands(folder, options):
 
 def deformation_commands(folder):
     command(folder, DEFORMATION, "--help")
-    command(folder, DEFORMATION, "analyze --images cine --out unaided", repeats=3)
+    command(folder, DEFORMATION, "analyze --images cine --out unaided")
     command(folder, DEFORMATION, "analyze --geometry geometry.csv --images cine --out tracked")
     command(folder, DEFORMATION, "analyze --geometry geometry.csv --markers markers.csv --out marked")
     command(folder, DEFORMATION, "analyze --geometry geometry.csv --images tagged --out tags")
@@ -89,19 +97,17 @@ def deformation_commands(folder):
 
 
 def angio_commands(folder):
-    side = 256 if folder.name == "small" else 512
+    volume = SMALL_VOLUME if folder.name == "small" else "--size 512"
     command(folder, ANGIO, "--help")
     command(folder, ANGIO, "analyze sweep.dcm --out angio")
-    command(folder, ANGIO, f"reconstruct sweep.dcm --size {side} --out still.nrrd")
-    command(folder, ANGIO, f"reconstruct sweep.dcm --size {side} --phase 0.35 --result angio --out sharp.nrrd")
+    command(folder, ANGIO, f"reconstruct sweep.dcm {volume} --out still.nrrd")
+    command(folder, ANGIO, f"reconstruct sweep.dcm {volume} --phase 0.35 --result angio --out sharp.nrrd")
 
 
 def scene(folder, options):
     if "LVDeformation" in options.modules:
-        repeats = 1 if folder.name == "large" else 3
-        job(folder, "scene", "deformation_logic", repeats)
-        job(folder, "scene", "deformation_panel", repeats)
-        job(folder, "scene", "deformation_borders", repeats)
+        job(folder, "scene", "deformation_logic")
+        job(folder, "scene", "deformation_panel")
     if "LVAngioModel" in options.modules:
         for function in ("angio_logic", "angio_panel"):
             job(folder, "scene", function)
@@ -109,7 +115,7 @@ def scene(folder, options):
 
 def steps(folder, options):
     if "LVDeformation" in options.modules:
-        job(folder, "steps", "deformation_steps", 3)
+        job(folder, "steps", "deformation_steps")
 
 
 def network(folder, options):
@@ -118,9 +124,9 @@ def network(folder, options):
     if not options.torch:
         print(f"| {folder.name} | The network beside PyTorch | Not run: install it, or give --torch | |")
         return
-    job(folder, "network", "record_pictures")
-    job(folder, "network", "ours", 3)
-    job(folder, "network", "theirs", 3, options.torch)
+    job(folder, "network", "record_pictures", 1)
+    job(folder, "network", "ours")
+    job(folder, "network", "theirs", python=options.torch)
 
 
 def cohort(folder, options):
@@ -136,17 +142,22 @@ def cohort(folder, options):
     with (own / "manifest.csv").open("w", encoding="utf-8", newline="") as stream:
         rows = zip(range(COHORT_STUDIES), cycle(patients), cycle("AB"))
         csv.writer(stream).writerows([("study", "images", "group"), *rows])
-    for repeats in (1, 3):  # The first run analyzes every study, and the later ones find them unchanged.
-        command(own, DEFORMATION, "batch manifest.csv --out cohort --keep group", repeats)
-    job(own, "cohort", "page")
+    words = "batch manifest.csv --out cohort --keep group"
+    command(own, DEFORMATION, words, before=lambda: shutil.rmtree(own / "cohort", ignore_errors=True))
+    command(own, DEFORMATION, words)  # Every study is now unchanged.
+    job(own, "cohort", "page", 1)
 
 
 def peers(folder, options):
     if folder.name == "small" and "LVAngioModel" in options.modules:
+        (rtk_seconds,) = job(folder, "rtk", "rtk_ideal_fdk")
+        for words in (f"reconstruct sweep.dcm {SMALL_VOLUME} --out still.nrrd", "analyze sweep.dcm --out angio"):
+            ratio = rtk_seconds / command(folder, ANGIO, words)
+            print(f"| {folder.name} | RTK's time over that command's | {ratio:.1f} | |", flush=True)
         for function in ("our_fdk", "our_compensated_fdk"):
             job(folder, "steps", function)
         for function in ("rtk_fdk", "rtk_compensated_fdk", "rtk_agreement"):
-            job(folder, "rtk", function)
+            job(folder, "rtk", function, 1)
         job(folder, "steps", "machine_limits")
 
 
@@ -159,12 +170,11 @@ def real_study(folder, options):
             (real / name).symlink_to(Path(data, real.name, target).resolve())
         command(real, DEFORMATION, "analyze --images cine --out unaided")
         command(real, DEFORMATION, "analyze --geometry geometry.txt --images cine --out tracked")
-        job(real, "steps", "tracking", 3)
-        job(real, "scene", "deformation_panel", 3)
-        job(real, "scene", "deformation_borders", 3)
+        job(real, "steps", "tracking")
+        job(real, "scene", "deformation_panel")
         network(real, options)
         if find_spec("itk"):
-            job(real, "elastix", "tracking_beside_elastix")
+            job(real, "elastix", "tracking_beside_elastix", 1)
         else:
             print(f"| {real.name} | Tracking beside elastix | Not run: install the 'benchmark' extra | |")
 
@@ -180,7 +190,10 @@ def main():
     acdc = (data := os.environ.get("LVMOTION_DATA")) and Path(data, "cine-mr-acdc")
     parser.add_argument("--acdc", type=Path, default=acdc or None, help="ACDC's patients, repeated to make a cohort")
     options = parser.parse_args()
-    print(f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}\n")
+    kernels = os.environ.get("OPENBLAS_CORETYPE", "the processor's own")
+    print(
+        f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}, BLAS kernels: {kernels}\n"
+    )
     print("| Input | Work | Time | Peak memory of the process |\n|---|---|---|---|")
     for source in ("LVCommon", "LVDeformation", "LVAngioModel"):
         compileall.compile_dir(REPOSITORY / source, quiet=1)  # As an installed package is.
@@ -188,11 +201,11 @@ def main():
         folder = options.folder.resolve() / size
         folder.mkdir(parents=True, exist_ok=True)
         if "LVAngioModel" in options.modules and not (folder / "sweep.dcm").exists():
-            job(folder, "inputs", "write_inputs")
+            job(folder, "inputs", "write_inputs", 1)
         if not (folder / "markers.csv").exists():
-            job(folder, "inputs", "write_cine_inputs")
+            job(folder, "inputs", "write_cine_inputs", 1)
         if not (folder / "views.csv").exists():
-            job(folder, "echo_inputs", "write_echo_and_tags")
+            job(folder, "echo_inputs", "write_echo_and_tags", 1)
         for name in options.only:
             groups[name](folder, options)
 

@@ -7,8 +7,10 @@ import numpy as np
 from itk import RTK
 from scipy.ndimage import binary_erosion
 
+from LVAngioModelLib import read_sweep
 from LVAngioModelLib.beats.rhythm import beats_from_peaks
 from LVAngioModelLib.reconstruction.fdk import reconstruct
+from LVAngioModelLib.reconstruction.grid import cubic_grid
 from LVAngioModelLib.simulation.scanner import DETECTOR_MM
 from LVAngioModelLib.sweep.projection import focal_lengths, sources
 from Testing.benchmarks.steps import calibrated_sweep
@@ -55,6 +57,13 @@ def rtk_filter(sweep, grid):
     fdk.SetInput(1, parker.GetOutput())
     fdk.GetRampFilter().SetHannCutFrequency(2 * sweep.pixel_mm / grid.voxel_mm)
     return fdk, (parker, empty)
+
+
+def rtk_ideal_fdk():
+    """On an ideal circle RTK has a faster back-projector."""
+    sweep = read_sweep("sweep.dcm")
+    fdk, _kept = rtk_filter(sweep, cubic_grid(sweep, 256, 0.75))
+    timed("RTK: FDK into 256³ of 0.75 mm, on an ideal circle", fdk.Update)
 
 
 def rtk_fdk():

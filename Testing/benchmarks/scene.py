@@ -45,32 +45,41 @@ def deformation_logic():
     timed("LVDeformation logic: reopen the exported result", lambda: logic.openResult("exported", "cine"))
 
 
+def edit(user, logic, name, change):
+    """Time an edit as the panel makes it, until its numbers are drawn, and then until its intervals are."""
+
+    def show_numbers():
+        change(wait=False)
+        user.application.qt.processEvents()
+
+    def show_intervals():
+        while logic.state["updating"]:
+            user.wait()
+
+    timed(f"LVDeformation panel: {name}, to new numbers", show_numbers)
+    timed(f"LVDeformation panel: {name}, from there to intervals", show_intervals)
+
+
 def deformation_panel():
+    """Without a geometry, so that a border at ED moves the mesh."""
     user, logic = open_panel("LVDeformation")
-    load_study(logic)
-    timed("LVDeformation panel: Track and analyze", lambda: user.click("Track and analyze"))
+    logic.addImageFiles(Path("cine"))
+    user.wait()
+    timed("LVDeformation panel: Analyze", lambda: user.click("Analyze"))
     play("LVDeformation panel", logic.session.timeline)
     label, points = logic.goToWorstMarker(), logic.state.node("markers/points")
     start = np.array(points.GetNthControlPointPositionWorld(points.GetControlPointIndexByLabel(label)))
     preview = logic.dragMarker(label)
     timed("LVDeformation panel: drag a marker, each move", lambda move: preview(start + 0.1 * move), MOVES)
-    timed("LVDeformation panel: release it", lambda: logic.moveMarker(label, start + 1))
+    edit(user, logic, "release it", partial(logic.moveMarker, label, start + 1))
 
-
-def deformation_borders():
-    """Without a geometry, so that a border at ED moves the mesh."""
-    core()
-    from LVDeformationLib.logic.logic import LVDeformationLogic
-
-    logic = LVDeformationLogic()
-    logic.addImageFiles(Path("cine"))
-    result, stack = logic.analyze(), logic.state["fit"]["stack"]
+    measures, stack = logic.result().measures, logic.state["fit"]["stack"]
     series = stack[len(stack) // 2]
-    for moment, time_ms in (("ES", result.measures.es_ms), ("ED", result.measures.ed_ms)):
+    for moment, time_ms in (("ES", measures.es_ms), ("ED", measures.ed_ms)):
         logic.goToTime(time_ms)
         endo = logic.borders(series)["endo"]
         narrower = endo + 0.1 * (endo.mean(axis=0) - endo)
-        timed(f"LVDeformation logic: correct a border at {moment}", partial(logic.correctBorders, series, narrower))
+        edit(user, logic, f"release a border at {moment}", partial(logic.correctBorders, series, narrower))
 
 
 def angio_logic():
@@ -81,7 +90,8 @@ def angio_logic():
     timed("LVAngioModel logic: load the sweep", lambda: logic.loadSweep("sweep.dcm"))
     timed("LVAngioModel logic: analyze", logic.analyze)
     timed("LVAngioModel logic: sharp ED and ES volumes", logic.sharpVolumes)
-    timed("LVAngioModel logic: export", lambda: logic.exportResults("exported"))
+    timed("LVAngioModel logic: export", lambda: logic.exportResults("exported-angio"))
+    timed("LVAngioModel logic: reopen the exported result", lambda: logic.openResult("exported-angio", "sweep.dcm"))
 
 
 def angio_panel():

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -59,8 +60,8 @@ def deformation_steps():
     observations, clock = Observations(markers), pipeline.clock
     for method in ("remme", "posterior"):
         estimator = Estimator(pipeline.ventricle, pdm, method)
-        timed(f"`{method}`: set-up, once for each geometry", estimator.prepare)
-        timed(f"`{method}`: fit of {size}", lambda _, estimator=estimator: estimator.fit(observations, clock), 5)
+        timed(f"`{method}`: fit of {size}, with its set-up", partial(estimator.fit, observations, clock))
+        timed(f"`{method}`: the same fit again", lambda _, estimator=estimator: estimator.fit(observations, clock), 5)
 
 
 def tracking():

@@ -20,6 +20,7 @@ from LVCommon.arrays import FloatArray, IntArray, unit
 from LVCommon.kernels import farthest_first
 from LVCommon.solver.constraints import modes_along
 from LVCommon.solver.posterior import Gaussian
+from LVCommon.threads import thread_pool
 from LVDeformationLib.ventricle.mesh import Mesh
 
 COMPONENTS = ("cc", "ll", "rr", "cl", "cr", "lr")
@@ -90,21 +91,32 @@ class ElasticWall:
         loads[:3] += BULK_TO_SHEAR * swelling
         energy = stiffness + mass / TETHER_MM**2
         energy += BULK_TO_SHEAR * swelling.T @ (swelling / column_weights[:, None])
-        compliance = Gaussian.from_precision(energy.copy(), np.zeros(len(mass))).covariance()
-        response = np.empty_like(loads)
-        # A load reaches only the parameters of its own element, an eighth of all.
-        for points in _by_element(mesh, material[:half]):
-            reached = np.flatnonzero(loads[:, points].any(axis=(0, 1)))
-            response[:, points] = np.tensordot(loads[:, points][..., reached], compliance[reached], 1)
         outwards = modes_along(outward, values)
         outwards = (outwards[:half] + outwards[half:]) / 2
-        springs = outwards * column_weights[:, None] / PRESS_MM**2
-        pressed = Gaussian.from_precision(energy + outwards.T @ springs + mass / HOLD_MM**2, springs.T).mean.T
-        return cls(mesh.quadrature(3, 1)[0], column_weights, response, pressed, mass, stiffness)
+        with thread_pool() as pool:
+            pressed = pool.submit(_pressed, energy + mass / HOLD_MM**2, outwards, column_weights)
+            response = _response(energy, loads, _by_element(mesh, material[:half]))
+        return cls(mesh.quadrature(3, 1)[0], column_weights, response, pressed.result(), mass, stiffness)
 
     def under(self, **strain: float) -> FloatArray:
         """Response (n, P) to this mix of `COMPONENTS` at each point alone."""
         return reduce(iadd, (amount * self.response[COMPONENTS.index(name)] for name, amount in strain.items()))
+
+
+def _response(energy: FloatArray, loads: FloatArray, elements: list[IntArray]) -> FloatArray:
+    """The displacements (6, n, P) under `loads` (6, n, P). The `energy` (P, P) is overwritten."""
+    compliance, response = Gaussian.from_precision(energy, np.zeros(len(energy))).covariance(), np.empty_like(loads)
+    for points in elements:
+        # A load reaches only the parameters of its own element, an eighth of all.
+        reached = np.flatnonzero(loads[:, points].any(axis=(0, 1)))
+        response[:, points] = np.tensordot(loads[:, points][..., reached], compliance[reached], 1)
+    return response
+
+
+def _pressed(energy: FloatArray, outwards: FloatArray, weights: FloatArray) -> FloatArray:
+    """The displacements (n, P) when a spring presses each point along its row of `outwards` (n, P)."""
+    springs = outwards * weights[:, None] / PRESS_MM**2
+    return Gaussian.from_precision(energy + outwards.T @ springs, springs.T).mean.T
 
 
 def _by_element(mesh: Mesh, material: FloatArray) -> list[IntArray]:

@@ -10,6 +10,7 @@ from scipy.spatial.distance import cdist
 
 from LVCommon.arrays import FloatArray
 from LVCommon.kernels import gaussian_covariance
+from LVCommon.threads import thread_pool
 from LVDeformationLib.motion.posterior.elasticity import ElasticWall, scar_candidates
 from LVDeformationLib.population.pdm import ES_STEP, STEPS, Pdm, transfer
 from LVDeformationLib.ventricle.mesh import Mesh, apply_basis
@@ -91,32 +92,40 @@ class SpatialPrior:
         else:
             contraction = _free(mesh, mean[ES_STEP])
             general += [VIGOR_SD * contraction[None], _free(mesh, resized(pdm.modes[ES_STEP], pdm, ventricle))]
-        scars = scar_candidates(wall, points)
-        regional = _regional_covariance(ventricle, wall, points, scale)
-        rows = np.vstack([*general, SCAR_ROOM * scars.reshape(-1, scars.shape[2]) / np.sqrt(len(scars))])
-        total = rows.T @ rows + regional + _covariance([wall.under(rr=1)], _kernel(points, ((SWELLING_SD, 25.0),)))
-
-        root = np.linalg.cholesky(wall.mass + (scale * STRAIN_WORTH_MM) ** 2 * wall.stiffness)
-        # SciPy's generalized solver would hold the interpreter lock, and the tracker runs meanwhile.
-        whitened = blas.dtrmm(1, root.T, blas.dtrmm(1, root.T, total.T), side=1, trans_a=1, overwrite_b=1)
-        variances, vectors = np.linalg.eigh(whitened)
-        sizes, vectors = np.sqrt(variances[::-1][:MODES]), vectors[:, ::-1][:, :MODES].copy()
-        modes = solve_triangular(root, vectors * sizes, lower=True, trans="T", check_finite=False).T
-        analysis = root @ vectors / sizes
-        return cls(
-            ventricle,
-            modes=np.ascontiguousarray(apply_basis(mesh.free, modes.reshape(len(modes), -1, 3))),
-            sizes_mm=sizes,
-            regional_fraction=np.sum(analysis * (regional @ analysis), axis=0),
-            typical=_free(mesh, mean) @ analysis,
-            contraction=contraction @ analysis,
-            scars=np.tensordot(scars, analysis, 1),
-        )
+        with thread_pool() as pool:
+            remainder = pool.submit(_regional_covariance, ventricle, wall, points, scale)
+            metric = pool.submit(np.linalg.cholesky, wall.mass + (scale * STRAIN_WORTH_MM) ** 2 * wall.stiffness)
+            scars = scar_candidates(wall, points)
+            rows = np.vstack([*general, SCAR_ROOM * scars.reshape(-1, scars.shape[2]) / np.sqrt(len(scars))])
+            total = rows.T @ rows + _covariance([wall.under(rr=1)], _kernel(points, ((SWELLING_SD, 25.0),)))
+            regional, root = remainder.result(), metric.result()
+            sizes, vectors = _leading_modes(total + regional, root)
+            analysis = root @ vectors / sizes
+            fraction = pool.submit(lambda: np.sum(analysis * (regional @ analysis), axis=0))
+            scar_amplitudes = pool.submit(np.tensordot, scars, analysis, 1)
+            modes = solve_triangular(root, vectors * sizes, lower=True, trans="T", check_finite=False).T
+            return cls(
+                ventricle,
+                modes=np.ascontiguousarray(apply_basis(mesh.free, modes.reshape(len(modes), -1, 3))),
+                sizes_mm=sizes,
+                regional_fraction=fraction.result(),
+                typical=_free(mesh, mean) @ analysis,
+                contraction=contraction @ analysis,
+                scars=scar_amplitudes.result(),
+            )
 
     @cached_property
     def modes_last(self) -> FloatArray:
         """The `modes` as (size, 3, K), for `Mesh.along_normals`."""
         return np.ascontiguousarray(np.moveaxis(self.modes, 0, -1))
+
+
+def _leading_modes(covariance: FloatArray, root: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """The sizes (MODES,) and vectors (P, MODES) of ``root.T @ covariance @ root``, for a lower triangular `root`."""
+    # SciPy's generalized solver would hold the interpreter lock, and the tracker runs meanwhile.
+    whitened = blas.dtrmm(1, root.T, blas.dtrmm(1, root.T, covariance.T), side=1, trans_a=1, overwrite_b=1)
+    variances, vectors = np.linalg.eigh(whitened)
+    return np.sqrt(variances[::-1][:MODES]), vectors[:, ::-1][:, :MODES].copy()
 
 
 def resized(displacements: FloatArray, pdm: Pdm, ventricle: Ventricle) -> FloatArray:
