@@ -18,7 +18,7 @@ from LVAngioModelLib.measures.quality import check_coverage, disagreement, fit_q
 from LVAngioModelLib.mesh.outlines import DrawnBorders, check_polygons
 from LVAngioModelLib.methods import METHODS
 from LVAngioModelLib.motion.chen import REACHES_MM, iterate_chen
-from LVAngioModelLib.motion.joint import QUICK_STEPS, STEPS, fitted_silhouettes, iterate_joint
+from LVAngioModelLib.motion.joint import QUICK_STEPS, STEPS, STEPS_ON_ALL_VIEWS, fitted_silhouettes, iterate_joint
 from LVAngioModelLib.motion.views import MotionFit, PhasedViews
 from LVAngioModelLib.reconstruction.fdk import draft_volume
 from LVAngioModelLib.static.cavity import held_at
@@ -168,7 +168,7 @@ class Pipeline:
         start = self._joint_fit if quick else None
         if start is not None and not np.array_equal(start.outlines.views, views.indices):
             start = None
-        steps = STEPS if start is None else QUICK_STEPS
+        steps = QUICK_STEPS if start else STEPS_ON_ALL_VIEWS if outlines else STEPS
         fits = iterate_joint(
             static.mesh, views, DrawnBorders(outlines, LearnedBorders(self.border_views())), start, steps
         )

@@ -31,7 +31,6 @@ from LVCommon.units import MS_PER_S
 
 _LARGEST_VALUE_BYTES = 2048  # Longer values are read when they are used.
 _PIXEL_TAGS = frozenset([*range(0x00280002, 0x00280012), *range(0x00280100, 0x00280104), 0x7FE00010])
-_UNDEFINED_LENGTH = 0xFFFFFFFF  # Compressed pixels have it.
 _FREE_TEXT = ("PatientID", "PatientName", "ManufacturerModelName")  # These depend on the file's character set.
 # Classic files that were converted to an enhanced one keep what has no functional group in one for the unassigned.
 _GROUPS = (
@@ -106,15 +105,16 @@ def read_pixels(path: Path, header: pydicom.FileDataset | None = None) -> FloatA
         if header is None or "PixelData" not in header:
             raise InputError(f"{path.name} holds no image, or is truncated. Export it again.")
         dataset = pixel_header(header)  # A copy, so that the caller's does not keep the bytes.
-        stored: Any = dataset.get_item("PixelData", keep_deferred=True)
-        if stored.value is None and not header.buffer and stored.length != _UNDEFINED_LENGTH:
-            # pydicom would read bytes, which it has to copy before they can be written to.
-            values = np.fromfile(path, np.uint8, min(stored.length, path.stat().st_size), offset=stored.value_tell)
-            dataset["PixelData"] = stored._replace(value=values.data)
         syntax = dataset.file_meta.setdefault("TransferSyntaxUID", uid.ImplicitVRLittleEndian).value
         if syntax not in (*_GDCM_SYNTAXES, *_PYDICOM_SYNTAXES):
             name = syntax.name if syntax in uid.AllTransferSyntaxes else "an unknown format"
             raise InputError(f"{path.name} is compressed as {name}, which is not read. Export it uncompressed.")
+        stored: Any = dataset.get_item("PixelData", keep_deferred=True)
+        is_plain = stored.value is None and not (syntax.is_compressed or syntax.is_deflated)
+        if is_plain and header.timestamp == path.stat().st_mtime:
+            # pydicom would read bytes, which it has to copy before they can be written to.
+            values = np.fromfile(path, np.uint8, min(stored.length, path.stat().st_size), offset=stored.value_tell)
+            dataset["PixelData"] = stored._replace(value=values.data)
         color_axis = (3,) if dataset.SamplesPerPixel == 3 else ()
         if syntax in _GDCM_SYNTAXES:
             pixels = _decode_with_gdcm(dataset)
@@ -130,7 +130,9 @@ def pixel_header(header: pydicom.FileDataset) -> pydicom.FileDataset:
     """A copy with only what `read_pixels` needs, which is small enough to keep for each file of a study."""
     kept = {tag: element for tag, element in header.items() if int(tag) in _PIXEL_TAGS}
     source = header.buffer or str(header.filename)  # Only a deflated file has a buffer.
-    return pydicom.FileDataset(source, kept, None, header.file_meta, *header.original_encoding)
+    copy = pydicom.FileDataset(source, kept, None, header.file_meta, *header.original_encoding)
+    copy.timestamp = header.timestamp
+    return copy
 
 
 def stored_value(header: pydicom.Dataset, keyword: str) -> Any:

@@ -239,7 +239,7 @@ class Pipeline:
 
     @one_blas_thread()
     def first_look(self, tracked: Tracked) -> Result:
-        """Return at once about what `analyze` will, after an edit of markers or borders.
+        """Return a quick estimate of what `analyze` will give, after an edit of markers or borders.
 
         Intervals are missing. If the edit has changed the ED mesh, the totals are only those of the borders alone.
         """

@@ -13,7 +13,7 @@ import pytest
 from LVAngioModelLib.cli.main import main as lvangio
 from LVCommon.errors import InputError
 from LVCommon.files.arrays import read_arrays, write_arrays
-from LVCommon.files.dicom import read_header, read_pixels
+from LVCommon.files.dicom import pixel_header, read_header, read_pixels
 from LVCommon.files.folders import CONTENTS_NAME, new_result_folder
 from LVCommon.files.images import read_image, read_volume
 from LVCommon.files.inputs import recorded_inputs
@@ -199,6 +199,18 @@ def test_a_volume_that_does_not_fit_on_the_disk_leaves_nothing(tmp_path, small_d
     with small_disk(), pytest.raises(OSError, match="room"):
         write_volume(tmp_path / name, volume)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_file_that_changes_between_its_header_and_its_pixels_is_refused(tmp_path):
+    dataset, path = pydicom.dcmread(pydicom.data.get_testdata_file("MR_small.dcm", download=False)), tmp_path / "a.dcm"
+    dataset.save_as(path)
+    os.utime(path, (0, 0))
+    header = pixel_header(read_header(path))
+    assert np.array_equal(read_pixels(path, header)[0], dataset.pixel_array)
+    dataset.PatientName = "A longer name than it had before"
+    dataset.save_as(path)
+    with pytest.raises(InputError, match="damaged"):
+        read_pixels(path, header)
 
 
 def test_lossless_jpeg_gives_the_stored_values(tmp_path):

@@ -131,3 +131,27 @@ def test_an_analysis_that_fails_says_why_and_keeps_the_edit_but_no_old_numbers(u
     assert "No wall can follow" in user.read_message()
     assert logic.result() is None
     assert np.size(logic.state["corrections"][0][-1])
+
+
+def test_cancelling_the_analysis_of_a_scene_saved_too_early_asks_only_once(user, logic, gate, tmp_path):
+    narrow(logic, wait=False)
+    core().save_scene(tmp_path / "early.mrb")
+    core().close_scene()
+    user.wait()
+    with user.cancelling():
+        core().open_scene(tmp_path / "early.mrb")
+        for _ in range(3):
+            user.wait()
+    assert not logic.state["updating"]
+    assert logic.result() is None
+    assert logic.state["corrections"]
+
+
+def test_a_cancelled_change_of_settings_keeps_the_update_under_way(user, logic, gate):
+    narrow(logic, wait=False)
+    update = logic.session.update
+    with user.cancelling():
+        user.choose("Prior", "None")
+    assert logic.session.update is update
+    gate.set()
+    assert total(logic.result(), "esv_ml") == pytest.approx(total(update.first_look, "esv_ml"))

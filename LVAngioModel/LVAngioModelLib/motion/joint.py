@@ -50,7 +50,8 @@ STEPS = (Step(14, 14, 9), Step(10, 60, 9), Step(7, views_per_beat=13), Step(5, v
 """From stiff and far-reaching to supple and near, so that a false border cannot capture the wall early."""
 
 QUICK_STEPS = (Step(7), Step(4))
-"""Both read every view, since any may have a drawn outline."""
+STEPS_ON_ALL_VIEWS = tuple(replace(step, views_per_beat=np.inf) for step in STEPS)
+"""These two suit a sweep with drawn outlines, which may lie on any view."""
 
 
 def iterate_joint(

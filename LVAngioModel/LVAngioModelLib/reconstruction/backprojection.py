@@ -18,7 +18,8 @@ from LVCommon.arrays import BoolArray, FloatArray, IntArray
 from LVCommon.progress import Progress
 from LVCommon.threads import thread_pool
 
-VIEWS_PER_BATCH = 12
+MAX_VIEWS_PER_BATCH = 12
+BATCH_BYTES = 150e6
 VIEWS_PER_TABLE = 2
 BLOCK = 64
 """Columns of voxels are summed in squares of this side."""
@@ -45,13 +46,14 @@ class ViewSum(Protocol):
 def back_project(views: FilteredViews, sums: Sequence[ViewSum], progress: Progress) -> None:
     """Filter each view once, and add it to all `sums`."""
     every = range(len(views.matrices))
+    size = int(np.clip(BATCH_BYTES // (4 * np.prod(views.shape)), VIEWS_PER_TABLE, MAX_VIEWS_PER_BATCH))
     # One batch is filtered while the last jobs of the other end. New memory for each would cost more than the filter.
-    spaces = cycle(np.empty((2, VIEWS_PER_BATCH, *views.shape), np.float32))
+    spaces = cycle(np.empty((2, size, *views.shape), np.float32))
     with thread_pool() as pool:
         filtering = pool.map(views.image, every, next(spaces))
-        for first in every[::VIEWS_PER_BATCH]:
+        for first in every[::size]:
             progress(first / len(every), "Reconstructing")
-            batch, images = every[first:][:VIEWS_PER_BATCH], list(filtering)
+            batch, images = every[first:][:size], list(filtering)
             adding = [pool.submit(job) for each in sums for job in each.additions(batch, images)]
             filtering = pool.map(views.image, every[batch.stop :], next(spaces))
             for job in adding:

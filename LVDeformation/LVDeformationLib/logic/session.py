@@ -61,7 +61,10 @@ class Update:
 
 
 class Session:
-    """Computes first and changes the scene last, so that an error or Cancel leaves it as it was."""
+    """Computes first and changes the scene last, so that an error or Cancel leaves it as it was.
+
+    An edit whose analysis is left to the background stays if that fails, and the older result is removed.
+    """
 
     def __init__(self, state: State) -> None:
         self.state, self.outputs = state, Outputs(state)
@@ -79,6 +82,7 @@ class Session:
         self.outputs.remove(*OUTPUT_ROLES)
         self.outputs.remove("echo", "beat", "colors", "geometry file", "pdm", "segmenter", FITTED_POINTS)
         self.state.clear()
+        self._drop_update()
 
     def result(self) -> Result | None:
         """The result in the scene. Until `finish_update`, it is that from before an edit."""
@@ -128,12 +132,14 @@ class Session:
         if self._built and inputs.same_as(self._built[0]):
             return self._built
         uncorrected = self._inputs(geometry, clocked, corrected=False)
-        if self._built and uncorrected.same_as(self._built_uncorrected):
-            pipeline = self._built[1].corrected(self.borders.corrections(self._built[1].given_study))
+        # One that is not showing may be from a scene that has been closed.
+        earlier = self._built[1] if self._built and self._built[0].same_as(self._shown_inputs()) else None
+        if earlier and uncorrected.same_as(self._built_uncorrected):
+            pipeline = earlier.corrected(self.borders.corrections(earlier.given_study))
         else:
             pipeline = self._pipeline(geometry, clocked, progress)
-            if self._built:
-                pipeline.inherit(self._built[1])
+            if earlier:
+                pipeline.inherit(earlier)
         self._built, self._built_uncorrected = (inputs, pipeline), uncorrected
         return self._built
 
@@ -235,7 +241,6 @@ class Session:
             tracked = self.store.tracked() if tracks_hold else Tracked()
             if not wait and tracks_hold:
                 return self._start_update(inputs, pipeline, tracked.with_markers(markers), has_new_markers)
-        self._drop_update()
         result = pipeline.analyze(tracked.with_markers(markers), part(progress, 0, 0.95))
         progress(0.95, "Showing the result")
         self._show(inputs, pipeline, markers, result)
@@ -244,8 +249,8 @@ class Session:
         return result
 
     def _start_update(self, inputs: Inputs, pipeline: Pipeline, tracked: Tracked, has_new_markers: bool) -> Result:
-        self._drop_update()
         first_look = pipeline.first_look(tracked)
+        self._drop_update()
         self._show_fit(inputs, pipeline)
         if has_new_markers:
             self.show_markers(pipeline, tracked.observations.markers, first_look.motion.outliers)
@@ -261,26 +266,25 @@ class Session:
 
     @property
     def update(self) -> Update | None:
-        """The update that the scene's result waits for, if this session is computing it."""
-        return self._update if self._update and self._update.name == self.state["updating"] else None
+        """The update that the scene's result waits for, if this session is computing it. Any other is cancelled."""
+        if self._update and self._update.name != self.state["updating"]:
+            self._drop_update()
+        return self._update
 
     def finish_update(self, progress: Progress = silent) -> None:
         """Replace a result that predates an edit. An update that another session began is computed again here."""
         if self.state["updating"]:
             self.follow_inputs()
-        update = self.update
-        if update is None:
-            self._drop_update()
-            if self.state["updating"]:
-                self.analyze(progress)
-            return
         try:
-            result = update.analysis.result()
+            if update := self.update:
+                self._show(update.inputs, update.pipeline, self.store.markers(), update.analysis.result())
+            elif self.state["updating"]:
+                self.analyze(progress)
         except Exception:
             self._remove_result()
             raise
-        self._update = None
-        self._show(update.inputs, update.pipeline, self.store.markers(), result)
+        finally:
+            self._drop_update()
 
     def keep_tracked(
         self, pipeline: Pipeline, tracked: Tracked, labels: list[str], series: list[str], method: str

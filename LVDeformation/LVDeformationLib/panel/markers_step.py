@@ -169,7 +169,7 @@ class MarkersStep:
         self._edit(self.logic.deleteMarkers, self.state["current_marker"])
 
     def _edit(self, change: Callable[..., object], *arguments: Any) -> None:
-        """After an error, the markers and the model spring back."""
+        """If the edit is refused, the markers and the model spring back."""
         try:
             with slicer.util.WaitCursor():
                 change(*arguments, wait=False)
@@ -293,7 +293,7 @@ class BorderEditor:
         self._update(partial(self.logic.correctBorders, series, **points))
 
     def _update(self, change: Any) -> None:
-        """After an error, the curves spring back."""
+        """If the edit is refused, the curves spring back."""
         self._shown = None
         with slicer.util.WaitCursor():
             change(wait=False)

@@ -31,7 +31,7 @@ class UpdateWatcher:
             self.panel.act(self.session.finish_update)
 
     def _watch(self) -> None:
-        if self.session.state["updating"]:
+        if self.session.update or self.session.state["updating"]:
             self._timer.start()
 
     def _poll(self) -> None:
