@@ -7,9 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from LVAngioModelLib import InputError, Pipeline, read_sweep
-from LVAngioModelLib.simulation.chest import cluttered, procedural_chest
 from LVAngioModelLib.simulation.heart import with_ef, with_late_wall, with_scar
-from LVAngioModelLib.simulation.patients import CONDITIONS, imaged_patient
+from LVAngioModelLib.simulation.patients import CONDITIONS, imaged_patient, varied_chest
 from LVAngioModelLib.sweep.intensity import Encoding
 from LVAngioModelLib.sweep.offset import correct_offset
 from LVAngioModelLib.sweep.recording import develop
@@ -19,7 +18,7 @@ from Testing.validation.markdown import heading, row
 
 NAMES = (*CONDITIONS, "offset", "poor mixing")
 CALIBRATION = range(1000, 1048)
-TEST = range(3000, 3040)
+TEST = range(4040, 4080)
 KEYS = ("ef_percent", "edv_ml", "esv_ml")
 GOOD_EF_POINTS = 5
 GOOD_EDV_PERCENT = 8
@@ -45,7 +44,7 @@ def hard_patient(data, number):
     def chest(ventricle):
         if number in TEST:
             return chest_round(data, ventricle)
-        return cluttered(random, procedural_chest(random, ventricle), ventricle)
+        return varied_chest(random, ventricle)
 
     return conditions, imaged_patient(random, heart, chest, conditions)
 

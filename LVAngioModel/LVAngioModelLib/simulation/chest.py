@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.ndimage import gaussian_filter
+from scipy.ndimage import gaussian_filter, zoom
 
 from LVAngioModelLib.mesh.ventricle import AORTIC, MITRAL, BeatingMesh, VentricleMesh
 from LVAngioModelLib.simulation.heart import relaxed_mesh
@@ -14,6 +14,8 @@ from LVCommon.volume import Volume
 LUNG, FAT, MUSCLE = 0.18, 0.91, 1.045
 """Attenuation relative to water."""
 WALL_MM = 9.0
+MAX_OUTLINE_MM = 36.0
+"""From the relaxed cavity to the lung."""
 VOXEL_MM = 2.0
 HALF_EXTENT_MM = np.array([200.0, 160.0, 150.0])
 
@@ -110,6 +112,25 @@ def cluttered(random: np.random.Generator, chest: Chest, ventricle: BeatingMesh)
         box = tuple(map(slice, low[::-1].clip(0).astype(int), high[::-1].clip(0).astype(int)))
         _paint(voxels[box], grid.ellipsoid(center, semi_axes)[box], value)
     return replace(chest, density=_with_myocardium(Volume(voxels, grid.index_to_lps), ventricle))
+
+
+def with_wider_heart(random: np.random.Generator, chest: Chest, ventricle: BeatingMesh) -> Chest:
+    """Push the lung away by an uneven layer of muscle and then fat, so that the heart's outline hides the cavity's."""
+    mesh, voxels = relaxed_mesh(ventricle), chest.density.voxels.copy()
+    box, outside_mm = signed_distances(mesh.vertices, mesh.faces, chest.density, MAX_OUTLINE_MM + 2 * VOXEL_MM)
+
+    def layer_mm(mean_mm: float, sd_mm: float) -> FloatArray:
+        coarse = gaussian_filter(random.standard_normal([-(-size // 4) for size in outside_mm.shape]), 2.5, mode="wrap")
+        field = zoom(coarse / coarse.std(), np.divide(outside_mm.shape, coarse.shape), order=1)
+        return np.maximum(mean_mm + sd_mm * field, 0)
+
+    muscle_mm = WALL_MM + layer_mm(random.uniform(-2, 9), random.uniform(1, 7))
+    fat_mm = muscle_mm + layer_mm(random.uniform(-3, 9), random.uniform(1, 7))
+    heart = np.zeros_like(voxels[box])
+    for depth_mm, value in ((fat_mm, FAT), (muscle_mm, MUSCLE)):
+        _paint(heart, outside_mm - np.minimum(depth_mm, MAX_OUTLINE_MM), value)
+    np.maximum(voxels[box], heart, out=voxels[box])
+    return replace(chest, density=Volume(voxels, chest.density.index_to_lps))
 
 
 def water_phantom(random: np.random.Generator) -> Chest:

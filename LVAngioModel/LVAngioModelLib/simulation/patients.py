@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
@@ -9,7 +10,7 @@ from scipy.ndimage import gaussian_filter1d
 from LVAngioModelLib.mesh.outlines import Silhouettes
 from LVAngioModelLib.mesh.ventricle import BeatingMesh
 from LVAngioModelLib.motion.views import drifted
-from LVAngioModelLib.simulation.chest import Chest, cluttered, procedural_chest, water_phantom
+from LVAngioModelLib.simulation.chest import Chest, cluttered, procedural_chest, water_phantom, with_wider_heart
 from LVAngioModelLib.simulation.heart import (
     ellipsoid_phantom,
     procedural_ventricle,
@@ -114,10 +115,16 @@ def training_patient(seed: int) -> Patient:
     return imaged_patient(
         random,
         moved_by(heart, random.uniform(-30, 30, 3)),
-        lambda placed: cluttered(random, procedural_chest(random, placed), placed),
+        partial(varied_chest, random),
         conditions,
         evenly_filled=random.random() < 0.2 and not {"aneurysm", "poor mixing"} & {*conditions},
     )
+
+
+def varied_chest(random: np.random.Generator, ventricle: BeatingMesh) -> Chest:
+    """A procedural chest with clutter, and mostly with a heart that is wider than the ventricle's wall."""
+    chest = cluttered(random, procedural_chest(random, ventricle), ventricle)
+    return with_wider_heart(random, chest, ventricle) if random.random() < 0.85 else chest
 
 
 def imaged_patient(

@@ -19,7 +19,7 @@ VOXEL_MM = 3.0
 SHIPPED_WEIGHTS = resources.files("LVAngioModelLib") / "files" / "shipped" / "static_network.npz"
 NECK_VOXELS = 3
 SWELLING = 0.65
-"""A power of the probability. At even odds the cavities of the calibration patients come out 7% too small."""
+"""A power of the probability, which takes in what is unsure. The fit recovers better from too large a start."""
 BASE_WIDTH_MM = 60.0
 """The mitral valve lies this near to the middle of the aortic one."""
 POINT_TOLERANCE_MM = 8.0

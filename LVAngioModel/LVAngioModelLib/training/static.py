@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.ndimage import distance_transform_edt, gaussian_filter, uniform_filter
+from scipy.ndimage import gaussian_filter
 from scipy.spatial.transform import Rotation
 
 from LVAngioModelLib.mesh.ventricle import AORTIC, MITRAL
 from LVAngioModelLib.static.labels import VOXEL_MM, standardized
 from LVAngioModelLib.sweep.raster import signed_distances
 from LVAngioModelLib.training.examples import Example
-from LVCommon.arrays import BoolArray, FloatArray
+from LVCommon.arrays import FloatArray
 from LVCommon.network import Network
 from LVCommon.progress import Progress, silent
 from LVCommon.sampling import interpolate
@@ -18,7 +18,7 @@ from LVCommon.sampling import interpolate
 CHANNELS = (16, 32, 48, 64)
 CROP = 48
 BATCH = 3
-STEPS = 8000
+STEPS = 12_000
 BEYOND_VALVE_MM = 16.0
 
 
@@ -65,8 +65,6 @@ def _crop(volume: tuple[FloatArray, FloatArray], random: np.random.Generator) ->
     crop = interpolate(layers, indices)
     crop *= np.all([(index > -1) & (index < size) for index, size in zip(indices, layers.shape[1:], strict=True)], 0)
     image = crop[0]
-    if random.random() < 0.6:
-        _thicken_wall(image, crop[1] > 0.5, random)
     if random.random() < 0.08:
         # A scanner's own volume may be gated, and so show a sharp, evenly filled cavity.
         image *= random.uniform(0.1, 0.7)
@@ -77,16 +75,3 @@ def _crop(volume: tuple[FloatArray, FloatArray], random: np.random.Generator) ->
     image += max(random.normal(0, 0.1), 0) * random.standard_normal(image.shape, np.float32)
     crop[0] = image * random.lognormal(0, 0.2) + random.normal(0, 0.25)
     return crop
-
-
-def _thicken_wall(image: FloatArray, is_cavity: BoolArray, random: np.random.Generator) -> None:
-    """Push the lung away. Our chests all have it 9 mm from the cavity, which would give the cavity's size away."""
-    if not is_cavity[::2, ::2, ::2].any():
-        return
-    outside_mm = distance_transform_edt(~is_cavity[::2, ::2, ::2], 2 * VOXEL_MM).astype(np.float32)
-    outside_mm = uniform_filter(outside_mm.repeat(2, 0).repeat(2, 1).repeat(2, 2), 3)
-    shell = image[(outside_mm > 6) & (outside_mm < 12)]
-    muscle = np.quantile(shell, 0.6) if shell.size else 0.0
-    slope = np.tensordot(random.normal(0, 0.4, 3).astype(np.float32), np.indices(image.shape, np.float32) - CROP / 2, 1)
-    within = np.clip((random.uniform(14, 45) + slope - outside_mm) / 4, 0, 1) * np.clip(outside_mm / 5 - 0.4, 0, 1)
-    image += within * random.uniform(0.8, 1) * np.maximum(muscle - image, 0)
