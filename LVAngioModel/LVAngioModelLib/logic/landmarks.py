@@ -61,7 +61,7 @@ class LandmarkNodes:
                 # Sliding or turning a plane within itself changes nothing.
                 display.SetTranslationHandleComponentVisibility(False, False, True, True)
                 display.SetRotationHandleComponentVisibility(True, True, False, False)
-                display.SetInteractionHandleScale(1.3)
+                display.SetInteractionHandleScale(0.8)  # A wider ring would cover the other valve's center.
                 display.SetPropertiesLabelVisibility(False)
             self._state[f"found_{name}_plane"] = [center, normal]
         return [self._state.node(f"{ROLE}/{name}") for name in VALVES]

@@ -59,7 +59,7 @@ def iterate_joint(
     views: PhasedViews,
     find_borders: BorderFinder,
     start: MotionFit | None = None,
-    steps: Sequence[Step] = STEPS,
+    steps: Sequence[Step] = STEPS_ON_ALL_VIEWS,
 ) -> Iterator[MotionFit]:
     """Yield the fit after each step; the last has draws. `start` is an earlier fit of these views, to go on from."""
     modes, drifts = spatial_modes(static, MODE_COUNTS[0]), drift_terms(views)

@@ -99,7 +99,9 @@ def guided(user):
     user.screenshot("check-valve-planes")
     mitral, edv_ml = logic.state.node("landmarks/mitral"), logic.analysis.heart.volumes_ml.max()
     start = np.array(mitral.GetOriginWorld())
-    view = min(("Red", "Green", "Yellow"), key=lambda name: abs(slice_normal(name) @ mitral.GetNormalWorld()))
+    to_aortic = np.array(logic.state.node("landmarks/aortic").GetOriginWorld()) - start
+    # The long-axis view in which the two valves' handles lie farthest apart.
+    view = min(("Green", "Yellow"), key=lambda name: abs(slice_normal(name) @ to_aortic))
     slicer.mrmlScene.GetNodeByID(f"vtkMRMLSliceNode{view}").JumpSlice(*start)
     user.drag_in(view, start, start - 8 * np.array(mitral.GetNormalWorld()))
     assert "Press Refit" in user.text()

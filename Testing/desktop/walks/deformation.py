@@ -1,8 +1,10 @@
 """The LVDeformation tutorial, on generated data."""
 
+import time
 from dataclasses import replace
 
 import numpy as np
+import qt
 import slicer
 
 from LVCommon.frames import flip_lps_ras
@@ -17,6 +19,17 @@ from Testing.gui.deformation_scenes import HEART, TRUTH, on_wall, total
 from Testing.phantoms import speckle
 from Testing.phantoms.cine_dicom import enhanced_dataset, write_cine_dicom, write_datasets
 from Testing.phantoms.tagged import tagged_phantom
+
+
+def wait_for_intervals(user, logic):
+    """In Qt's own loop, which holds the interpreter lock while it idles, as it does for a user who does nothing."""
+    loop, start = qt.QEventLoop(), time.monotonic()
+    while logic.state["updating"]:
+        assert time.monotonic() - start < 30, "The analysis in the background does not end"
+        qt.QTimer.singleShot(200, loop.quit)
+        loop.exec_()
+    user.wait()
+    assert user.sees("95% interval")
 
 
 def analyze(user, logic, button="Track and analyze"):
@@ -42,6 +55,7 @@ def sample(user):
     start, red = scenes.marker_position(logic, label), slicer.app.layoutManager().sliceWidget("Red").mrmlSliceNode()
     end = start + 3 * slicer.util.arrayFromVTKMatrix(red.GetSliceToRAS())[:3, 0]
     user.drag_in("Red", start, end)
+    wait_for_intervals(user, logic)
     assert np.linalg.norm(scenes.marker_position(logic, label) - end) < 0.7
     user.screenshot("deformation-markers")
 
@@ -71,6 +85,8 @@ def unaided_and_corrected(user):
     endo = logic.borders(series)["endo"]
     target = endo[0] + 0.3 * (endo[0] - endo.mean(axis=0))
     user.drag_in("Red", endo[0], target)
+    user.screenshot("check-first-numbers")
+    wait_for_intervals(user, logic)
     assert np.linalg.norm(logic.borders(series)["endo"] - target, axis=1).min() < 1
     assert total(logic.result(), "esv_ml") > before
     user.reach("Correct borders")
