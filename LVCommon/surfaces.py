@@ -16,7 +16,7 @@ CANDIDATE_FACES = 16
 def enclosed_volume_ml(vertices: FloatArray, faces: IntArray) -> FloatArray:
     """Volume inside a closed surface; negative if its faces point inwards. `vertices` may be (..., V, 3)."""
     first, second, third = _corners(vertices, faces)
-    return np.asarray(dot_first(first, cross_first(second, third)).sum(axis=-1) / (6 * MM3_PER_ML))[()]
+    return dot_first(first, cross_first(second, third)).sum(axis=-1) / (6 * MM3_PER_ML)
 
 
 def face_area_vectors(vertices: FloatArray, faces: IntArray) -> FloatArray:

@@ -7,18 +7,16 @@ import re
 import shutil
 import subprocess
 import sys
-from collections import defaultdict
 from collections.abc import Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from decimal import Decimal
 from pathlib import Path
-from queue import LifoQueue
 from typing import Any
 
 from LVCommon import __version__
 from LVCommon.cli.manifest import COHORT_NAME, PAGE_NAME, Study
-from LVCommon.cli.worker import Worker
+from LVCommon.cli.worker import Worker, Workers
 from LVCommon.errors import InputError, message_of, without_quoted
 from LVCommon.files.folders import (
     RESULTS_NAME,
@@ -46,7 +44,7 @@ OUTDATED_CORRECTION = (
 )
 
 Task = tuple[str, Study, Path]
-_idle_on_cluster = defaultdict[str, list[Worker]](list)
+_cluster_workers: dict[str, Workers] = {}
 
 
 def run_cohort(
@@ -166,17 +164,11 @@ def _crashed(study: Study, cause: str, detail: str) -> Outcome:
 def _on_cores(module: str, tasks: list[Task], jobs: int | None) -> Generator[tuple[int, Outcome]]:
     cores = os.cpu_count() or 1
     count = min(jobs or cores, len(tasks))
-    workers = [Worker(module, {CORES_VARIABLE: str(-(-cores // count))}) for _ in range(count)]
-    idle = LifoQueue[Worker]()
-    for worker in workers:
-        idle.put(worker)
+    workers = Workers(module, {CORES_VARIABLE: str(-(-cores // count))})
 
     def run(task: Task) -> Outcome:
-        worker = idle.get()
-        try:
+        with workers.lend() as worker:
             return run_study(*task, worker)
-        finally:
-            idle.put(worker)
 
     pool = ThreadPoolExecutor(count)
     try:
@@ -184,8 +176,7 @@ def _on_cores(module: str, tasks: list[Task], jobs: int | None) -> Generator[tup
         yield from ((index_of[future], future.result()) for future in as_completed(index_of))
     finally:
         pool.shutdown(cancel_futures=True)
-        for worker in workers:
-            worker.close()
+        workers.close()
 
 
 def _on_cluster(tasks: list[Task], scheduler: str) -> Generator[tuple[int, Outcome]]:
@@ -207,22 +198,13 @@ def _on_cluster(tasks: list[Task], scheduler: str) -> Generator[tuple[int, Outco
 
 def _run_on_cluster(module: str, study: Study, folder: Path) -> Outcome:
     """In a Dask worker, whose tasks share the processes that it has started."""
-    idle = _idle_on_cluster[module]
-    try:
-        worker = idle.pop()
-    except IndexError:
-        worker = Worker(module)
-    try:
+    with _cluster_workers.setdefault(module, Workers(module)).lend() as worker:
         return run_study(module, study, folder, worker)
-    finally:
-        idle.append(worker)
 
 
 def _close_cluster_workers() -> None:
-    for idle in list(_idle_on_cluster.values()):
-        with suppress(IndexError):  # Another cohort's task may take the last one meanwhile.
-            while True:
-                idle.pop().close()
+    for workers in list(_cluster_workers.values()):
+        workers.close()
 
 
 def _analyze(worker: Worker, study: Study, result: Path, opened: set[Path]) -> None:

@@ -4,8 +4,8 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
@@ -68,6 +68,31 @@ class Worker:
         last_words = self._printed.read().decode(errors="replace")
         self.close()
         raise subprocess.CalledProcessError(status, process.args, stderr=last_words)
+
+
+class Workers:
+    """Lends each thread a `Worker` of its own, and starts another only if none is idle."""
+
+    def __init__(self, module: str, environment: Mapping[str, str] | None = None) -> None:
+        self._module, self._environment, self._idle = module, environment, list[Worker]()
+
+    @contextmanager
+    def lend(self) -> Iterator[Worker]:
+        """Give the one that was used last."""
+        try:
+            worker = self._idle.pop()
+        except IndexError:
+            worker = Worker(self._module, self._environment)
+        try:
+            yield worker
+        finally:
+            self._idle.append(worker)
+
+    def close(self) -> None:
+        """End those that are idle."""
+        with suppress(IndexError):  # Another thread may take the last one meanwhile.
+            while True:
+                self._idle.pop().close()
 
 
 def json_line(value: object) -> bytes:

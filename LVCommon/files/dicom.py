@@ -111,9 +111,9 @@ def read_pixels(path: Path, header: pydicom.FileDataset | None = None) -> FloatA
             raise InputError(f"{path.name} is compressed as {name}, which is not read. Export it uncompressed.")
         stored: Any = dataset.get_item("PixelData", keep_deferred=True)
         is_plain = stored.value is None and not (syntax.is_compressed or syntax.is_deflated)
-        if is_plain and header.timestamp == path.stat().st_mtime:
+        if is_plain and header.timestamp == (status := path.stat()).st_mtime:
             # pydicom would read bytes, which it has to copy before they can be written to.
-            values = np.fromfile(path, np.uint8, min(stored.length, path.stat().st_size), offset=stored.value_tell)
+            values = np.fromfile(path, np.uint8, min(stored.length, status.st_size), offset=stored.value_tell)
             dataset["PixelData"] = stored._replace(value=values.data)
         color_axis = (3,) if dataset.SamplesPerPixel == 3 else ()
         if syntax in _GDCM_SYNTAXES:

@@ -16,6 +16,7 @@ from scipy.sparse import csr_array
 from LVAngioModelLib.reconstruction.filtering import FilteredViews
 from LVCommon.arrays import BoolArray, FloatArray, IntArray
 from LVCommon.progress import Progress
+from LVCommon.sampling import INSIDE
 from LVCommon.threads import thread_pool
 
 MAX_VIEWS_PER_BATCH = 12
@@ -27,8 +28,6 @@ TILE = 4
 """Within a block they are ordered in squares of this side, whose members read the same rows of a table."""
 VECTOR = 4
 """Columns are padded to a multiple of this many voxels, which SciPy adds at a time."""
-INSIDE = 1.001
-"""A place stays this far short of an axis's length, so that it has both its neighbors."""
 
 Job = Callable[[], None]
 
@@ -144,9 +143,9 @@ class ColumnSums:
         places = self._across[batch] @ np.vstack([block, np.ones(block.shape[1])]).astype(np.float32)
         nearness = 1 / places[:, 1]
         farthest, nearest = self._nearness[batch].T[..., None].astype(np.float32)
-        places[:, 0] = (places[:, 0] * nearness).clip(0, self._shape[0] - INSIDE)
+        places[:, 0] = (places[:, 0] * nearness).clip(0, self._shape[0] - 1 - INSIDE)
         places[:, 1] = ((nearness - farthest) * ((self._levels - 1) / (nearest - farthest))).clip(
-            0, self._levels - INSIDE
+            0, self._levels - 1 - INSIDE
         )
         whole = np.floor(places)
         across, deeper = (places - whole).swapaxes(0, 1)

@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 from LVAngioModelLib.beats.beats import Beats, check_phase
 from LVAngioModelLib.mesh.ventricle import BeatingMesh, VentricleMesh, interpolation_weights
 from LVAngioModelLib.motion.chen import thin_plate_spline
-from LVAngioModelLib.reconstruction.backprojection import INSIDE, Job
+from LVAngioModelLib.reconstruction.backprojection import Job
 from LVAngioModelLib.reconstruction.fdk import reconstruct
 from LVAngioModelLib.reconstruction.filtering import FilteredViews
 from LVAngioModelLib.reconstruction.grid import Grid
@@ -18,6 +18,7 @@ from LVAngioModelLib.sweep.projection import homogeneous
 from LVAngioModelLib.sweep.sweep import Sweep
 from LVCommon.arrays import BoolArray, FloatArray, IntArray, apply_affine
 from LVCommon.progress import Progress, silent
+from LVCommon.sampling import INSIDE
 from LVCommon.surfaces import vertex_normals
 from LVCommon.volume import Volume
 
@@ -75,7 +76,7 @@ class MovingSums:
         for image, own in zip(images, at_corners, strict=True):
             columns, rows, weights = own @ self._trilinear
             if not is_inside:
-                columns, rows = columns.clip(0, width - INSIDE), rows.clip(0, height - 1)
+                columns, rows = columns.clip(0, width - 1 - INSIDE), rows.clip(0, height - 1)
             whole = np.floor(columns)
             columns -= whole
             pixels = whole.astype(np.int32)

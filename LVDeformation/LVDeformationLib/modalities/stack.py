@@ -74,17 +74,12 @@ class StackBorders(BorderSource):
             es_ms = float(time_ms[outlined.es_frame])
         self.clock = Clock(rr_ms, ed_ms, es_ms)
         loose = outlined.loose.get(outlined.ed_frame, Moment())
-        self._at_ed: tuple[object, ...] = (
-            outlined.ed_borders(),
-            outlined.stack_base(),
-            loose,
-            contours.slabs_mm,
-            self.clock,
-        )
+        borders, stack_base = outlined.ed_borders(), outlined.stack_base()
+        self._at_ed: tuple[object, ...] = borders, stack_base, loose, contours.slabs_mm, self.clock
         if isinstance(earlier, StackBorders) and all(map(exactly_equal, self._at_ed, earlier._at_ed)):
             self._fitted: tuple[Moment, VentricleFit] = earlier._fitted
         else:
-            self._fitted = self._fit(plain)
+            self._fitted = self._fit(plain, borders, stack_base, loose)
         ed_borders, fit = self._fitted
         clicks = (points[:0] if is_dense(points) else points for points in (loose.endo, loose.epi))
         fit = replace(fit, ventricle=through_guide_points(fit.ventricle, *clicks))
@@ -191,21 +186,21 @@ class StackBorders(BorderSource):
             return measures
         return with_visible_thickening(measures, self.outlined.contours, motion)
 
-    def _fit(self, plain: CineStudy) -> tuple[Moment, VentricleFit]:
-        outlined = self.outlined
-        borders = outlined.ed_borders()
-        if is_dense(outlined.loose.get(outlined.ed_frame, Moment()).endo):
+    def _fit(
+        self, plain: CineStudy, borders: Moment, stack_base: FloatArray, loose: Moment
+    ) -> tuple[Moment, VentricleFit]:
+        if is_dense(loose.endo):
             return borders, fit_ventricle(borders)
         if len(borders.base):
             fit, base_sd_mm = fit_ventricle(borders), MARKED_BASE_SD_MM
         else:
             base_sd_mm = OUTLINED_BASE_SD_MM
-            fit = fit_ventricle(replace(borders, base=outlined.stack_base()), base_sd_mm=base_sd_mm)
-        slab_mm = float(np.median(outlined.contours.slabs_mm))
+            fit = fit_ventricle(replace(borders, base=stack_base), base_sd_mm=base_sd_mm)
+        slab_mm = float(np.median(self.outlined.contours.slabs_mm))
         found = long_axis_landmarks(plain, fit.ventricle, self.clock, slab_mm)
         missing = {kind: points for kind, points in found.items() if not len(getattr(borders, kind))}
         if not missing:
             return borders, fit
         borders = replace(borders, **missing)  # type: ignore[arg-type]
-        base = borders.base if len(borders.base) else outlined.stack_base()
+        base = borders.base if len(borders.base) else stack_base
         return borders, fit_ventricle(replace(borders, base=base), base_sd_mm=base_sd_mm)

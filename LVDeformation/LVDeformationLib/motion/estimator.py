@@ -41,7 +41,6 @@ class Estimator:
         check_method(method)
         self.ventricle, self.pdm, self.method = ventricle, pdm, method
         self._last: FinishedFit | None = None
-        self._inherited: FinishedFit | None = None
 
     def fit(self, observations: Observations, clock: Clock, progress: Progress = silent, quick: bool = False) -> Motion:
         """The motion that best explains `observations`. A `quick` fit is coarser and has no samples."""
@@ -49,7 +48,7 @@ class Estimator:
             fit = PosteriorFit(self._wall, observations, clock)
             solution = fit.run(QUICK_ROUNDS if quick else ROUNDS, progress)
             motion = self._with_warnings(fit.result(solution, not quick), observations)
-            self._last, self._inherited = FinishedFit(fit, solution, observations, clock, motion), None
+            self._last = FinishedFit(fit, solution, observations, clock, motion)
             return motion
         if self.method == "remme" and len(observations.tags):
             motion = reconstruct_from_tags(self.ventricle, observations, clock)
@@ -65,13 +64,13 @@ class Estimator:
     def refit(self, observations: Observations, clock: Clock) -> Motion:
         """Follow an edit at once, and without samples. A `fit` must follow, since timing and noise are kept here.
 
-        A few changed markers are exchanged in the last `fit`. Other changes take one more round from it, or from the
-        one that was inherited. With another clock this is a quick fit.
+        A few changed markers are exchanged in the last `fit`, which may be inherited. Other changes take one more
+        round from it. With another clock this is a quick fit.
         """
-        last = self._last or self._inherited
+        last = self._last
         if last is None or last.clock != clock:
             return self.fit(observations, clock, quick=True)
-        if not exactly_equal(last.motion.ventricle, self._refined):
+        if self._is_of_other_ed(last):
             return _from_other_ed(last.motion, self._refined)
         if updated := last.updated(observations):
             return updated
@@ -81,8 +80,10 @@ class Estimator:
     @property
     def awaits_first_fit(self) -> bool:
         """Whether `refit` has only the fit of another ED shape. Its motion is then only a sketch."""
-        inherited = self._inherited
-        return inherited is not None and not exactly_equal(inherited.motion.ventricle, self._refined)
+        return self._last is not None and self._is_of_other_ed(self._last)
+
+    def _is_of_other_ed(self, fit: FinishedFit) -> bool:
+        return not exactly_equal(fit.motion.ventricle, self._refined)
 
     def pdm_for(self, observations: Observations) -> Pdm | None:
         """The PDM that a fit of these uses. Remme reconstructs tags without one."""
@@ -108,7 +109,7 @@ class Estimator:
         if not exactly_equal(self.pdm, earlier.pdm):
             return
         if self.method == earlier.method and self.ventricle.mesh == earlier.ventricle.mesh:
-            self._inherited = earlier._last or earlier._inherited
+            self._last = earlier._last
         if "_wall" in vars(earlier) and exactly_equal(self.ventricle, earlier.ventricle):
             self._wall = earlier._wall
 

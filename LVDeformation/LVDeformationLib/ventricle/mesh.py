@@ -86,6 +86,10 @@ class Mesh:
             moved[in_element] = rows[in_element] @ modes[columns[in_element[0]]].reshape(rows.shape[1], -1)
         return moved
 
+    def elements(self, material: FloatArray) -> IntArray:
+        """The element (n,) that each of ``material`` (n, 3) lies in."""
+        return self._locate(material, 0)[0]
+
     def gradient_basis(self, material: FloatArray) -> FloatArray:
         """Matrices (3, n, size) giving d/du, d/dv and d/dw of a field."""
         return np.stack([self.basis(material, order) for order in FIRST_DERIVATIVES])

@@ -95,7 +95,7 @@ class ElasticWall:
         outwards = (outwards[:half] + outwards[half:]) / 2
         with thread_pool() as pool:
             pressed = pool.submit(_pressed, energy + mass / HOLD_MM**2, outwards, column_weights)
-            response = _response(energy, loads, _by_element(mesh, material[:half]))
+            response = _response(energy, loads, mesh.elements(material[:half]))
         return cls(mesh.quadrature(3, 1)[0], column_weights, response, pressed.result(), mass, stiffness)
 
     def under(self, **strain: float) -> FloatArray:
@@ -103,10 +103,11 @@ class ElasticWall:
         return reduce(iadd, (amount * self.response[COMPONENTS.index(name)] for name, amount in strain.items()))
 
 
-def _response(energy: FloatArray, loads: FloatArray, elements: list[IntArray]) -> FloatArray:
-    """The displacements (6, n, P) under `loads` (6, n, P). The `energy` (P, P) is overwritten."""
+def _response(energy: FloatArray, loads: FloatArray, elements: IntArray) -> FloatArray:
+    """The displacements (6, n, P) under `loads` (6, n, P) in these `elements` (n,). `energy` (P, P) is overwritten."""
     compliance, response = Gaussian.from_precision(energy, np.zeros(len(energy))).covariance(), np.empty_like(loads)
-    for points in elements:
+    for element in np.unique(elements):
+        points = np.flatnonzero(elements == element)
         # A load reaches only the parameters of its own element, an eighth of all.
         reached = np.flatnonzero(loads[:, points].any(axis=(0, 1)))
         response[:, points] = np.tensordot(loads[:, points][..., reached], compliance[reached], 1)
@@ -117,12 +118,6 @@ def _pressed(energy: FloatArray, outwards: FloatArray, weights: FloatArray) -> F
     """The displacements (n, P) when a spring presses each point along its row of `outwards` (n, P)."""
     springs = outwards * weights[:, None] / PRESS_MM**2
     return Gaussian.from_precision(energy + outwards.T @ springs, springs.T).mean.T
-
-
-def _by_element(mesh: Mesh, material: FloatArray) -> list[IntArray]:
-    """For each element, the indices of the Gauss points `material` (n, 3) that lie in it."""
-    elements = np.floor(material[:, 1] * mesh.along) * mesh.around + np.floor(material[:, 0] * mesh.around)
-    return np.split(np.argsort(elements, kind="stable"), mesh.around * mesh.along)
 
 
 def _unit_strains(axes: FloatArray) -> FloatArray:
